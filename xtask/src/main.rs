@@ -1,3 +1,36 @@
-//! Project commands.
+//! Project commands, run as `cargo xtask COMMAND`.
+//!
+//! Each command is a module with an `Args` type and a `run` function.
 
-fn main() {}
+mod audit;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Commands for working on this project.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Check the authority rule, the crate graph and the use of `unsafe`.
+    Audit(audit::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Audit(args) => audit::run(args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The directory of the workspace that this program was built in.
+fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
