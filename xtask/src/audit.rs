@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -13,5 +13,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let root = args.root.as_deref().unwrap_or(crate::workspace_root());
-    bail!("no rules to hold {} to", root.display())
+    let report = xtask_audit::audit(root)?;
+    ensure!(report.violations().is_empty(), "the audit failed\n{report}");
+    println!("{report}");
+    Ok(())
 }
