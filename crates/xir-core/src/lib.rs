@@ -1,1 +1,44 @@
-//! XIR.
+//! XIR, a small typed SSA form for coroutines: its types, text, binary capture and verifier, and the
+//! graph algorithms and seals that every stage shares.
+//!
+//! This crate knows no stage and no target, and does no I/O.
+//!
+//! ```
+//! let module = xir_core::Module::parse(
+//!     "xir 1
+//!      coro @main(%n: i64) {
+//!      start:
+//!        suspend Item, export value i64 %n
+//!      next:
+//!        resume Item
+//!        ret
+//!      }",
+//! )?;
+//! assert_eq!(module.inst_count(), 3);
+//! assert_eq!(xir_core::read(&module.capture())?.to_string(), module.to_string());
+//! # Ok::<(), xir_core::ReadError>(())
+//! ```
+
+pub mod cfg;
+pub mod limits;
+
+mod canonical;
+mod capture;
+mod envelope;
+mod eval;
+mod ir;
+mod literal;
+mod read;
+mod seal;
+mod text;
+mod verify;
+
+pub use capture::CaptureError;
+pub use cranelift_entity as entity;
+pub use envelope::{Envelope, EnvelopeError};
+pub use ir::*;
+pub use literal::LiteralError;
+pub use read::{ReadError, read};
+pub use seal::Seal;
+pub use text::Diagnostic;
+pub use verify::{Place, Verified, VerifyError, VerifyErrors};

@@ -1,0 +1,148 @@
+//! Functions and their blocks.
+
+use cranelift_entity::PrimaryMap;
+
+use super::{Inst, Names, Pos, Scalar, Term, Token, TrapKind, Type, Value, Values, keywords};
+
+crate::id! {
+    /// A block within one function.
+    pub Block, "b"
+}
+
+impl Block {
+    /// The block where a function starts.
+    pub const ENTRY: Self = Self(0);
+}
+
+/// Parameters, straight-line code and a terminator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BlockData {
+    /// Scalars that each incoming edge assigns.
+    pub params: Vec<Value>,
+    /// The token, if the block starts with `resume`.
+    pub resume: Option<Token>,
+    /// The instructions between.
+    pub insts: Vec<Inst>,
+    /// How it ends.
+    pub term: Term,
+    /// Where the front end wrote the terminator.
+    pub term_pos: Option<Pos>,
+}
+
+/// An empty block that traps.
+impl Default for BlockData {
+    fn default() -> Self {
+        let term = Term::Trap(TrapKind::User, 0);
+        Self { params: Vec::new(), resume: None, insts: Vec::new(), term, term_pos: None }
+    }
+}
+
+impl BlockData {
+    /// Its instructions, counting `resume` and the terminator.
+    pub fn inst_count(&self) -> usize {
+        usize::from(self.resume.is_some()) + self.insts.len() + 1
+    }
+
+    /// Visits the values that it defines, in order.
+    #[inline]
+    pub fn each_def(&self, visit: impl FnMut(Value)) {
+        self.params.iter().chain(self.insts.iter().flat_map(|inst| inst.op.defs())).copied().for_each(visit);
+    }
+
+    /// Visits every operand, in order.
+    #[inline]
+    pub fn each_use(&self, mut visit: impl FnMut(Value)) {
+        self.insts.iter().for_each(|inst| inst.op.each_use(&mut visit));
+        self.term.each_use(visit);
+    }
+
+    /// Replaces every operand, in order.
+    #[inline]
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        self.insts.iter_mut().for_each(|inst| inst.op.map_uses(&mut map));
+        self.term.map_uses(map);
+    }
+
+    /// Replaces every value that it defines, in order.
+    #[inline]
+    pub fn map_defs(&mut self, mut map: impl FnMut(Value) -> Value) {
+        let results = self.insts.iter_mut().flat_map(|inst| inst.op.defs_mut());
+        self.params.iter_mut().chain(results).for_each(|value| *value = map(*value));
+    }
+}
+
+keywords! {
+    /// What a function may do.
+    #[non_exhaustive]
+    FuncKind {
+        /// The host supplies it.
+        Extern = "extern",
+        /// It cannot suspend, and may recurse.
+        Fn = "fn",
+        /// It may suspend, and cannot recurse.
+        Coro = "coro",
+    }
+}
+
+/// A function. An extern has parameters but no blocks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Function {
+    /// Its name without the `@`, unique among functions and tables.
+    pub name: String,
+    /// What it may do.
+    pub kind: FuncKind,
+    /// Its parameters.
+    pub params: Vec<Value>,
+    /// The types of its results.
+    pub results: Vec<Scalar>,
+    /// All its values.
+    pub values: Values,
+    /// Its blocks, [`Block::ENTRY`] first.
+    pub blocks: PrimaryMap<Block, BlockData>,
+    /// Its blocks' labels.
+    pub labels: Names<Block>,
+}
+
+impl Function {
+    /// A function with no blocks yet.
+    pub fn new(name: impl Into<String>, kind: FuncKind, params: &[Type], results: &[Scalar]) -> Self {
+        let mut values = Values::default();
+        let params = params.iter().map(|&ty| values.var(ty)).collect();
+        let (name, results) = (name.into(), results.to_vec());
+        Self { name, kind, params, results, values, blocks: PrimaryMap::new(), labels: Names::default() }
+    }
+
+    /// Adds an empty block that traps.
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    /// The types of its parameters.
+    pub fn param_types(&self) -> impl ExactSizeIterator<Item = Type> {
+        self.params.iter().map(|&param| self.values.ty(param))
+    }
+
+    /// Its instructions, counting each `resume` and terminator.
+    pub fn inst_count(&self) -> usize {
+        self.blocks.values().map(BlockData::inst_count).sum()
+    }
+
+    /// `value` for a message: its literal, `%name`, or `%` and its id.
+    pub fn show(&self, value: Value) -> impl std::fmt::Display {
+        std::fmt::from_fn(move |f| match (self.values.constant(value), self.values.names.get(value)) {
+            (Some(literal), _) => write!(f, "{literal:#}"),
+            (None, Some(name)) => write!(f, "%{name}"),
+            (None, None) => write!(f, "%{}", value.as_u32()),
+        })
+    }
+
+    /// `block` for a message: its label, or `b` and its id.
+    pub fn show_block(&self, block: Block) -> impl std::fmt::Display {
+        std::fmt::from_fn(move |f| match self.labels.get(block) {
+            Some(label) => f.write_str(label),
+            None => write!(f, "{block}"),
+        })
+    }
+}

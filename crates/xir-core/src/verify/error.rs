@@ -1,0 +1,112 @@
+//! What the verifier reports.
+
+use std::fmt;
+
+use crate::{Block, Func, Module};
+
+/// The most errors reported at once.
+pub(super) const MOST: usize = 10;
+
+/// A line of a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// No one function.
+    Module,
+    /// A function's header.
+    Header(Func),
+    /// A block's label.
+    Label(Func, Block),
+    /// A block's `resume`.
+    Resume(Func, Block),
+    /// An instruction, by its index in the block.
+    Inst(Func, Block, usize),
+    /// A block's terminator.
+    Term(Func, Block),
+}
+
+/// One broken rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifyError {
+    place: Place,
+    context: String,
+    subject: String,
+    message: String,
+}
+
+/// A broken rule that has no place yet: the offending word, and the message.
+pub(super) struct Fault(pub(super) String, pub(super) String);
+
+/// Returns a [`Fault`] about `$subject`.
+macro_rules! refuse {
+    ($subject:expr, $($message:tt)*) => {
+        return Err($crate::verify::error::Fault($subject.to_string(), format!($($message)*)))
+    };
+}
+pub(super) use refuse;
+
+impl Fault {
+    pub(super) fn at(self, module: &Module, place: Place) -> VerifyError {
+        let context = match place {
+            Place::Module => String::new(),
+            Place::Header(func) => format!("@{}: ", module.funcs[func].name),
+            Place::Label(func, block)
+            | Place::Resume(func, block)
+            | Place::Inst(func, block, _)
+            | Place::Term(func, block) => {
+                let func = &module.funcs[func];
+                format!("@{}, block {}: ", func.name, func.show_block(block))
+            }
+        };
+        VerifyError { place, context, subject: self.0, message: self.1 }
+    }
+}
+
+impl VerifyError {
+    /// Where the rule is broken.
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The offending name or word, as the text spells it.
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+
+    /// What is wrong, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for VerifyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.context, self.message)
+    }
+}
+
+impl std::error::Error for VerifyError {}
+
+/// One or more broken rules, printed a line each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifyErrors(Vec<VerifyError>);
+
+impl VerifyErrors {
+    pub(super) fn of(mut errors: Vec<VerifyError>) -> Result<(), Self> {
+        errors.truncate(MOST);
+        if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }
+    }
+
+    /// The errors.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &VerifyError> {
+        self.0.iter()
+    }
+}
+
+impl fmt::Display for VerifyErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.iter().map(VerifyError::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for VerifyErrors {}

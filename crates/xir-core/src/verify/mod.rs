@@ -1,0 +1,66 @@
+//! The verifier. In a [`Verified`] module:
+//!
+//! - every id is in range, and the names of functions, tables, tokens and clauses can be spelt and are distinct;
+//! - each variable that is used has one definition, which dominates its uses in reachable blocks;
+//! - every operand and result has the type that its place asks for;
+//! - no edge enters an entry block, a `ref` or `buf` reaches no block, and switch cases are distinct;
+//! - a token has one `suspend` and one `resume`, in one `coro`, and the `suspend` leads to that `resume`;
+//! - a writable binding is a slot of its function, reached by literal indices;
+//! - no `fn` calls a `coro`, and no `coro` reaches itself;
+//! - everything is within [`crate::limits`].
+
+mod error;
+mod function;
+mod module;
+mod term;
+mod typing;
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+pub use error::{Place, VerifyError, VerifyErrors};
+
+use crate::{Module, Seal, capture};
+
+/// A module that the verifier accepted. It cannot change, and a clone is cheap.
+#[derive(Clone, Debug)]
+pub struct Verified(Arc<(Module, OnceLock<Seal>)>);
+
+impl Module {
+    /// Checks every rule of XIR, and reports the first several that are broken.
+    pub fn verify(self) -> Result<Verified, VerifyErrors> {
+        self.check()?;
+        Ok(Verified::trusted(self))
+    }
+
+    /// As [`Self::verify`], but leaves the module with the caller.
+    pub fn check(&self) -> Result<(), VerifyErrors> {
+        let _span = tracing::info_span!("verify").entered();
+        VerifyErrors::of(module::check(self))
+    }
+}
+
+impl Verified {
+    /// For a module that has passed [`Module::check`] and has at most been renumbered since.
+    pub(crate) fn trusted(module: Module) -> Self {
+        Self(Arc::new((module, OnceLock::new())))
+    }
+
+    /// The digest of everything but the names of values and blocks. Text and its capture have the same.
+    pub fn seal(&self) -> Seal {
+        *self.0.1.get_or_init(|| capture::seal(self))
+    }
+
+    /// The module, to edit. It is copied only if another clone of `self` is alive.
+    pub fn into_module(self) -> Module {
+        Arc::unwrap_or_clone(self.0).0
+    }
+}
+
+impl Deref for Verified {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        &self.0.0
+    }
+}
