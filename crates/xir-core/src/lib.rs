@@ -20,6 +20,7 @@
 //! ```
 
 pub mod cfg;
+pub mod host;
 pub mod limits;
 
 mod canonical;

@@ -1,0 +1,171 @@
+//! What a program sees of its host, whichever engine runs it: buffers, externs and Extension handlers.
+//!
+//! Implement [`Host`], or collect closures in a [`Registry`]. `()` is the host that supplies nothing.
+//!
+//! ```
+//! use xir_core::host::{Buf, Registry};
+//! use xir_core::{Const, Scalar};
+//!
+//! let mut pixels = [0.0_f32; 12];
+//! let image = Buf::new(&mut pixels);
+//! image.set(3, Const::from(0.5_f32))?;
+//!
+//! let host = Registry::new().function("log", &[Scalar::I64.into()], &[], |args, _results| {
+//!     println!("{:?}", args[0].scalar());
+//!     Ok(())
+//! });
+//! # Ok::<(), xir_core::Trap>(())
+//! ```
+
+mod buffer;
+mod memory;
+mod primitive;
+mod registry;
+
+pub use buffer::{Buf, Buffer, OutOfMemory};
+pub use memory::Memory;
+pub use primitive::Primitive;
+pub use registry::Registry;
+
+use crate::{Access, Const, Scalar, Trap, TrapKind, Type};
+
+/// Why a call or a step ended early.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The program trapped, or the host made it trap.
+    #[error(transparent)]
+    Trap(#[from] Trap),
+    /// An extern or a handler failed.
+    #[error(transparent)]
+    Host(Box<dyn std::error::Error + Send + Sync>),
+    /// The program called an extern that the host did not link.
+    #[error("the host supplies no extern `@{0}` with that signature")]
+    NoExtern(Box<str>),
+    /// The program reached an Extension that the host did not link.
+    #[error("the host supplies no handler for the Extension `{0}`")]
+    NoHandler(Box<str>),
+    /// The host passed arguments, buffers or a frame that do not fit the program. Nothing ran.
+    #[error("{0}")]
+    Mismatch(Box<str>),
+}
+
+impl Fault {
+    /// The failure of an extern or a handler.
+    pub fn host(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Host(error.into())
+    }
+
+    /// The trap, if it is one.
+    pub fn trap(&self) -> Option<Trap> {
+        if let Self::Trap(trap) = self { Some(*trap) } else { None }
+    }
+}
+
+impl From<TrapKind> for Fault {
+    fn from(kind: TrapKind) -> Self {
+        Self::Trap(kind.into())
+    }
+}
+
+/// An argument of a function. Any two may be the same memory.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Arg<'a> {
+    /// A scalar.
+    Scalar(Const),
+    /// A `buf<S>`.
+    Buf(Buf<'a>),
+    /// A `ref<T>`: the bytes of the `T`, laid out as in C.
+    Ref(Memory<'a>),
+}
+
+impl<'a> Arg<'a> {
+    /// The scalar, if it is one.
+    #[inline]
+    pub fn scalar(self) -> Option<Const> {
+        if let Self::Scalar(value) = self { Some(value) } else { None }
+    }
+
+    /// The buffer, if it is one.
+    #[inline]
+    pub fn buf(self) -> Option<Buf<'a>> {
+        if let Self::Buf(buf) = self { Some(buf) } else { None }
+    }
+
+    /// The bytes of a buffer or behind a `ref`.
+    #[inline]
+    pub fn memory(self) -> Option<Memory<'a>> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::Buf(buf) => Some(buf.memory()),
+            Self::Ref(memory) => Some(memory),
+        }
+    }
+}
+
+impl<T: Into<Const>> From<T> for Arg<'_> {
+    fn from(value: T) -> Self {
+        Self::Scalar(value.into())
+    }
+}
+
+impl<'a> From<Buf<'a>> for Arg<'a> {
+    fn from(buf: Buf<'a>) -> Self {
+        Self::Buf(buf)
+    }
+}
+
+/// A host's own number for an extern or handler that it has linked.
+pub type Link = usize;
+
+/// The supplier of externs and Extension handlers.
+///
+/// An engine links each by name once, before anything runs, and from then on passes only the [`Link`]. What
+/// is not linked is a [`Fault`] when the program reaches it, and no sooner. The engine reads the values that a
+/// host gives back as bits of the declared type.
+#[allow(unused_variables, reason = "the defaults supply nothing")]
+pub trait Host {
+    /// Links the extern `name`, if the host has one with this signature.
+    fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
+        None
+    }
+
+    /// Links one use of the Extension `name`, if the host has a handler for these bindings.
+    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
+        None
+    }
+
+    /// Runs an extern. `results` holds a zero of each result type.
+    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
+        Err(Fault::host("the host linked an extern that it does not implement"))
+    }
+
+    /// Runs a handler on one value for each binding: zero for `write`, else the binding's value.
+    /// Afterwards the writable bindings are set from `values`, in order.
+    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
+        Err(Fault::host("the host linked a handler that it does not implement"))
+    }
+}
+
+impl Host for () {}
+
+impl<H: Host + ?Sized> Host for &mut H {
+    fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
+        H::link_extern(self, name, params, results)
+    }
+
+    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
+        H::link_handler(self, name, bindings)
+    }
+
+    #[inline]
+    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
+        H::call(self, link, args, results)
+    }
+
+    #[inline]
+    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
+        H::handle(self, link, values)
+    }
+}
