@@ -1,0 +1,51 @@
+//! Why there is no certificate.
+
+use xir_core::{Block, EnvelopeError, Func, Place};
+
+/// Why a module cannot be certified, or a stored certificate is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The root is an extern, or no function of this module.
+    #[error("the root must be a `fn` or `coro` of the module")]
+    Root,
+    /// A transfer can enter a token whose exporting `suspend` can run too.
+    #[error(
+        "this branch transfers to `{token}` past its `suspend`, which can also run, so the export `{export}` \
+         would have no value{}",
+        if *.widened { " (the analysis was widened: with a larger budget it may rule one of them out)" } else { "" }
+    )]
+    #[non_exhaustive]
+    ExportBypassed {
+        /// The token's name.
+        token: String,
+        /// The name of its first export.
+        export: String,
+        /// The function of the branch.
+        func: Func,
+        /// The block that ends in the branch.
+        block: Block,
+        /// Whether the analysis that found it was widened.
+        widened: bool,
+    },
+    /// The bytes are not an intact certificate.
+    #[error("the certificate cannot be read: {0}")]
+    Stored(#[from] EnvelopeError),
+    /// The certificate is sealed to another module.
+    #[error("the certificate is for another module")]
+    OtherModule,
+    /// Analysing the module again gives another certificate.
+    #[error("the certificate was altered: it is not what the analysis of this module gives")]
+    Altered,
+}
+
+impl Error {
+    /// What in the module is at fault.
+    pub fn place(&self) -> Place {
+        if let Self::ExportBypassed { func, block, .. } = *self {
+            Place::Term(func, block)
+        } else {
+            Place::Module
+        }
+    }
+}

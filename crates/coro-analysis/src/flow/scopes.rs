@@ -1,0 +1,260 @@
+//! The arms of each owner, found without walking any tail more often than it can turn out differently.
+//!
+//! Two things keep many owners cheap. From a *settled* point no valuation has a say before the step ends, so
+//! one node serves everyone. And an owner stops where its frontier is one that an earlier owner had.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use xir_core::cfg::{Lists, sccs};
+use xir_core::entity::EntityRef;
+
+use super::transfer::Transfer;
+use super::whole::Whole;
+use super::worklist::Worklist;
+use crate::model::{End, Model, Seg};
+use crate::sets::{Result, Sets};
+use crate::{Arm, Exit, Node, Owner, Segment, Target};
+
+/// The largest frontier that is remembered.
+const FRONTIER: usize = 8;
+/// Frontiers are remembered at joins, and this often between them.
+const STRIDE: u32 = 16;
+
+/// A segment in a function that was waiting when the step began or, numbered after all those, in one that was
+/// called since. The root, whose segments come first, is never called.
+#[derive(Clone, Copy)]
+pub(crate) struct Points {
+    segs: u32,
+    root_segs: u32,
+}
+
+impl Points {
+    fn of(model: &Model) -> Self {
+        let segs = model.segs.len() as u32;
+        Self { segs, root_segs: model.coros.values().nth(1).map_or(segs, |coro| coro.entry.as_u32()) }
+    }
+
+    pub(crate) fn count(self) -> usize {
+        (2 * self.segs - self.root_segs) as usize
+    }
+
+    fn point(self, seg: Seg, called: bool) -> u32 {
+        seg.as_u32() + if called { self.segs - self.root_segs } else { 0 }
+    }
+
+    fn parts(self, point: u32) -> (Seg, bool) {
+        let called = point >= self.segs;
+        (Seg::from_u32(point - if called { self.segs - self.root_segs } else { 0 }), called)
+    }
+
+    /// What a node at `point` is, but for its arms.
+    pub(crate) fn describe(self, model: &Model, point: u32) -> (Segment, bool, Exit) {
+        let (seg, called) = self.parts(point);
+        let exit = match model.segs[seg].end {
+            End::Branch(_) => Exit::Branch,
+            End::Suspend(token) => Exit::Suspend(token),
+            End::Call(_) => Exit::Call,
+            End::Ret if called => Exit::Return,
+            End::Ret if point < self.root_segs => Exit::Finish,
+            End::Ret => Exit::Unwind,
+            End::Trap => Exit::Trap,
+        };
+        (model.segs[seg].segment, called, exit)
+    }
+
+    /// Arm `index` of `point`, leading to the node that has the number of its target's point.
+    fn arm(self, model: &Model, point: u32, index: u32) -> Arm {
+        let (seg, called) = self.parts(point);
+        let data = &model.segs[seg];
+        let (to, called) = match data.end {
+            End::Call(callee) if index == 0 => (model.coros[callee].entry, true),
+            End::Call(_) => (Seg::new(seg.index() + 1), called),
+            End::Ret => (Seg::new(model.coros[data.coro].sites[index as usize].index() + 1), false),
+            _ => (model.links(seg)[index as usize].to, called),
+        };
+        let to = model.segs[to]
+            .resume
+            .map_or(Target::Node(Node::from_u32(self.point(to, called))), Target::Resume);
+        Arm { index, to }
+    }
+}
+
+/// The scopes before equal nodes are merged. The first nodes are the points, with the arms that any owner can
+/// take; some nodes are in no scope.
+pub(crate) struct Draft {
+    pub(crate) points: Points,
+    pub(crate) point_of: Vec<u32>,
+    pub(crate) arms: Lists<Arm>,
+    pub(crate) starts: Vec<(Owner, Node)>,
+}
+
+pub(super) fn scopes<S: Sets>(transfer: &Transfer<S>, whole: &Whole<S>) -> Result<Draft> {
+    let (model, points) = (transfer.model, Points::of(transfer.model));
+    let point_of: Vec<u32> = (0..points.count() as u32).collect();
+    let arms = point_of.iter().map(|&point| possible_arms(model, whole, points, point)).collect();
+    let mut draft = Draft { points, point_of, arms, starts: Vec::new() };
+    let mut walker = Walker::new(transfer, whole, &draft);
+    let resumes =
+        whole.resumes.iter().filter_map(|(seg, set)| Some((model.segs[*seg].resume?, seg.as_u32(), set)));
+    let all = transfer.sets.constant(true);
+    for (owner, point, set) in
+        [(Owner::Entry, 0, &all)].into_iter().chain(resumes.map(|(t, p, s)| (Owner::Token(t), p, s)))
+    {
+        let start = match &mut walker {
+            Some(walker) => walker.scope(&mut draft, point, set.clone())?,
+            None => Node::from_u32(point),
+        };
+        draft.starts.push((owner, start));
+    }
+    draft.starts.sort_unstable();
+    Ok(draft)
+}
+
+/// The arms of `point` that some owner might take.
+fn possible_arms<S: Sets>(
+    model: &Model,
+    whole: &Whole<S>,
+    points: Points,
+    point: u32,
+) -> impl Iterator<Item = Arm> {
+    let (seg, called) = points.parts(point);
+    let data = &model.segs[seg];
+    let sites = &model.coros[data.coro].sites;
+    let count = match data.end {
+        End::Branch(_) => data.links.len(),
+        End::Call(callee) => 1 + usize::from(whole.within_step[callee].is_some()),
+        End::Ret if !called => sites.len(),
+        _ => 0,
+    };
+    let possible = move |&index: &u32| match data.end {
+        End::Branch(_) => whole.taken[(data.links.start + index) as usize],
+        End::Ret => whole.at_call[sites[index as usize]].is_some(),
+        _ => true,
+    };
+    (0..count as u32).filter(possible).map(move |index| points.arm(model, point, index))
+}
+
+type Frontier<T> = SmallVec<[T; 1]>;
+
+/// Follows owners through the points that are not settled.
+struct Walker<'a, S: Sets> {
+    transfer: &'a Transfer<'a, S>,
+    whole: &'a Whole<S>,
+    points: Points,
+    /// For each point that is not settled, its component. Arms lead to the same component or a later one.
+    component: Vec<Option<u32>>,
+    is_join: Vec<bool>,
+    work: Worklist<'a, S>,
+    /// The node of each point in the latest scope. A settled point's is itself.
+    node: Vec<Node>,
+    known: HashMap<Frontier<(u32, S::Set)>, Frontier<Node>>,
+}
+
+impl<'a, S: Sets> Walker<'a, S> {
+    /// `None` if every point is settled.
+    fn new(transfer: &'a Transfer<'a, S>, whole: &'a Whole<S>, draft: &Draft) -> Option<Self> {
+        let (points, count) = (draft.points, draft.points.count());
+        let in_doubt =
+            |point: usize| draft.arms[point].len() > 1 && transfer.decides(points.parts(point as u32).0);
+        (0..count).find(|&point| in_doubt(point))?;
+        let succs: Lists<Node> =
+            draft.arms.iter().map(|arms| arms.iter().filter_map(|arm| arm.node())).collect();
+        let (mut component, components) = (vec![None; count], sccs(&succs));
+        for (members, rank) in components.iter().zip((0..components.len() as u32).rev()) {
+            let leads_to_doubt =
+                |point: &Node| succs[point.index()].iter().any(|to| component[to.index()].is_some());
+            if members.iter().any(|point| in_doubt(point.index()) || leads_to_doubt(point)) {
+                members.iter().for_each(|point| component[point.index()] = Some(rank));
+            }
+        }
+        let (mut entered, mut is_join) = (vec![false; count], vec![false; count]);
+        succs
+            .items()
+            .iter()
+            .for_each(|to| is_join[to.index()] = std::mem::replace(&mut entered[to.index()], true));
+        let (work, node) = (Worklist::new(transfer.sets, count), (0..count).map(Node::new).collect());
+        Some(Self { transfer, whole, points, component, is_join, work, node, known: HashMap::new() })
+    }
+
+    /// Adds to `draft` the scope that starts at `start` with `set`, and gives its first node.
+    fn scope(&mut self, draft: &mut Draft, start: u32, set: S::Set) -> Result<Node> {
+        let (mut taken, mut frontiers, mut met) = (Vec::new(), Vec::new(), Frontier::new());
+        self.join(start, set)?;
+        loop {
+            if let Some(frontier) = self.frontier() {
+                if let Some(nodes) = self.known.get(&frontier) {
+                    met = frontier.iter().map(|(point, _)| *point).zip(nodes.iter().copied()).collect();
+                    break;
+                }
+                frontiers.push(frontier);
+            }
+            let Some((point, set)) = self.work.pop() else { break };
+            self.visit(point, set, &mut taken)?;
+        }
+
+        let mut visited = self.work.reset();
+        visited.retain(|point| met.iter().all(|(other, _)| other != point));
+        visited.sort_unstable();
+        taken.sort_unstable();
+        taken.dedup();
+        let fresh = visited.iter().copied().zip((draft.point_of.len()..).map(Node::new));
+        fresh.chain(met).for_each(|(point, node)| self.node[point as usize] = node);
+        let mut taken = taken.into_iter().peekable();
+        for &point in &visited {
+            let indices = std::iter::from_fn(|| taken.next_if(|&(from, _)| from == point));
+            draft.point_of.push(point);
+            draft.arms.push(indices.map(|(_, index)| {
+                let arm = self.points.arm(self.transfer.model, point, index);
+                Arm { to: arm.node().map_or(arm.to, |to| Target::Node(self.node[to.index()])), ..arm }
+            }));
+        }
+        for frontier in frontiers {
+            let nodes = frontier.iter().map(|&(point, _)| self.node[point as usize]).collect();
+            self.known.insert(frontier, nodes);
+        }
+        Ok(self.node[start as usize])
+    }
+
+    /// The points that wait and their valuations, where that is worth remembering.
+    fn frontier(&self) -> Option<Frontier<(u32, S::Set)>> {
+        self.work.next_afresh().filter(|&next| self.is_join[next as usize] || next % STRIDE == 0)?;
+        let points = Some(self.work.frontier()).filter(|points| points.len() <= FRONTIER)?;
+        let mut frontier: Frontier<_> =
+            points.filter_map(|point| Some((point, self.work.reached(point)?.clone()))).collect();
+        frontier.sort_unstable_by_key(|&(point, _)| point);
+        Some(frontier)
+    }
+
+    fn join(&mut self, point: u32, set: S::Set) -> Result<()> {
+        self.component[point as usize].map_or(Ok(()), |component| self.work.join(component, point, set))
+    }
+
+    /// Passes `set` through `point`, and notes in `taken` the arms that it takes.
+    fn visit(&mut self, point: u32, set: S::Set, taken: &mut Vec<(u32, u32)>) -> Result<()> {
+        let (transfer, whole, model) = (self.transfer, self.whole, self.transfer.model);
+        let (seg, called) = self.points.parts(point);
+        let (data, set) = (&model.segs[seg], transfer.body(seg, set)?);
+        let mut take = |index, set: S::Set| {
+            if transfer.sets.is_empty(&set) {
+                return Ok(());
+            }
+            taken.push((point, index));
+            self.points.arm(model, point, index).node().map_or(Ok(()), |to| self.join(to.as_u32(), set))
+        };
+        match data.end {
+            End::Branch(_) => transfer.follow(seg, set, take),
+            End::Call(callee) => {
+                take(0, transfer.enter(&set)?)?;
+                let mut at_ret = whole.within_step[callee].iter();
+                at_ret.try_for_each(|at_ret| take(1, transfer.leave(callee, &set, at_ret)?))
+            }
+            End::Ret if !called => {
+                model.coros[data.coro].sites.iter().zip(0..).try_for_each(|(&site, index)| {
+                    let mut at_call = whole.at_call[site].iter();
+                    at_call.try_for_each(|at_call| take(index, transfer.leave(data.coro, at_call, &set)?))
+                })
+            }
+            End::Ret | End::Suspend(_) | End::Trap => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The valuations found so far at each place, and the order in which new ones are passed on.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::sets::{Result, Sets};
+
+/// Components are finished in rising order. Within one, places are swept in rising order until nothing is new,
+/// so that all its loops advance together.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    component: u32,
+    sweep: u32,
+    place: u32,
+}
+
+pub(super) struct Worklist<'a, S: Sets> {
+    sets: &'a S,
+    reached: Vec<Option<S::Set>>,
+    /// What has arrived and is not passed on yet.
+    pending: Vec<Option<S::Set>>,
+    queue: BinaryHeap<Reverse<Turn>>,
+    now: Option<Turn>,
+    touched: Vec<u32>,
+}
+
+impl<'a, S: Sets> Worklist<'a, S> {
+    pub(super) fn new(sets: &'a S, places: usize) -> Self {
+        let (reached, pending) = (vec![None; places], vec![None; places]);
+        Self { sets, reached, pending, queue: BinaryHeap::new(), now: None, touched: Vec::new() }
+    }
+
+    /// Adds `set` to what reaches `place`, which is in `component`.
+    pub(super) fn join(&mut self, component: u32, place: u32, set: S::Set) -> Result<()> {
+        let (sets, at) = (self.sets, place as usize);
+        let first = self.reached[at].is_none();
+        if !grow(sets, &mut self.reached[at], &set)? {
+            return Ok(());
+        }
+        self.touched.extend(first.then_some(place));
+        if self.pending[at].is_none() {
+            let now = self.now.filter(|now| now.component == component);
+            let sweep = now.map_or(0, |now| now.sweep + u32::from(place <= now.place));
+            self.queue.push(Reverse(Turn { component, sweep, place }));
+        }
+        grow(sets, &mut self.pending[at], &set).map(drop)
+    }
+
+    /// The next place, with what is new there.
+    pub(super) fn pop(&mut self) -> Option<(u32, S::Set)> {
+        let Reverse(turn) = self.queue.pop()?;
+        self.now = Some(turn);
+        Some((turn.place, self.pending[turn.place as usize].take()?))
+    }
+
+    pub(super) fn reached(&self, place: u32) -> Option<&S::Set> {
+        self.reached[place as usize].as_ref()
+    }
+
+    /// The next place, if it starts a component: then the future depends on [`Self::frontier`] alone.
+    pub(super) fn next_afresh(&self) -> Option<u32> {
+        let Reverse(next) = self.queue.peek()?;
+        self.now.is_none_or(|now| now.component != next.component).then_some(next.place)
+    }
+
+    /// The places that wait, in no order.
+    pub(super) fn frontier(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.queue.iter().map(|turn| turn.0.place)
+    }
+
+    /// Forgets everything, and gives the places that were reached.
+    pub(super) fn reset(&mut self) -> Vec<u32> {
+        for &place in &self.touched {
+            (self.reached[place as usize], self.pending[place as usize]) = (None, None);
+        }
+        self.queue.clear();
+        self.now = None;
+        std::mem::take(&mut self.touched)
+    }
+}
+
+/// Adds `set` to `total`, where `None` is the empty set, and says whether that added anything.
+pub(super) fn grow<S: Sets>(sets: &S, total: &mut Option<S::Set>, set: &S::Set) -> Result<bool> {
+    let union = match total {
+        _ if sets.is_empty(set) => return Ok(false),
+        Some(old) if old == set => return Ok(false),
+        Some(old) => sets.or(old, set)?,
+        None => set.clone(),
+    };
+    let grew = total.as_ref() != Some(&union);
+    *total = Some(union);
+    Ok(grew)
+}

@@ -1,0 +1,98 @@
+//! Finds the transitions that a coroutine can really take, and the code that can run between them.
+//!
+//! The analysis follows Booleans and small integers, in values and in private fields of slots, exactly and in
+//! relation to each other, separately for each owner. Its result is a [`Certificate`], from which layout and
+//! splitting learn all that they know of control flow. It knows nothing of frames or of any target.
+//!
+//! ```
+//! let module = xir_core::Module::parse(
+//!     "xir 1
+//!      coro @main() {
+//!      start:
+//!        jump head(true)
+//!      head(%first: bool):
+//!        br %first, greet, work
+//!      greet:
+//!        suspend Hello
+//!      greeted:
+//!        resume Hello
+//!        jump head(false)
+//!      work:
+//!        suspend Item
+//!      done:
+//!        resume Item
+//!        ret
+//!      }",
+//! )?;
+//! let root = module.func("main").unwrap();
+//! let certificate = coro_analysis::analyze(&module, root, &Default::default())?;
+//! let names = |way: &coro_analysis::Transition| format!("{}->{}", way.from.name(&module), module.tokens[way.to]);
+//! assert_eq!(certificate.transitions().iter().map(names).collect::<Vec<_>>(), ["entry->Hello", "Hello->Item"]);
+//! assert_eq!(coro_analysis::path_insensitive(&module, root)?.len(), 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod census;
+mod certificate;
+mod error;
+mod flow;
+mod graph;
+mod liveness;
+mod merge;
+mod model;
+mod sets;
+mod transitions;
+mod variables;
+
+use xir_core::{Func, FuncKind, Verified};
+
+pub use census::Census;
+pub use certificate::Certificate;
+pub use error::Error;
+pub use graph::{Arm, Exit, Graph, Node, Segment, Target};
+use model::Model;
+pub use transitions::{Owner, Transition};
+
+/// The default budget: so many nodes, and so many more for each segment, edge and tracked instruction.
+const BASE_BUDGET: usize = 1 << 18;
+const BUDGET_PER_PART: usize = 16;
+
+/// How much the analysis may spend.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    budget: Option<u32>,
+}
+
+impl Options {
+    /// The largest budget. A larger one counts as this.
+    pub const MAX_BUDGET: u32 = 1 << 26;
+
+    /// Allows `nodes` decision-diagram nodes at a time, and work in proportion. Past that the analysis widens:
+    /// it stays sound, but may keep transitions that cannot happen. The default grows with the coroutine.
+    #[must_use]
+    pub fn with_budget(mut self, nodes: u32) -> Self {
+        self.budget = Some(nodes);
+        self
+    }
+}
+
+/// Certifies what `root`, a `coro` or a plain `fn`, can do. The same input gives the same certificate.
+pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certificate, Error> {
+    let _span = tracing::info_span!("analysis").entered();
+    let model = Model::new(module, defined(module, root)?);
+    let budget = options.budget.map_or(BASE_BUDGET + BUDGET_PER_PART * model.size(), |nodes| nodes as usize);
+    let certificate = Certificate::new(module, &model, budget.min(Options::MAX_BUDGET as usize) as u32);
+    certificate.check_exports()?;
+    Ok(certificate)
+}
+
+/// The sorted transitions of a walk that takes every arm of every branch, to show what [`analyze`] gains.
+pub fn path_insensitive(module: &Verified, root: Func) -> Result<Vec<Transition>, Error> {
+    let model = Model::path_insensitive(module, defined(module, root)?);
+    let (graph, starts) = merge::merge(&model, &flow::solve(&model, module, 0).0);
+    Ok(transitions::transitions(&graph, &starts).0)
+}
+
+fn defined(module: &Verified, root: Func) -> Result<Func, Error> {
+    module.funcs.get(root).filter(|func| func.kind != FuncKind::Extern).map(|_| root).ok_or(Error::Root)
+}

@@ -1,0 +1,268 @@
+//! The constants that each predicate can hold, wherever it is.
+//!
+//! Predicates that are copied to each other form a class with one domain, so a copy is a copy of bits.
+//! A value's *code* is its position among the sorted constants. An open domain has one more code, the last,
+//! which stands for any value at all.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+use xir_core::Module;
+use xir_core::cfg::Lists;
+use xir_core::entity::EntityRef;
+
+use super::{Def, Model, Operator, Pred, Rule, Seg, Src, Test, span};
+
+/// How many constants a class may have from literals, and how many more from arithmetic.
+const LITERALS: usize = 1 << 16;
+const COMPUTED: u8 = 16;
+/// How many pairs of operands are tried for a comparison, and for any other operator.
+const COMPARED_PAIRS: usize = 1 << 10;
+const COMPUTED_PAIRS: usize = 1 << 8;
+/// How many instructions may advance a state number.
+const STATE_UPDATES: u8 = 4;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Domain {
+    constants: SmallVec<[u64; 2]>,
+    computed: u8,
+    /// Some definition is beyond the analysis.
+    unknown: bool,
+    /// Arithmetic makes more constants than are kept.
+    overflowed: bool,
+}
+
+impl Domain {
+    pub(crate) fn is_open(&self) -> bool {
+        self.unknown || self.overflowed || self.constants.is_empty()
+    }
+
+    pub(crate) fn codes(&self) -> u32 {
+        self.constants.len() as u32 + u32::from(self.is_open())
+    }
+
+    /// How many bits a code needs.
+    pub(crate) fn width(&self) -> u32 {
+        self.codes().next_power_of_two().ilog2()
+    }
+
+    pub(crate) fn code(&self, value: u64) -> Option<u32> {
+        self.constants.binary_search(&value).ok().map(|code| code as u32)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Domains {
+    class: Vec<u32>,
+    domains: Vec<Domain>,
+}
+
+impl std::ops::Index<Pred> for Domains {
+    type Output = Domain;
+
+    fn index(&self, pred: Pred) -> &Domain {
+        &self.domains[self.class[pred.index()] as usize]
+    }
+}
+
+impl Domains {
+    pub(super) fn of(model: &Model, module: &Module) -> Self {
+        let (class, count) = classes(model);
+        let mut this = Self { class, domains: vec![Domain::default(); count] };
+        let readers = model.defs.iter().filter(|def| matches!(def.rule, Rule::Apply(..)));
+        let readers = readers.flat_map(|def| def.rule.uses().map(move |pred| (pred, def)));
+        let readers = Lists::from_pairs(count, readers.map(|(pred, def)| (this.class_of(pred), def)));
+        this.solve(model, &readers, &vec![false; count]);
+
+        // Again without the counters, and without what was computed before a class proved unknown.
+        let mut dropped: Vec<bool> = this.domains.iter().map(|domain| domain.overflowed).collect();
+        this.state_numbers(model, module).for_each(|class| dropped[class] = false);
+        if this.domains.iter().any(|domain| domain.computed > 0 && domain.is_open()) {
+            for (domain, &dropped) in this.domains.iter_mut().zip(&dropped) {
+                *domain = Domain { unknown: domain.unknown || dropped, ..Domain::default() };
+            }
+            this.solve(model, &readers, &dropped);
+        }
+        this
+    }
+
+    fn class_of(&self, pred: Pred) -> usize {
+        self.class[pred.index()] as usize
+    }
+
+    /// The constants of `src`, and whether it can be something else.
+    pub(crate) fn values<'a>(&'a self, src: &'a Src) -> (&'a [u64], bool) {
+        match src {
+            Src::Unknown => (&[], true),
+            Src::Literal(value) => (std::slice::from_ref(value), false),
+            Src::Pred(pred) => (&self[*pred].constants, self[*pred].is_open()),
+        }
+    }
+
+    /// Whether the analysis gives up on `operator`. Arithmetic on what is only sometimes a constant would tie
+    /// up most integers of a program for little gain, so such a value is only converted, or compared with a
+    /// known one.
+    pub(super) fn is_opaque(&self, operator: Operator, operands: &[Src; 2]) -> bool {
+        let unknown = operands.iter().filter_map(|src| src.pred()).filter(|&pred| self[pred].unknown).count();
+        let pairs = self.values(&operands[0]).0.len() * self.values(&operands[1]).0.len();
+        match operator {
+            Operator::Compare(..) => unknown > 1 || pairs > COMPARED_PAIRS,
+            Operator::Cast(..) => pairs > COMPUTED_PAIRS,
+            Operator::Unary(..) | Operator::Binary(..) => unknown > 0 || pairs > COMPUTED_PAIRS,
+        }
+    }
+
+    /// Finds the least domains. The classes that are `dropped` get no constants.
+    fn solve(&mut self, model: &Model, readers: &Lists<&Def>, dropped: &[bool]) {
+        self.seed(model, dropped);
+        let (mut queue, mut queued) = (VecDeque::new(), vec![false; dropped.len()]);
+        let mut all = model.defs.iter();
+        let mut again = [].iter();
+        loop {
+            let Some(def) = all.next().or_else(|| again.next().copied()) else {
+                let Some(class) = queue.pop_front() else { return };
+                (again, queued[class]) = (readers[class].iter(), false);
+                continue;
+            };
+            let class = self.class_of(def.dst);
+            if let Rule::Apply(operator, operands) = &def.rule
+                && !dropped[class]
+                && self.extend(class, model.preds[def.dst].is_bool, *operator, operands)
+                && !std::mem::replace(&mut queued[class], true)
+            {
+                queue.push_back(class);
+            }
+        }
+    }
+
+    /// Gives each class what is copied into it from outside.
+    fn seed(&mut self, model: &Model, dropped: &[bool]) {
+        for def in &model.defs {
+            let class = self.class_of(def.dst);
+            let copied = match &def.rule {
+                Rule::Copy(src) if !dropped[class] => std::slice::from_ref(src),
+                Rule::Select([_, arms @ ..]) if !dropped[class] => arms,
+                _ => continue,
+            };
+            let domain = &mut self.domains[class];
+            for src in copied {
+                match src {
+                    Src::Literal(value) => domain.constants.push(*value),
+                    Src::Unknown if model.preds[def.dst].is_bool => domain.constants.extend([0, 1]),
+                    Src::Unknown => domain.unknown = true,
+                    Src::Pred(_) => {}
+                }
+            }
+        }
+        for domain in &mut self.domains {
+            domain.constants.sort_unstable();
+            domain.constants.dedup();
+            if domain.constants.len() > LITERALS {
+                *domain = Domain { unknown: true, ..Domain::default() };
+            }
+        }
+    }
+
+    /// Adds what `operator` can give to the domain of `class`, and says whether that changed it.
+    fn extend(&mut self, class: usize, is_bool: bool, operator: Operator, operands: &[Src; 2]) -> bool {
+        let old = &self.domains[class];
+        if is_bool && old.constants.len() == 2 {
+            return false;
+        }
+        let sources = || operands.iter().filter_map(|src| src.pred()).map(|pred| &self[pred]);
+        let opaque = self.is_opaque(operator, operands);
+        let mut unknown = opaque || sources().any(|domain| domain.unknown);
+        let mut overflowed = sources().any(|domain| domain.overflowed);
+        let mut new = SmallVec::<[u64; COMPUTED as usize]>::new();
+        let room = usize::from(COMPUTED - old.computed);
+        let mut add = |value| {
+            let is_new = old.code(value).is_none() && !new.contains(&value);
+            let fits = !is_new || new.len() < room;
+            new.extend((is_new && fits).then_some(value));
+            fits
+        };
+        if is_bool && (unknown || overflowed) {
+            (unknown, overflowed) = (!add(0), !add(1));
+        } else if !opaque && !old.overflowed {
+            let (left, right) = (self.values(&operands[0]).0, self.values(&operands[1]).0);
+            // A division that traps gives no value.
+            let mut results =
+                left.iter().flat_map(|&a| right.iter().filter_map(move |&b| operator.eval(a, b)));
+            overflowed |= !results.all(add);
+        }
+        let domain = &mut self.domains[class];
+        let changed = !new.is_empty() || (unknown && !domain.unknown) || (overflowed && !domain.overflowed);
+        (domain.unknown, domain.overflowed) = (domain.unknown || unknown, domain.overflowed || overflowed);
+        domain.computed += new.len() as u8;
+        for value in new {
+            domain.constants.insert(domain.constants.partition_point(|&other| other < value), value);
+        }
+        changed
+    }
+
+    /// The overflowed classes that are worth their first few values, such as `s = s + 1; if s == 3 { s = 0 }`:
+    /// a test tells those values apart, and they change in few places, none in a tight loop.
+    fn state_numbers(&self, model: &Model, module: &Module) -> impl Iterator<Item = usize> + use<> {
+        let candidate = |pred: Pred| self[pred].overflowed && !self[pred].unknown;
+        let (mut tested, mut updates) = (vec![false; self.domains.len()], vec![0u8; self.domains.len()]);
+        let any = model.preds.keys().any(candidate);
+        for (index, looping) in if any { model.in_tight_loop() } else { Vec::new() }.into_iter().enumerate() {
+            let seg = Seg::new(index);
+            for def in &model.defs[span(&model.segs[seg].defs)] {
+                match def.rule {
+                    Rule::Apply(
+                        operator @ Operator::Compare(..),
+                        operands @ ([Src::Pred(pred), Src::Literal(_)] | [Src::Literal(_), Src::Pred(pred)]),
+                    ) if candidate(pred) && !self.is_opaque(operator, &operands) => {
+                        let (left, right) = (self.values(&operands[0]).0, self.values(&operands[1]).0);
+                        let mut results =
+                            left.iter().flat_map(|&a| right.iter().map(move |&b| operator.eval(a, b)));
+                        let first = results.next();
+                        tested[self.class_of(pred)] |= results.any(|result| Some(result) != first);
+                    }
+                    Rule::Apply(..) => {
+                        let count = &mut updates[self.class_of(def.dst)];
+                        *count = count.saturating_add(if looping { u8::MAX } else { 1 });
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(pred) = model.selector(seg).filter(|&pred| candidate(pred)) {
+                tested[self.class_of(pred)] |= Test::new(model, self, module, seg, pred).cases.len() > 2;
+            }
+        }
+        (0..tested.len()).filter(move |&class| tested[class] && updates[class] <= STATE_UPDATES)
+    }
+}
+
+/// The class of each predicate, and how many classes there are.
+fn classes(model: &Model) -> (Vec<u32>, usize) {
+    // Union-find in which a parent is never greater than its child.
+    let mut parent: Vec<u32> = (0..model.preds.len() as u32).collect();
+    let find = |parent: &mut [u32], pred: Pred| {
+        let mut at = pred.index();
+        while parent[at] as usize != at {
+            parent[at] = parent[parent[at] as usize];
+            at = parent[at] as usize;
+        }
+        at
+    };
+    for def in &model.defs {
+        let copied = match &def.rule {
+            Rule::Copy(src) => std::slice::from_ref(src),
+            Rule::Select([_, arms @ ..]) => arms,
+            _ => continue,
+        };
+        for src in copied.iter().filter_map(|src| src.pred()) {
+            let (a, b) = (find(&mut parent, def.dst), find(&mut parent, src));
+            parent[a.max(b)] = a.min(b) as u32;
+        }
+    }
+    let mut count = 0;
+    for at in 0..parent.len() {
+        let is_root = parent[at] as usize == at;
+        parent[at] = if is_root { count } else { parent[parent[at] as usize] };
+        count += u32::from(is_root);
+    }
+    (parent, count as usize)
+}

@@ -1,0 +1,52 @@
+//! Sets of valuations of Boolean variables: truth tables for a few variables, decision diagrams for more.
+
+mod diagrams;
+mod tables;
+
+use std::hash::Hash;
+
+pub(crate) use diagrams::with_diagrams;
+pub(crate) use tables::Tables;
+
+/// The budget ran out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Exhausted;
+
+pub(crate) type Result<T> = std::result::Result<T, Exhausted>;
+
+pub(crate) trait Sets {
+    /// Equal exactly if they hold the same valuations.
+    type Set: Clone + Eq + Hash;
+    /// Variables to project out.
+    type Vars: Clone;
+
+    /// All valuations, or none.
+    fn constant(&self, full: bool) -> Self::Set;
+    fn is_empty(&self, set: &Self::Set) -> bool;
+    /// `then` where `variable` is true, and `otherwise` elsewhere.
+    fn choose(&self, variable: u32, then: &Self::Set, otherwise: &Self::Set) -> Result<Self::Set>;
+    fn and(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set>;
+    fn or(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set>;
+    fn vars(&self, variables: impl Iterator<Item = u32>) -> Result<Self::Vars>;
+    /// The intersection, with `vars` free to take any values.
+    fn and_exists(&self, a: &Self::Set, b: &Self::Set, vars: &Self::Vars) -> Result<Self::Set>;
+    /// Counts work against the budget.
+    fn spend(&self, steps: usize) -> Result<()>;
+}
+
+/// Something to compute with either kind of sets.
+pub(crate) trait Job: Send {
+    type Output: Send;
+
+    fn run<S: Sets>(self, sets: &S) -> Result<Self::Output>;
+}
+
+/// The steps that are left. A fixed point can take exponentially many even if every set is small.
+struct Fuel(std::cell::Cell<usize>);
+
+impl Fuel {
+    fn spend(&self, steps: usize) -> Result<()> {
+        self.0.set(self.0.get().checked_sub(steps).ok_or(Exhausted)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! Truth tables. Most coroutines have few predicates live at once, and these need no manager and no threads.
+
+use std::array::from_fn;
+
+use super::{Fuel, Result, Sets};
+
+/// Bit `k` says whether the valuation whose variables are the bits of `k` is in the set.
+type Table = [u64; 4];
+
+/// Within a word, the valuations in which each of the first six variables is true.
+const IN_WORD: [u64; 6] = [
+    0xaaaa_aaaa_aaaa_aaaa,
+    0xcccc_cccc_cccc_cccc,
+    0xf0f0_f0f0_f0f0_f0f0,
+    0xff00_ff00_ff00_ff00,
+    0xffff_0000_ffff_0000,
+    0xffff_ffff_0000_0000,
+];
+
+pub(crate) struct Tables(Fuel);
+
+impl Tables {
+    pub(crate) const VARIABLES: u32 = 8;
+
+    pub(crate) fn new(steps: usize) -> Self {
+        Self(Fuel(steps.into()))
+    }
+}
+
+fn exists(table: Table, variable: usize) -> Table {
+    match IN_WORD.get(variable) {
+        Some(&ones) => {
+            table.map(|word| word | (word & ones) >> (1 << variable) | (word & !ones) << (1 << variable))
+        }
+        None => from_fn(|at| table[at] | table[at ^ (1 << (variable - IN_WORD.len()))]),
+    }
+}
+
+impl Sets for Tables {
+    type Set = Table;
+    type Vars = u8;
+
+    fn constant(&self, full: bool) -> Table {
+        [if full { u64::MAX } else { 0 }; 4]
+    }
+
+    fn is_empty(&self, set: &Table) -> bool {
+        *set == [0; 4]
+    }
+
+    fn choose(&self, variable: u32, then: &Table, otherwise: &Table) -> Result<Table> {
+        Ok(from_fn(|at| {
+            let across = || (at as u64 >> (variable as usize - IN_WORD.len()) & 1).wrapping_neg();
+            let ones = IN_WORD.get(variable as usize).copied().unwrap_or_else(across);
+            then[at] & ones | otherwise[at] & !ones
+        }))
+    }
+
+    fn and(&self, a: &Table, b: &Table) -> Result<Table> {
+        Ok(from_fn(|at| a[at] & b[at]))
+    }
+
+    fn or(&self, a: &Table, b: &Table) -> Result<Table> {
+        Ok(from_fn(|at| a[at] | b[at]))
+    }
+
+    fn vars(&self, variables: impl Iterator<Item = u32>) -> Result<u8> {
+        Ok(variables.fold(0, |mask, variable| mask | 1 << variable))
+    }
+
+    fn and_exists(&self, a: &Table, b: &Table, vars: &u8) -> Result<Table> {
+        let (mut table, mut vars) = (self.and(a, b)?, *vars);
+        while vars != 0 {
+            table = exists(table, vars.trailing_zeros() as usize);
+            vars &= vars - 1;
+        }
+        Ok(table)
+    }
+
+    fn spend(&self, steps: usize) -> Result<()> {
+        self.0.spend(steps)
+    }
+}
