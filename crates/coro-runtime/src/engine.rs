@@ -1,0 +1,42 @@
+//! The seam between this crate and whatever executes a split module.
+
+use frame_layout::Interface;
+use xir_core::Const;
+use xir_core::host::{Buf, Fault, Host};
+
+/// A split module that can run. An engine knows its two entries and its externs, and nothing of tokens or
+/// Extensions; [`crate::Session`] adds those.
+///
+/// Anyone may call these methods, so an engine checks for itself whatever its safety depends on.
+pub trait Engine {
+    /// The engine bound to buffers and a host.
+    type Runner<'a, H: Host + 'a>: Runner<Host = H>
+    where
+        Self: 'a;
+
+    /// What the host must know of the module.
+    fn interface(&self) -> &Interface;
+
+    /// Does all that a step should not: takes the root's `buffers`, in order, and links the module's externs.
+    fn bind<'a, H: Host + 'a>(&'a self, buffers: &[Buf<'a>], host: H) -> Result<Self::Runner<'a, H>, Fault>;
+}
+
+/// An [`Engine`] that is ready to run on the thread that bound it.
+///
+/// Both entries give the number of the token now waited at, or 0 if the root returned.
+pub trait Runner {
+    /// Who supplies the externs.
+    type Host;
+
+    /// Calls the entry [`Interface::start`] with the root's scalar parameters, in order.
+    fn start(&mut self, tile: &mut [u8], lane: usize, scalars: &[Const]) -> Result<u32, Fault>;
+
+    /// Calls the entry [`Interface::step`].
+    fn step(&mut self, tile: &mut [u8], lane: usize) -> Result<u32, Fault>;
+
+    /// The [`Interface::out_words`] that both entries get as `%out`. They are zero at first.
+    fn out(&self) -> &[u64];
+
+    /// The host.
+    fn host(&mut self) -> &mut Self::Host;
+}
