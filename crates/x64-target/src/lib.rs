@@ -1,0 +1,35 @@
+//! Lowers XIR to the *target plan*: x86-64 operations on an unlimited supply of typed words, as a closed
+//! enum. It also holds the plan's verifier, the calling convention, and the catalog of what each
+//! instruction may clobber.
+//!
+//! This crate knows nothing of coroutines, of where a word lives, or of bytes.
+//!
+//! ```
+//! let module = xir_core::Module::parse("xir 1\nfn @next(%x: i64) -> i64 {\ns:\n%y = add i64 %x, 1\nret %y\n}")?;
+//! let plan = x64_target::lower(&module, &["next"])?;
+//! assert_eq!(plan.inst_count(), 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod abi;
+
+mod catalog;
+mod inst;
+mod lower;
+mod plan;
+mod reg;
+mod show;
+mod verify;
+
+pub use catalog::{BANK, Class, Frontier, Row};
+pub use inst::{
+    Addr, AluOp, Base, Call, Callee, Cond, ConvertOp, FloatOp, Hook, Inst, Size, Test, TestOp, UnaryOp,
+    WideOp, Width,
+};
+pub use lower::{LowerError, Lowered, lower};
+pub use plan::{
+    Bank, Block, Edge, Label, Param, Plan, PlanData, Routine, RoutineId, Signature, TableId, Term, TrapId,
+    Word, WordData,
+};
+pub use reg::{Reg, Regs};
+pub use verify::PlanError;

@@ -1,0 +1,230 @@
+//! The walk over one function, and what each XIR value has become.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use hashbrown::HashMap;
+use xir_core::cfg::Cfg;
+use xir_core::{Block, Func, Function, Module, Op, Scalar, Value};
+
+use super::emit::Emitter;
+use super::{Links, LowerError, order, prune};
+use crate::verify::MOST_LOCALS;
+use crate::{Addr, Label, Routine, Size, Test, Width, Word, WordData};
+
+/// Something that this release cannot lower.
+pub(super) struct Unsupported;
+
+pub(super) type Result<T> = std::result::Result<T, Unsupported>;
+
+/// A lowered value.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Form {
+    #[default]
+    Pending,
+    Word(Word),
+    /// A `bool` that a user in `block` may ask again instead of reading.
+    Tested {
+        word: Word,
+        test: Test,
+        block: Block,
+    },
+    Ref(Addr),
+    Buf {
+        ptr: Word,
+        len: Word,
+    },
+}
+
+pub(super) struct Lowering<'a> {
+    pub(super) module: &'a Module,
+    pub(super) links: &'a Links,
+    pub(super) func: &'a Function,
+    pub(super) out: Emitter,
+    pub(super) env: Word,
+    pub(super) block: Block,
+    pub(super) labels: SecondaryMap<Block, Option<Label>>,
+    forms: Vec<Form>,
+    defs: Vec<Option<&'a Op>>,
+    /// How many operands name each value, up to 2.
+    uses: Vec<u8>,
+    /// For each limit of a `peek` or `poke`, its buffers, and their ends once the limit is defined.
+    pub(super) limits: HashMap<Value, Vec<(Value, Option<Word>)>>,
+    /// Where externs get their words, and how many fit.
+    pub(super) extern_words: Option<(Addr, u32)>,
+}
+
+pub(super) fn width(ty: Scalar) -> Width {
+    if ty.size() == 8 { Width::W64 } else { Width::W32 }
+}
+
+pub(super) fn size(ty: Scalar) -> Size {
+    Size::of(ty.size()).unwrap_or(Size::B8)
+}
+
+pub(super) fn lower(
+    module: &Module,
+    links: &Links,
+    id: Func,
+    is_entry: bool,
+) -> std::result::Result<Routine, LowerError> {
+    let func = &module.funcs[id];
+    let results = func.results.iter().map(|&ty| ty.into()).collect();
+    let mut out = Emitter::new(Routine { name: func.name.clone(), results, ..Routine::default() });
+    out.routine.words.reserve(func.values.len() + 8);
+    out.routine.blocks.reserve(func.blocks.len());
+    let count = func.values.len();
+    let mut lowering = Lowering {
+        module,
+        links,
+        func,
+        env: out.var(crate::Bank::Int),
+        out,
+        block: Block::ENTRY,
+        labels: SecondaryMap::new(),
+        forms: vec![Form::Pending; count],
+        defs: vec![None; count],
+        uses: vec![0; count],
+        limits: HashMap::new(),
+        extern_words: None,
+    };
+    lowering.run(is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
+    let Emitter { mut routine, locals, .. } = lowering.out;
+    if locals > u64::from(MOST_LOCALS) {
+        return Err(LowerError::TooLarge(routine.name));
+    }
+    routine.locals = locals as u32;
+    order::lay_out(&mut routine);
+    prune::unused(&mut routine);
+    Ok(routine)
+}
+
+impl<'a> Lowering<'a> {
+    fn run(&mut self, is_entry: bool) -> Result<()> {
+        let (func, cfg) = (self.func, Cfg::of(self.func));
+        cfg.rpo().iter().try_for_each(|&block| self.survey(block))?;
+        self.parameters(is_entry)?;
+        for &block in cfg.rpo() {
+            let data = &func.blocks[block];
+            self.block = block;
+            self.out.enter(self.labels[block].ok_or(Unsupported)?);
+            self.clamp_limits(if block == Block::ENTRY { &func.params } else { &data.params })?;
+            for inst in &data.insts {
+                self.out.pos = inst.pos;
+                self.op(&inst.op)?;
+                self.clamp_limits(inst.op.defs())?;
+            }
+            self.out.pos = data.term_pos;
+            self.term(&data.term)?;
+        }
+        Ok(())
+    }
+
+    /// Gives `block` its label and parameters, and notes its definitions and uses.
+    fn survey(&mut self, block: Block) -> Result<()> {
+        let data = &self.func.blocks[block];
+        let params = data.params.iter().map(|&param| self.fresh(param)).collect::<Result<_>>()?;
+        self.labels[block] =
+            Some(if block == Block::ENTRY { Routine::ENTRY } else { self.out.block(params) });
+        data.each_use(|value| self.uses[value.index()] = self.uses[value.index()].min(1) + 1);
+        for inst in &data.insts {
+            inst.op.defs().iter().for_each(|dst| self.defs[dst.index()] = Some(&inst.op));
+            if let Op::Peek { buf, limit, .. } | Op::Poke { buf, limit, .. } = inst.op
+                && self.literal(limit).is_none()
+            {
+                let bufs = self.limits.entry(limit).or_default();
+                if bufs.iter().all(|&(known, _)| known != buf) {
+                    bufs.push((buf, None));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn op(&mut self, op: &Op) -> Result<()> {
+        let on_floats = |value| self.func.values.scalar(value).is_some_and(Scalar::is_float);
+        let form = match *op {
+            Op::Unary { op: xir_core::UnOp::Copy, a, .. } => Form::Word(self.word(a)?),
+            Op::Unary { op, a, .. } if on_floats(a) => Form::Word(self.float_unary(op, a)?),
+            Op::Unary { op, a, .. } => self.int_unary(op, a)?,
+            Op::Binary { op, a, b, .. } if on_floats(a) => Form::Word(self.float_binary(op, a, b)?),
+            Op::Binary { op, a, b, .. } => Form::Word(self.int_binary(op, a, b)?),
+            Op::Compare { op, a, b, .. } if on_floats(a) => self.float_compare(op, a, b)?,
+            Op::Compare { op, a, b, .. } => self.int_compare(op, a, b)?,
+            Op::Select { cond, a, b, .. } if on_floats(a) => Form::Word(self.float_select(cond, a, b)?),
+            Op::Select { cond, a, b, .. } => {
+                let (test, a, b) = (self.test(cond)?, self.word(a)?, self.word(b)?);
+                Form::Word(self.out.select(test, a, b))
+            }
+            Op::Cast { op, dst, a } if on_floats(a) || on_floats(dst) => {
+                Form::Word(self.float_cast(op, dst, a)?)
+            }
+            Op::Cast { op, dst, a } => Form::Word(self.int_cast(op, dst, a)?),
+            Op::Call(ref call) => return self.call(call),
+            _ => self.memory(op)?,
+        };
+        op.defs().iter().for_each(|&dst| self.bind(dst, form));
+        Ok(())
+    }
+
+    pub(super) fn bind(&mut self, value: Value, form: Form) {
+        self.forms[value.index()] = form;
+    }
+
+    /// Binds the scalar `value` to a new variable.
+    pub(super) fn fresh(&mut self, value: Value) -> Result<Word> {
+        let word = self.out.var(self.scalar(value)?.into());
+        self.bind(value, Form::Word(word));
+        Ok(word)
+    }
+
+    pub(super) fn form(&self, value: Value) -> Form {
+        self.forms[value.index()]
+    }
+
+    pub(super) fn scalar(&self, value: Value) -> Result<Scalar> {
+        self.func.values.scalar(value).ok_or(Unsupported)
+    }
+
+    pub(super) fn literal(&self, value: Value) -> Option<u64> {
+        self.func.values.constant(value).map(|literal| literal.bits())
+    }
+
+    /// The operation that defines `value`.
+    pub(super) fn def(&self, value: Value) -> Option<&'a Op> {
+        self.defs[value.index()]
+    }
+
+    /// The operation that defines `value`, if folding it into its one user makes it unnecessary.
+    pub(super) fn sole_def(&self, value: Value) -> Option<&'a Op> {
+        self.def(value).filter(|_| self.uses[value.index()] == 1)
+    }
+
+    pub(super) fn word(&mut self, value: Value) -> Result<Word> {
+        if let Form::Word(word) | Form::Tested { word, .. } = self.form(value) {
+            return Ok(word);
+        }
+        let literal = self.func.values.constant(value).ok_or(Unsupported)?;
+        Ok(self.out.routine.words.push(WordData::Imm(literal.ty().into(), literal.bits())))
+    }
+
+    /// The answer to `test` as a `bool`.
+    pub(super) fn tested(&mut self, test: Test) -> Form {
+        Form::Tested { word: self.out.set(test), test, block: self.block }
+    }
+
+    /// The test that `cond` came from, if asking it again here keeps no operand alive for long.
+    pub(super) fn near_test(&self, cond: Value) -> Option<Test> {
+        match self.form(cond) {
+            Form::Tested { test, block, .. } if block == self.block => Some(test),
+            _ => None,
+        }
+    }
+
+    /// A test of whether the `bool` `cond` is true.
+    pub(super) fn test(&mut self, cond: Value) -> Result<Test> {
+        if let Some(test) = self.near_test(cond) {
+            return Ok(test);
+        }
+        let word = self.word(cond)?;
+        Ok(Test { op: crate::TestOp::And, width: Width::W32, cond: crate::Cond::Ne, a: word, b: word })
+    }
+}

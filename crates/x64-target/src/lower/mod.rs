@@ -1,0 +1,141 @@
+//! From XIR to the plan.
+//!
+//! Each function is lowered in one pass, in reverse postorder. An instruction is emitted as it is met,
+//! and its users may fold it in again (a comparison into a branch, a sum into an address); `prune` then
+//! drops what nobody needs, and `order` lays the blocks out.
+
+mod call;
+mod control;
+mod emit;
+mod float;
+mod function;
+mod int;
+mod memory;
+mod order;
+mod prune;
+
+use std::ops::Deref;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rayon::prelude::*;
+use xir_core::{Func, FuncKind, Function, Module, Op, Table, Type, Verified};
+
+use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, TableId, abi};
+
+/// Why a module cannot be lowered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LowerError {
+    /// An entry is missing, is no `fn`, or returns more than one integer.
+    #[error("@{0} cannot be an entry: that takes a `fn` with at most one result, an integer or a bool")]
+    Entry(String),
+    /// The function holds something that this release cannot lower.
+    #[error("@{0} uses an instruction or type that the x86-64 back end does not support")]
+    Unsupported(String),
+    /// The function's stack frame, or the number of traps up to it, is past the limit.
+    #[error("@{0} is over the limit on a stack frame's size or on the number of distinct traps")]
+    TooLarge(String),
+    /// The verifier refused the result, which is a bug in the lowering.
+    #[error(transparent)]
+    Invalid(#[from] PlanError),
+}
+
+/// A plan that came from verified XIR in this process. Only such a plan can become runnable code.
+#[derive(Clone, Debug)]
+pub struct Lowered(Plan);
+
+impl Deref for Lowered {
+    type Target = Plan;
+
+    fn deref(&self) -> &Plan {
+        &self.0
+    }
+}
+
+/// Lowers the functions named in `entries`, which the host can then call, and all that they reach.
+pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
+    let _span = tracing::info_span!("lower").entered();
+    let entry = |&name: &&str| {
+        let callable = |&id: &Func| {
+            let func = &module.funcs[id];
+            func.kind == FuncKind::Fn
+                && func.results.len() <= 1
+                && !func.results.iter().any(|ty| ty.is_float())
+        };
+        module.func(name).filter(callable).ok_or_else(|| LowerError::Entry(name.into()))
+    };
+    let roots = entries.iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+    let links = Links::find(module, &roots);
+
+    let bodies = links.bodies.par_iter().enumerate();
+    let routines: Vec<_> =
+        bodies.map(|(at, &id)| function::lower(module, &links, id, at < roots.len())).collect();
+    let mut routines = routines.into_iter().collect::<Result<PrimaryMap<RoutineId, _>, _>>()?;
+    let mut traps = 0;
+    for routine in routines.values_mut() {
+        routine.first_trap = traps as u32;
+        traps += routine.traps.len();
+        if traps > abi::MOST_TRAPS {
+            return Err(LowerError::TooLarge(routine.name.clone()));
+        }
+    }
+    let signatures =
+        |ids: &[Func]| ids.iter().map(|&id| signature(module, &module.funcs[id])).collect::<Result<_, _>>();
+    let plan = PlanData {
+        source: module.seal(),
+        routines,
+        entries: signatures(&roots)?,
+        externs: signatures(&links.externs)?,
+        tables: links.tables.iter().map(|&table| module.tables[table].bytes.clone()).collect(),
+    };
+    Ok(Lowered(plan.verify()?))
+}
+
+fn signature(module: &Module, func: &Function) -> Result<Signature, LowerError> {
+    let param = |ty| match ty {
+        Type::Scalar(scalar) => Ok(Param::Scalar(scalar)),
+        Type::Ref(shape) => Ok(Param::Ref(module.shapes.size(shape))),
+        Type::Buf(element) => Ok(Param::Buf(element)),
+        _ => Err(LowerError::Unsupported(func.name.clone())),
+    };
+    let params = func.param_types().map(param).collect::<Result<_, _>>()?;
+    Ok(Signature { name: func.name.clone(), params, results: func.results.clone() })
+}
+
+/// What the entries reach, numbered as the plan numbers it.
+#[derive(Default)]
+struct Links {
+    /// The function of each routine. An entry that is also called has two, as the host passes words differently.
+    bodies: Vec<Func>,
+    externs: Vec<Func>,
+    tables: Vec<Table>,
+    /// Each callee's place in `bodies` or in `externs`.
+    numbers: SecondaryMap<Func, Option<u32>>,
+    table_ids: SecondaryMap<Table, Option<TableId>>,
+}
+
+impl Links {
+    fn find(module: &Module, roots: &[Func]) -> Self {
+        let mut links = Self { bodies: roots.to_vec(), ..Self::default() };
+        let mut next = 0;
+        while let Some(&id) = links.bodies.get(next) {
+            next += 1;
+            for inst in module.funcs[id].blocks.values().flat_map(|block| &block.insts) {
+                match inst.op {
+                    Op::Call(ref call) if links.numbers[call.callee].is_none() => {
+                        let is_extern = module.funcs[call.callee].kind == FuncKind::Extern;
+                        let list = if is_extern { &mut links.externs } else { &mut links.bodies };
+                        links.numbers[call.callee] = Some(list.len() as u32);
+                        list.push(call.callee);
+                    }
+                    Op::Lookup { table, .. } | Op::Init { table, .. } if links.table_ids[table].is_none() => {
+                        links.table_ids[table] = Some(TableId::from_u32(links.tables.len() as u32));
+                        links.tables.push(table);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        links
+    }
+}
