@@ -2,6 +2,8 @@
 
 use std::ops::Index;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// Lists numbered from 0, stored end to end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lists<T> {
@@ -78,5 +80,17 @@ impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
         let mut all = Self::default();
         lists.into_iter().for_each(|list| all.push(list));
         all
+    }
+}
+
+impl<T: Serialize> Serialize for Lists<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lists<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::<Vec<T>>::deserialize(deserializer).map(Self::from_iter)
     }
 }

@@ -1,0 +1,156 @@
+//! Live ranges and use weights.
+//!
+//! The code is a line of points. A block has one for its parameters and one for its terminator. An
+//! instruction has one where it reads and one where it writes, so a result may take a dying operand's
+//! place. A call has a third between them, where registers are lost.
+
+use cranelift_entity::EntityRef;
+use x64_target::{Block, Inst, Routine, Word};
+use xir_core::cfg::Lists;
+
+use crate::TailState;
+
+/// The points from `start` up to `end`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub(super) start: u32,
+    pub(super) end: u32,
+}
+
+pub(super) struct Lives {
+    /// Each word's spans, in order. Pinned and unused words have none.
+    pub(super) spans: Lists<Span>,
+    /// For each word, the weights of its definition and uses, summed.
+    pub(super) weights: Vec<f32>,
+    /// For each word, the greatest of those weights.
+    pub(super) peaks: Vec<f32>,
+    /// The middle point of each call, in order.
+    pub(super) calls: Vec<u32>,
+    /// For each point, the weights of the points before it, and of the calls before it.
+    pub(super) sums: Vec<(f64, f64)>,
+}
+
+fn points(inst: &Inst) -> u32 {
+    if matches!(inst, Inst::Call(_)) { 3 } else { 2 }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// An immediate, or pinned.
+    Ignored,
+    Dead,
+    /// Live up to this point.
+    Live(u32),
+}
+
+/// Goes through the code from its end.
+struct Sweep {
+    states: Vec<State>,
+    open: Vec<Word>,
+    found: Vec<(Word, Span)>,
+    /// The place in `found` of each word's earliest span so far.
+    earliest: Vec<u32>,
+    weights: Vec<f32>,
+    peaks: Vec<f32>,
+}
+
+impl Lives {
+    pub(super) fn find(routine: &Routine, state: &TailState) -> Self {
+        let (mut calls, mut sums) = (Vec::new(), Vec::with_capacity(routine.words.len() * 2));
+        let mut total = (0.0, 0.0);
+        for block in routine.blocks.values() {
+            let weight = f64::from(block.weight);
+            let mut point = |is_call: bool| {
+                calls.extend(is_call.then_some(sums.len() as u32));
+                sums.push(total);
+                total = (total.0 + weight, total.1 + if is_call { weight } else { 0.0 });
+            };
+            point(false);
+            for count in block.insts.iter().map(points) {
+                (0..count).for_each(|at| point(count == 3 && at == 1));
+            }
+            point(false);
+        }
+        let mut end = sums.len() as u32;
+        sums.push(total);
+
+        let words = routine.words.len();
+        let initial = |word| if routine.imm(word).is_some() { State::Ignored } else { State::Dead };
+        let mut sweep = Sweep {
+            states: routine.words.keys().map(initial).collect(),
+            open: Vec::new(),
+            found: Vec::with_capacity(words),
+            earliest: vec![u32::MAX; words],
+            weights: vec![0.0; words],
+            peaks: vec![0.0; words],
+        };
+        state.pinned.iter().for_each(|word| sweep.states[word.index()] = State::Ignored);
+        for block in routine.blocks.values().rev() {
+            end = sweep.block(block, state, end);
+        }
+        let spans =
+            Lists::from_pairs(words, sweep.found.iter().rev().map(|&(word, span)| (word.index(), span)));
+        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, sums }
+    }
+}
+
+impl Sweep {
+    /// Gives the block's first point.
+    fn block(&mut self, block: &Block, state: &TailState, end: u32) -> u32 {
+        let weight = block.weight as f32;
+        let live_out = block.term.edges().iter().flat_map(|edge| &state.live_in[edge.to.index()]);
+        live_out.for_each(|&word| self.live_until(word, end));
+        block.term.each_use(|word| self.read(word, end, weight));
+        let mut point = end - 1;
+        for inst in block.insts.iter().rev() {
+            for &word in inst.defs() {
+                // Only a call can drop a result; any other instruction needs somewhere to write it.
+                if !matches!(inst, Inst::Call(_)) {
+                    self.live_until(word, point);
+                }
+                self.weigh(word, weight);
+                self.close(word, point - 1);
+            }
+            point -= points(inst);
+            inst.each_use(|word| self.read(word, point + 1, weight));
+        }
+        block.params.iter().for_each(|&word| self.weigh(word, weight));
+        while let Some(word) = self.open.pop() {
+            self.close(word, point - 1);
+        }
+        point - 1
+    }
+
+    #[inline]
+    fn weigh(&mut self, word: Word, weight: f32) {
+        self.weights[word.index()] += weight;
+        self.peaks[word.index()] = self.peaks[word.index()].max(weight);
+    }
+
+    #[inline]
+    fn read(&mut self, word: Word, end: u32, weight: f32) {
+        self.weigh(word, weight);
+        self.live_until(word, end);
+    }
+
+    #[inline]
+    fn live_until(&mut self, word: Word, end: u32) {
+        if self.states[word.index()] == State::Dead {
+            self.states[word.index()] = State::Live(end);
+            self.open.push(word);
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, word: Word, start: u32) {
+        let State::Live(end) = self.states[word.index()] else { return };
+        self.states[word.index()] = State::Dead;
+        match self.found.get_mut(self.earliest[word.index()] as usize) {
+            Some((_, next)) if next.start == end => next.start = start,
+            _ => {
+                self.earliest[word.index()] = self.found.len() as u32;
+                self.found.push((word, Span { start, end }));
+            }
+        }
+    }
+}
