@@ -19,9 +19,11 @@
 //! # Ok::<(), xir_core::ReadError>(())
 //! ```
 
+pub mod build;
 pub mod cfg;
 pub mod host;
 pub mod limits;
+pub mod ssa;
 
 mod canonical;
 mod capture;

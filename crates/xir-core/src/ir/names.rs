@@ -32,4 +32,20 @@ impl<K: EntityRef> Names<K> {
             self.spans[id] = (start as u32, end);
         }
     }
+
+    /// Gives `id` the name of `like`.
+    #[inline]
+    pub fn share(&mut self, like: K, id: K) {
+        if self.get(like).is_some() {
+            self.spans[id] = self.spans[like];
+        }
+    }
+
+    /// Follows a renumbering, in which `order` lists the old ids by their new numbers.
+    pub fn reorder(&mut self, order: impl IntoIterator<Item = K>) {
+        if !self.text.is_empty() {
+            self.spans =
+                order.into_iter().enumerate().map(|(new, old)| (K::new(new), self.spans[old])).collect();
+        }
+    }
 }
