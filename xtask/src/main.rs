@@ -3,6 +3,7 @@
 //! Each command is a module with an `Args` type and a `run` function.
 
 mod audit;
+mod generate;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,11 +16,14 @@ use clap::Parser;
 enum Command {
     /// Check the authority rule, the crate graph and the use of `unsafe`.
     Audit(audit::Args),
+    /// Write a large or a random program, and print arguments for it.
+    Gen(generate::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Audit(args) => audit::run(args),
+        Command::Gen(args) => generate::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

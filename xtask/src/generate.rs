@@ -1,0 +1,55 @@
+//! `cargo xtask gen`: writes a generated program.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use xir_gen::{Features, Large};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// `random`, `boolean`, or a large shape
+    #[arg(value_parser = shapes())]
+    shape: String,
+    /// About how many instructions a large shape has
+    #[arg(long)]
+    size: Option<usize>,
+    /// Which random program
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The file to write: text if its name ends in `.xir`, else a capture
+    #[arg(short, long)]
+    output: PathBuf,
+}
+
+fn shapes() -> clap::builder::PossibleValuesParser {
+    clap::builder::PossibleValuesParser::new(
+        Large::ALL.iter().map(|shape| shape.name()).chain(["random", "boolean"]),
+    )
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let program = match args.shape.as_str() {
+        "boolean" => xir_gen::Program { module: xir_gen::boolean(args.seed), args: Vec::new() },
+        "random" => xir_gen::random(args.seed, &Features::default()),
+        name => {
+            let shape: Large = name.parse().map_err(|error| anyhow!("{error}"))?;
+            shape.generate(args.size.unwrap_or(shape.default_size()))
+        }
+    };
+    let is_text = args.output.extension().is_some_and(|extension| extension == "xir");
+    let bytes = if is_text { program.module.to_string().into_bytes() } else { program.module.capture() };
+    write_whole(&args.output, &bytes).with_context(|| format!("cannot write {}", args.output.display()))?;
+    eprintln!("{}: {} instructions", args.output.display(), program.module.inst_count());
+    // On standard output, so that `xirc run FILE $(cargo xtask gen ...)` runs it.
+    println!("{}", program.args.iter().map(|arg| format!("--arg={arg}")).collect::<Vec<_>>().join(" "));
+    Ok(())
+}
+
+/// Writes all of `bytes` to `path`, or leaves it as it was.
+fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
