@@ -1,0 +1,112 @@
+//! What each instruction of the plan should do.
+
+use x64_target::{Addr, Base, Cond, Inst, Reg, Size, Test, TestOp, UnaryOp, WideOp, Word};
+
+use crate::Result;
+use crate::machine::Event;
+use crate::routine::Checker;
+use crate::term::{Op, Sym, low};
+
+impl Checker<'_> {
+    /// Compares what the machine has just done with `inst`.
+    #[inline]
+    pub(crate) fn inst(&mut self, inst: &Inst) -> Result {
+        let (dst, value) = match *inst {
+            Inst::Alu { op, width, dst, a, b } => {
+                let (a, b) = (self.value(a)?, self.value(b)?);
+                (dst, self.machine.terms.alu(op, width.size().bytes(), a, b))
+            }
+            Inst::Unary { op, width, dst, a } => {
+                let a = self.value(a)?;
+                (dst, self.machine.terms.unary(op, width.size().bytes(), a))
+            }
+            Inst::Wide { op, width, dst, a, b } => (dst, self.wide(op, width.size().bytes(), a, b)?),
+            Inst::Float { op, width, dst, a, b } => {
+                let (a, b) = (self.value(a)?, self.value(b)?);
+                (dst, self.machine.terms.float(op, width.size().bytes(), a, b))
+            }
+            Inst::Convert { op, width, dst, a } => {
+                let a = self.value(a)?;
+                (dst, self.machine.terms.convert(op, width.size().bytes(), a))
+            }
+            Inst::Set { dst, test } => {
+                let flags = self.flags(test)?;
+                let byte = self.machine.terms.one(Op::Byte(test.cond), 1, flags);
+                (dst, self.machine.terms.unary(UnaryOp::Zext(Size::B1), 4, byte))
+            }
+            Inst::Select { dst, test, a, b } => {
+                let (flags, a, b) = (self.flags(test)?, self.value(a)?, self.value(b)?);
+                (dst, self.machine.terms.choice(test.cond, flags, a, b))
+            }
+            Inst::Lea { width, dst, addr } => (dst, self.address(addr, width.size().bytes())?),
+            Inst::Load { size, dst, addr } => {
+                let (size, addr) = (size.bytes(), self.address(addr, 8)?);
+                self.machine.happened(&[Event::Load { size, addr }])?;
+                (dst, self.machine.terms.one(Op::Load, size, addr))
+            }
+            Inst::Get { size, dst, base, index, len, trap } => {
+                let outside =
+                    Test { op: TestOp::Cmp, width: x64_target::Width::W64, cond: Cond::Ae, a: index, b: len };
+                let check = self.branch(outside, self.map.trap(trap)?)?;
+                let element = Addr { base: Base::Word(base), index: Some((index, size)), disp: 0 };
+                let (size, addr) = (size.bytes(), self.address(element, 8)?);
+                self.machine.happened(&[check, Event::Load { size, addr }])?;
+                (dst, self.machine.terms.one(Op::Load, size, addr))
+            }
+            Inst::Store { size, addr, src } => {
+                let (size, addr) = (size.bytes(), self.address(addr, 8)?);
+                return self.machine.happened(&[Event::Store {
+                    size,
+                    addr,
+                    value: low(self.value(src)?, size),
+                }]);
+            }
+            Inst::Guard { test, trap } => {
+                let exit = self.branch(test, self.map.trap(trap)?)?;
+                return self.machine.happened(&[exit]);
+            }
+            _ => return Err("the plan's instruction is of no known kind"),
+        };
+        self.machine.account(self.homes.words[dst], value)
+    }
+
+    fn wide(&mut self, op: WideOp, size: u32, a: Word, b: Word) -> Result<Sym> {
+        let (a, b) = (self.value(a)?, self.value(b)?);
+        let terms = &mut self.machine.terms;
+        let (quotient, high) = match op {
+            WideOp::Sdiv | WideOp::Srem => (Some(WideOp::Sdiv), terms.one(Op::Sign, size, low(a, size))),
+            WideOp::Udiv | WideOp::Urem => (Some(WideOp::Udiv), Sym::Imm(0)),
+            _ => (None, Sym::Imm(0)),
+        };
+        let division = quotient.map(|op| Event::Divide { quotient: terms.wide(op, size, [a, high, b]) });
+        let value = terms.wide(op, size, [a, high, b]);
+        self.machine.happened(division.as_slice()).map(|()| value)
+    }
+
+    #[inline]
+    fn flags(&mut self, test: Test) -> Result<Sym> {
+        let (a, b) = (self.value(test.a)?, self.value(test.b)?);
+        Ok(self.machine.terms.flags(test.op, test.width.size().bytes(), a, b))
+    }
+
+    /// A jump to `to` if `test` says yes.
+    #[inline]
+    pub(crate) fn branch(&mut self, test: Test, to: u32) -> Result<Event> {
+        let flags = self.flags(test)?;
+        Ok(Event::Branch { question: self.machine.terms.question(test.cond, flags), to })
+    }
+
+    #[inline]
+    fn address(&mut self, addr: Addr, size: u32) -> Result<Sym> {
+        let (base, offset) = match addr.base {
+            Base::Word(word) => (self.value(word)?, 0),
+            Base::Locals => (Sym::Reg(Reg::Rsp), self.homes.frame.locals),
+            Base::Table(table) => (Sym::Image(self.image.tables[table.as_u32() as usize]), 0),
+            _ => return Err("the plan's address is of no known kind"),
+        };
+        let index = addr.index.map_or(Ok((Sym::Imm(0), 1)), |(index, scale)| {
+            self.value(index).map(|it| (it, scale.bytes() as u8))
+        })?;
+        Ok(self.machine.terms.sum(size, base, index, (i64::from(addr.disp) + i64::from(offset)) as u64))
+    }
+}

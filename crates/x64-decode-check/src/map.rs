@@ -1,0 +1,123 @@
+//! The site map: every byte has one purpose, and everything that the plan needs has one site.
+
+use std::ops::Range;
+
+use cranelift_entity::EntityRef;
+use x64_alloc::Homes;
+use x64_image::{Code, Image, SiteKind};
+use x64_target::{Label, Plan, Routine, TrapId};
+
+use crate::{Result, require};
+
+/// The routines and tables follow each other and fill the image.
+pub(crate) fn outline(plan: &Plan, image: &Image) -> Result {
+    let counts = (image.routines.len(), image.tables.len()) == (plan.routines.len(), plan.tables.len());
+    require(
+        counts && i32::try_from(image.bytes.len()).is_ok(),
+        "it does not have the plan's routines and tables",
+    )?;
+    let mut end = 0;
+    for code in &image.routines {
+        let starts = code.sites.first().is_some_and(|site| (site.start, site.kind) == (0, SiteKind::Entry));
+        let ordered = code.spans().all(|(_, span)| span.start <= span.end);
+        require(code.bytes.start as usize == end && starts && ordered, "its sites leave a gap or overlap")?;
+        end = code.bytes.end as usize;
+    }
+    for (&start, table) in image.tables.iter().zip(plan.tables.values()) {
+        let start = start as usize;
+        let padded = start == end.next_multiple_of(8)
+            && image.bytes.get(end..start).is_some_and(|gap| gap.iter().all(|&byte| byte == 0));
+        end = start + table.len();
+        require(padded && image.bytes.get(start..end) == Some(table), "a constant table differs")?;
+    }
+    require(end == image.bytes.len(), "some bytes belong to nothing")
+}
+
+/// Where the sites that can be jumped to start.
+pub(crate) struct Map {
+    labels: Vec<Option<u32>>,
+    edges: Vec<[Option<u32>; 2]>,
+    traps: Vec<Option<u32>>,
+    tables: Vec<Option<u32>>,
+    unwind: Option<u32>,
+    overflow: Option<u32>,
+    pub(crate) constants: Range<u32>,
+}
+
+const MISSING: &str = "a site that is needed is missing";
+
+impl Map {
+    /// Only a block's first site and an edge's first site are entries. `routine` checks that the others follow them.
+    pub(crate) fn new(routine: &Routine, homes: &Homes, code: &Code) -> Result<Self> {
+        let blocks = routine.blocks.len();
+        let mut map = Self {
+            labels: vec![None; blocks],
+            edges: vec![[None; 2]; blocks],
+            traps: vec![None; routine.traps.len()],
+            tables: vec![None; blocks],
+            unwind: None,
+            overflow: None,
+            constants: 0..0,
+        };
+        let block = |number: u32| {
+            routine.blocks.values().as_slice().get(number as usize).ok_or("a site names no block")
+        };
+        for (kind, span) in code.spans() {
+            let slot = match kind {
+                SiteKind::Inst { block, index: 0 } => map.labels.get_mut(block as usize),
+                SiteKind::Term { block: number } if block(number)?.insts.is_empty() => {
+                    map.labels.get_mut(number as usize)
+                }
+                SiteKind::Early { block: number, arm } | SiteKind::Transition { block: number, arm } => {
+                    block(number)?;
+                    let moves = homes.blocks[Label::from_u32(number)]
+                        .edge(arm.into())
+                        .ok_or("a site copies nothing")?;
+                    if matches!(kind, SiteKind::Early { .. }) == moves.early.is_empty() {
+                        continue;
+                    }
+                    map.edges[number as usize].get_mut(usize::from(arm))
+                }
+                SiteKind::Trap { trap } => map.traps.get_mut(trap as usize),
+                SiteKind::JumpTable { block } => map.tables.get_mut(block as usize),
+                SiteKind::Unwind => Some(&mut map.unwind),
+                SiteKind::Overflow => Some(&mut map.overflow),
+                SiteKind::Constants if map.constants.is_empty() => {
+                    map.constants = span;
+                    continue;
+                }
+                SiteKind::Constants => None,
+                _ => continue,
+            };
+            require(
+                slot.is_some_and(|slot| slot.replace(span.start).is_none()),
+                "a site is unknown or there twice",
+            )?;
+        }
+        require(map.labels.iter().all(Option::is_some), MISSING).map(|()| map)
+    }
+
+    pub(crate) fn label(&self, label: Label) -> Result<u32> {
+        self.labels[label.index()].ok_or(MISSING)
+    }
+
+    pub(crate) fn edge(&self, from: Label, arm: usize) -> Result<u32> {
+        self.edges[from.index()].get(arm).copied().flatten().ok_or(MISSING)
+    }
+
+    pub(crate) fn trap(&self, trap: TrapId) -> Result<u32> {
+        self.traps[trap.index()].ok_or(MISSING)
+    }
+
+    pub(crate) fn jump_table(&self, label: Label) -> Result<u32> {
+        self.tables[label.index()].ok_or(MISSING)
+    }
+
+    pub(crate) fn unwind(&self) -> Result<u32> {
+        self.unwind.ok_or(MISSING)
+    }
+
+    pub(crate) fn overflow(&self) -> Result<u32> {
+        self.overflow.ok_or(MISSING)
+    }
+}

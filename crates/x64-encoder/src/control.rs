@@ -1,0 +1,131 @@
+//! Entering, calling and leaving routines, and branching within them.
+
+use cranelift_entity::EntityRef;
+use x64_alloc::CallMoves;
+use x64_image::SiteKind;
+use x64_target::Reg::{Rax, Rcx, Rsp};
+use x64_target::Width::{W32, W64};
+use x64_target::{Call, Callee, Cond, Edge, Label, Reg, Size, Term, Test, TrapId, Word, abi};
+
+use crate::asm::{Rm, Target, op};
+use crate::int::{CMP, arithmetic};
+use crate::routine::{Encoder, Later, Result, Unsupported};
+
+impl Encoder<'_> {
+    pub(crate) fn prologue(&mut self) {
+        let frame = self.homes.frame;
+        // The check comes before any write, so that a large frame cannot jump a guard page.
+        if frame.calls || frame.depth() > abi::UNCHECKED_STACK {
+            self.asm.emit(op(0x8d).wide(), Rax, Rm::at(Rsp, -(frame.depth() as i32)));
+            self.asm.emit(arithmetic(CMP, W64), Rax, Rm::at(abi::ENV, abi::ENV_STACK_LIMIT));
+            let overflow = self.defer(Later::Overflow);
+            self.asm.jump(Some(Cond::L), overflow);
+        }
+        frame.saved.iter().for_each(|reg| self.asm.emit_short(0x50, W32, reg));
+        self.move_stack(5);
+        self.steps(&self.homes.entry);
+    }
+
+    /// Adds the frame's size to the stack pointer (digit 0) or subtracts it (5).
+    fn move_stack(&mut self, digit: u8) {
+        if self.homes.frame.size > 0 {
+            self.asm.emit_imm(0x81, W64, digit, Rm::Reg(Rsp), self.homes.frame.size as i32);
+        }
+    }
+
+    pub(crate) fn epilogue(&mut self) {
+        self.move_stack(0);
+        let saved = Reg::ALL.into_iter().rev().filter(|&reg| self.homes.frame.saved.contains(reg));
+        saved.for_each(|reg| self.asm.emit_short(0x58, W32, reg));
+        self.asm.put([0xc3]);
+    }
+
+    pub(crate) fn raise(&mut self, trap: TrapId) {
+        self.load_imm(Rax, self.routine.status(trap).into());
+        let unwind = self.unwind();
+        self.asm.jump(None, unwind);
+    }
+
+    pub(crate) fn call(&mut self, call: &Call, moves: &CallMoves) -> Result {
+        self.steps(&moves.before);
+        match call.callee {
+            Callee::Routine(routine) => {
+                self.asm.put([0xe8]);
+                self.asm.distance(Target::Routine(routine), None);
+            }
+            Callee::Hook(hook) => self.asm.emit_digit(op(0xff), 2, Rm::at(abi::ENV, abi::env_hook(hook))),
+            _ => return Err(Unsupported),
+        }
+        self.asm.emit(op(0x85), Rax, Rm::Reg(Rax));
+        let unwind = self.unwind();
+        self.asm.jump(Some(Cond::Ne), unwind);
+        self.steps(&moves.after);
+        Ok(())
+    }
+
+    pub(crate) fn term(&mut self, label: Label, term: &Term) -> Result {
+        let next = Label::new(label.index() + 1);
+        match term {
+            Term::Jump(_) => self.edge(label, 0, Some(next)),
+            Term::Branch(test, edges) => self.branch(label, *test, edges, next)?,
+            Term::Table(index, _) => self.dispatch(label, *index),
+            Term::Return(_) => {
+                self.steps(&self.homes.blocks[label].results);
+                self.clear(Rax);
+                self.epilogue();
+            }
+            Term::Trap(trap) => self.raise(*trap),
+            _ => return Err(Unsupported),
+        }
+        Ok(())
+    }
+
+    /// Takes an edge. `next` is the block that the code would fall into.
+    pub(crate) fn edge(&mut self, from: Label, arm: u8, next: Option<Label>) {
+        let (block, to) = (from.as_u32(), self.routine.blocks[from].term.edges()[usize::from(arm)].to);
+        if let Some(moves) = self.homes.blocks[from].edge(arm.into()) {
+            if !moves.early.is_empty() {
+                self.site(SiteKind::Early { block, arm });
+                moves.early.iter().for_each(|&it| self.shortest(it));
+            }
+            if !moves.steps.is_empty() {
+                self.site(SiteKind::Transition { block, arm });
+                moves.steps.iter().for_each(|step| self.template(step.as_move()));
+                return self.asm.long_jump(self.labels[to]);
+            }
+        }
+        if next != Some(to) {
+            self.asm.jump(None, self.labels[to]);
+        }
+    }
+
+    /// One edge is taken by the conditional jump, and the other follows it in line.
+    fn branch(&mut self, from: Label, test: Test, edges: &[Edge; 2], next: Label) -> Result {
+        let copies = |arm: u8| self.homes.blocks[from].edge(arm.into()).is_some();
+        let merit = |arm: u8| {
+            let to = edges[usize::from(arm)].to;
+            let (falls, loops) = (to == next, to <= from);
+            // A loop should take one jump a turn; after that, falling through is best.
+            (copies(arm) && loops, falls, copies(arm), !loops)
+        };
+        let inline = u8::from(merit(1) >= merit(0));
+        let away = 1 - inline;
+        let target = if copies(away) {
+            self.defer(Later::Edge(from, away))
+        } else {
+            self.labels[edges[usize::from(away)].to]
+        };
+        let yes = self.test(test)?;
+        self.asm.jump(Some(if away == 0 { yes } else { yes.negated() }), target);
+        self.edge(from, inline, Some(next));
+        Ok(())
+    }
+
+    fn dispatch(&mut self, from: Label, index: Word) {
+        let (index, table) = (self.in_reg(index, Rax), self.defer(Later::JumpTable(from)));
+        self.asm.emit(op(0x8d).wide(), Rcx, Rm::Rip(Target::Mark(table)));
+        self.asm.emit(op(0x63).wide(), Rax, Rm::Mem { base: Rcx, index: Some((index, Size::B4)), disp: 0 });
+        self.asm.emit(arithmetic(0, W64), Rax, Rm::Reg(Rcx));
+        self.asm.emit_digit(op(0xff), 4, Rm::Reg(Rax));
+    }
+}
