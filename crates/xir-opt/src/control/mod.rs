@@ -1,0 +1,9 @@
+//! Passes that reshape branches.
+
+mod select;
+mod thread;
+mod tidy;
+
+pub(crate) use select::convert_to_selects;
+pub(crate) use thread::thread_jumps;
+pub(crate) use tidy::tidy;

@@ -1,0 +1,87 @@
+//! If-conversion: a branch whose arms are cheap and meet at once becomes `select`s.
+
+use xir_core::entity::SecondaryMap;
+use xir_core::{Block, Edge, Function, Op, Term, Value};
+
+use crate::cost;
+use crate::edit::same;
+use crate::pipeline::Context;
+
+/// The most that both arms and the `select`s may cost together. A mispredicted branch costs about 15.
+const BUDGET: u32 = 6;
+
+/// Says whether anything changed.
+pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
+    let mut entries: SecondaryMap<Block, u32> = SecondaryMap::with_capacity(func.blocks.len());
+    func.blocks.values().flat_map(|block| block.term.edges()).for_each(|edge| entries[edge.to] += 1);
+    let mut changed = false;
+    // Inner branches go first: one that is converted may make its own arm cheap.
+    for id in func.blocks.keys().rev() {
+        let Term::Br(cond, [yes, no]) = &func.blocks[id].term else { continue };
+        let sides =
+            |edge| [Side::through(func, cx, &entries, edge), Some(Side { block: None, edge, cost: 0 })];
+        let (yes, no) = (sides(yes), sides(no));
+        let mut pairs = yes.iter().flatten().flat_map(|yes| no.iter().flatten().map(move |no| (yes, no)));
+        let Some((yes, no)) = pairs.find(|(yes, no)| yes.edge.to == no.edge.to) else { continue };
+        let args = yes.edge.args.iter().zip(&no.edge.args).filter(|&(&a, &b)| !same(&func.values, a, b));
+        let selects: u32 = args.map(|(&a, &b)| select_cost(func, id, *cond, a, b)).sum();
+        if yes.cost + no.cost + selects > BUDGET {
+            continue;
+        }
+        let (cond, arms, mut edge, others) =
+            (*cond, [yes.block, no.block], yes.edge.clone(), no.edge.args.clone());
+        for arm in arms.into_iter().flatten() {
+            let insts = std::mem::take(&mut func.blocks[arm]).insts;
+            func.blocks[id].insts.extend(insts);
+        }
+        for (arg, b) in edge.args.iter_mut().zip(others) {
+            if !same(&func.values, *arg, b) {
+                let dst = func.values.var(func.values.ty(b));
+                func.blocks[id].insts.push(Op::Select { dst, cond, a: *arg, b }.into());
+                *arg = dst;
+            }
+        }
+        entries[edge.to] -= 1;
+        func.blocks[id].term = Term::Jump(edge);
+        changed = true;
+    }
+    changed
+}
+
+/// One arm of a branch: an optional block that may run regardless, and the edge that leaves it.
+struct Side<'a> {
+    block: Option<Block>,
+    edge: &'a Edge,
+    cost: u32,
+}
+
+impl<'a> Side<'a> {
+    fn through(
+        func: &'a Function,
+        cx: Context,
+        entries: &SecondaryMap<Block, u32>,
+        edge: &Edge,
+    ) -> Option<Self> {
+        let block = &func.blocks[edge.to];
+        let Term::Jump(onward) = &block.term else { return None };
+        if entries[edge.to] != 1 || !block.params.is_empty() || block.insts.len() > 2 * BUDGET as usize {
+            return None;
+        }
+        let harmless = |op: &Op| cost::is_pure(op, &func.values, cx.shapes) || matches!(op, Op::Load { .. });
+        let costs =
+            block.insts.iter().map(|inst| harmless(&inst.op).then(|| cost::of(&inst.op, &func.values)));
+        Some(Self { block: Some(edge.to), edge: onward, cost: costs.sum::<Option<u32>>()? })
+    }
+}
+
+/// Machines have no cheap conditional move for floats, except to take the lesser or greater of two.
+fn select_cost(func: &Function, block: Block, cond: Value, a: Value, b: Value) -> u32 {
+    let values = &func.values;
+    let is_extreme = match func.blocks[block].insts.last().map(|inst| &inst.op) {
+        Some(&Op::Compare { dst, a: x, b: y, .. }) if dst == cond => {
+            (same(values, a, x) && same(values, b, y)) || (same(values, a, y) && same(values, b, x))
+        }
+        _ => false,
+    };
+    if is_extreme || values.scalar(a).is_some_and(|ty| !ty.is_float()) { 1 } else { BUDGET + 1 }
+}

@@ -1,0 +1,189 @@
+//! Which calls are inlined.
+//!
+//! A function with one call site is *merged* into its caller before either is optimised. That runs from the
+//! top down, so each instruction of a long chain is copied once. A small function with several is optimised
+//! first and then *copied*, as far as each caller's share of a module-wide allowance goes.
+
+mod splice;
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+use xir_core::cfg::{Cfg, Loops};
+use xir_core::entity::{EntitySet, PrimaryMap, SecondaryMap};
+use xir_core::{Call, Func, Function, Module, Op, Shapes, limits};
+
+use crate::calls::CallGraph;
+use crate::cost;
+
+/// The most instructions in a function that is merged, and in the function that results.
+const MERGED_CALLEE: usize = 4_000;
+const MERGED_CALLER: usize = 16_000;
+/// The most instructions, before it is optimised, in a function that callers wait for in order to copy it.
+const CANDIDATE: usize = 1_000;
+/// The size up to which any call is worth a copy, and one in a loop or with a `ref` argument.
+const SMALL: usize = 40;
+const REWARDING: usize = 160;
+/// Copies may add this many instructions to a module, and an eighth of its size.
+const GROWTH: usize = 20_000;
+/// The slot bytes and instructions that inlining may add to a stack frame. A recursive function's frame is
+/// paid for at each level.
+const FRAME: Size = Size { insts: usize::MAX, slots: 64 << 10 };
+const RECURSIVE_FRAME: Size = Size { insts: 400, slots: 64 };
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    insts: usize,
+    slots: usize,
+}
+
+impl Size {
+    fn of(func: &Function, shapes: &Shapes) -> Self {
+        let mut size = Self { insts: func.blocks.len(), slots: 0 };
+        for inst in func.blocks.values().flat_map(|block| &block.insts) {
+            size.insts += usize::from(!cost::is_address(&inst.op, &func.values));
+            if let Op::Alloca { dst } = inst.op {
+                size.slots += func.values.ty(dst).pointee().map_or(0, |shape| shapes.size(shape) as usize);
+            }
+        }
+        size
+    }
+
+    /// Takes `part` out of `self`, if it fits.
+    fn spend(&mut self, part: Self) -> bool {
+        let fits = part.insts <= self.insts && part.slots <= self.slots;
+        if fits {
+            *self = Self { insts: self.insts - part.insts, slots: self.slots - part.slots };
+        }
+        fits
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// Its size with all that is merged into it.
+    size: Size,
+    /// What more it may take in.
+    room: Size,
+    /// The length of the longest chain of candidates below it.
+    level: usize,
+    is_candidate: bool,
+    /// The size of a candidate, once it is optimised.
+    finished: Option<Size>,
+}
+
+pub(crate) struct Plan<'a> {
+    graph: &'a CallGraph,
+    nodes: SecondaryMap<Func, Node>,
+    merged: EntitySet<Func>,
+    /// The instructions that copies may add, for every 1024 of a caller's weight.
+    growth: usize,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(module: &Module, graph: &'a CallGraph, enabled: bool) -> Self {
+        let sizes: Vec<_> =
+            graph.bottom_up.par_iter().map(|&func| Size::of(&module.funcs[func], &module.shapes)).collect();
+        let total: usize = sizes.iter().map(|size| weight(size.insts)).sum();
+        let growth = (GROWTH + total / 8) * 1024 / total.max(1);
+        let mut plan = Self { graph, nodes: SecondaryMap::new(), merged: EntitySet::new(), growth };
+        for (&func, size) in graph.bottom_up.iter().zip(sizes) {
+            plan.nodes[func] = if enabled { plan.node(func, size) } else { Node { size, ..Node::default() } };
+        }
+        plan
+    }
+
+    /// Decides what is merged into `func`, whose callees are decided.
+    fn node(&mut self, func: Func, size: Size) -> Node {
+        let (recursive, shared) = (self.graph.recursive.contains(func), self.graph.uses[func] > 1);
+        let mut node =
+            Node { size, room: if recursive { RECURSIVE_FRAME } else { FRAME }, ..Node::default() };
+        node.room.slots = node.room.slots.min(limits::LOCAL_BYTES as usize - size.slots);
+        // A small function with many callers must not grow too large to copy by swallowing its slow path.
+        let is_helper = shared && size.insts <= SMALL && !self.graph.is_root(func);
+        let most = if is_helper { 2 * SMALL } else { MERGED_CALLER };
+        for &callee in self.graph.callees(func) {
+            let below = self.nodes[callee];
+            if self.graph.uses[callee] == 1
+                && !self.graph.recursive.contains(callee)
+                && (1..=MERGED_CALLEE).contains(&below.size.insts)
+                && node.size.insts + below.size.insts <= most
+                && node.room.spend(below.size)
+            {
+                self.merged.insert(callee);
+                node.size.insts += below.size.insts;
+                node.size.slots += below.size.slots;
+                node.level = node.level.max(below.level);
+            } else if below.is_candidate {
+                node.level = node.level.max(below.level + 1);
+            }
+        }
+        node.is_candidate = !recursive && node.size.insts <= CANDIDATE;
+        node
+    }
+
+    /// The functions to optimise. Each batch needs only those before it, and starts with its largest.
+    pub(crate) fn batches(&self) -> Vec<Vec<Func>> {
+        let batch =
+            |func: Func| if self.nodes[func].is_candidate { self.nodes[func].level } else { usize::MAX };
+        let mut funcs: Vec<_> =
+            self.graph.bottom_up.iter().copied().filter(|&func| !self.merged.contains(func)).collect();
+        funcs.sort_by_key(|&func| (batch(func), Reverse(self.nodes[func].size.insts)));
+        funcs.chunk_by(|&a, &b| batch(a) == batch(b)).map(<[Func]>::to_vec).collect()
+    }
+
+    /// Notes that `func` is optimised, so that later batches may copy it.
+    pub(crate) fn finished(&mut self, id: Func, func: &Function, shapes: &Shapes) {
+        self.nodes[id].finished = self.nodes[id].is_candidate.then(|| Size::of(func, shapes));
+    }
+
+    pub(crate) fn inline_into(&self, id: Func, func: &mut Function, funcs: &PrimaryMap<Func, Function>) {
+        if self.graph.callees(id).iter().any(|&callee| self.merged.contains(callee)) {
+            splice::expand(func, true, |call| self.merged.contains(call.callee).then(|| &funcs[call.callee]));
+        }
+        if self.nodes[id].level > 0 {
+            let mut chosen = self.choose_copies(id, func).into_iter();
+            splice::expand(func, false, |call| chosen.next()?.then(|| &funcs[call.callee]));
+        }
+    }
+
+    /// For each call in `func`, whether to copy its callee. The deepest loops and smallest callees go first.
+    fn choose_copies(&self, id: Func, func: &Function) -> Vec<bool> {
+        let loops = (func.blocks.len() > 1).then(|| Loops::with_irreducible(&Cfg::of(func)));
+        let (mut chosen, mut sites) = (Vec::new(), Vec::new());
+        for (block, data) in &func.blocks {
+            for inst in &data.insts {
+                let Op::Call(call) = &inst.op else { continue };
+                let depth = loops.as_ref().map_or(0, |loops| loops.depth(block));
+                if let Some(size) = self.nodes[call.callee].finished
+                    && size.insts <= worth(call, func, depth)
+                {
+                    // The call itself goes away, so the tiniest callees cost nothing.
+                    let insts = size.insts.saturating_sub(3 + call.args.len());
+                    sites.push((Reverse(depth), insts, size.slots, chosen.len()));
+                }
+                chosen.push(false);
+            }
+        }
+        sites.sort_unstable();
+        let Node { size, mut room, .. } = self.nodes[id];
+        room.insts = room.insts.min(weight(size.insts) * self.growth / 1024).min(4 * size.insts + CANDIDATE);
+        sites
+            .into_iter()
+            .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, slots }));
+        chosen
+    }
+}
+
+/// A function's claim on the allowance. A short one needs more than its size to take in anything.
+fn weight(insts: usize) -> usize {
+    insts + 16
+}
+
+/// The largest callee that is worth copying at `call`.
+fn worth(call: &Call, caller: &Function, loop_depth: u32) -> usize {
+    let passes_ref = call.args.iter().any(|&arg| caller.values.ty(arg).pointee().is_some());
+    let literals = call.args.iter().filter(|&&arg| caller.values.constant(arg).is_some()).count();
+    let reasons = usize::from(passes_ref) + usize::from(loop_depth > 0);
+    SMALL.max(reasons * REWARDING) + 10 * literals
+}

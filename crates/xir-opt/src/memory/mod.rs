@@ -1,0 +1,12 @@
+//! What is known about memory, and the passes that need nothing else.
+
+mod bulk;
+mod place;
+mod promote;
+mod stores;
+mod writes;
+
+pub(crate) use place::{Place, Places, Position};
+pub(crate) use promote::promote;
+pub(crate) use stores::remove_dead_stores;
+pub(crate) use writes::{Point, Writes};

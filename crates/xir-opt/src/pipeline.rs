@@ -1,0 +1,81 @@
+//! The passes over one function, in order.
+//!
+//! Each pass takes a *tidy* function: every block is reachable, and blocks are numbered in reverse postorder.
+//! So counting upward meets definitions before their uses, and only an edge that closes a cycle leads
+//! downward. A pass that changes the edges says so, and is followed by [`tidy`].
+
+use xir_core::entity::{EntitySet, PrimaryMap};
+use xir_core::{Func, Function, Shapes, Table, TableData};
+
+use crate::control::{convert_to_selects, thread_jumps, tidy};
+use crate::edit::has_cycle;
+use crate::loops::{hoist, rotate, unroll};
+use crate::memory::{promote, remove_dead_stores};
+use crate::{dead, params, simplify, sink};
+
+/// What a pass may know about the rest of the module.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) shapes: &'a Shapes,
+    pub(crate) tables: &'a PrimaryMap<Table, TableData>,
+    /// The functions that may write to a buffer.
+    pub(crate) writers: &'a EntitySet<Func>,
+}
+
+/// How many levels of a nest of tiny loops are unrolled.
+const UNROLLED_LEVELS: usize = 2;
+
+pub(crate) fn run(func: &mut Function, cx: Context) {
+    tidy(func);
+    promote(func, cx);
+    let mut unsettled = clean(func, cx);
+
+    if func.blocks.len() > 1 {
+        for _ in 0..UNROLLED_LEVELS {
+            if !(has_cycle(func) && reshape(func, unroll)) {
+                break;
+            }
+            unsettled = clean(func, cx);
+        }
+        unsettled |= reshape(func, thread_jumps);
+        unsettled |= reshape(func, |func| convert_to_selects(func, cx));
+        unsettled |= has_cycle(func) && reshape(func, rotate);
+    }
+    // Folding may have turned indices into literals.
+    if promote(func, cx) | unsettled {
+        clean(func, cx);
+        if reshape(func, thread_jumps) | reshape(func, |func| convert_to_selects(func, cx)) {
+            clean(func, cx);
+        }
+    }
+
+    if has_cycle(func) {
+        reshape(func, |func| hoist(func, cx));
+    }
+    remove_dead_stores(func, cx);
+    sink::run(func, cx);
+    func.compact();
+}
+
+/// Folds and removes what it can. Says whether branches went away, so that more may be possible.
+fn clean(func: &mut Function, cx: Context) -> bool {
+    let renames = params::find_redundant(func);
+    let outcome = simplify::run(func, cx, renames);
+    if outcome.cut_edges {
+        tidy(func);
+    }
+    dead::remove(func, cx, &outcome.checked);
+    let folded = tidy(func);
+    if folded {
+        dead::remove(func, cx, &outcome.checked);
+    }
+    outcome.cut_edges | folded
+}
+
+fn reshape(func: &mut Function, pass: impl FnOnce(&mut Function) -> bool) -> bool {
+    let changed = func.blocks.len() > 1 && pass(func);
+    if changed {
+        tidy(func);
+    }
+    changed
+}

@@ -1,0 +1,39 @@
+//! The order of work on a module: batches of functions that do not wait for one another.
+
+use rayon::prelude::*;
+use xir_core::{Func, FuncKind, Function, Module};
+
+use crate::Options;
+use crate::calls::CallGraph;
+use crate::inline::Plan;
+use crate::pipeline::{self, Context};
+
+/// Inlines into and optimises each function that `roots` reach.
+pub(crate) fn run(module: &mut Module, roots: &[Func], options: &Options) {
+    let graph = CallGraph::new(module, roots);
+    let mut plan = Plan::new(module, &graph, options.inline);
+    let cx = Context { shapes: &module.shapes, tables: &module.tables, writers: &graph.writers };
+    for batch in plan.batches() {
+        let take = |id| {
+            let vacant = Function::new("", FuncKind::Fn, &[], &[]);
+            (id, std::mem::replace(&mut module.funcs[id], vacant))
+        };
+        let mut jobs: Vec<(Func, Function)> = batch.into_iter().map(take).collect();
+        let work = |(id, func): &mut (Func, Function)| {
+            plan.inline_into(*id, func, &module.funcs);
+            pipeline::run(func, cx);
+        };
+        // A deep call chain has a batch for each function, too small to be worth waking a thread for.
+        match &mut jobs[..] {
+            [only] => work(only),
+            jobs => {
+                let share = jobs.len().div_ceil(256);
+                jobs.par_iter_mut().with_max_len(share).for_each(work);
+            }
+        }
+        for (id, func) in jobs {
+            plan.finished(id, &func, cx.shapes);
+            module.funcs[id] = func;
+        }
+    }
+}
