@@ -54,7 +54,7 @@ use model::Model;
 pub use transitions::{Owner, Transition};
 
 /// The default budget: so many nodes, and so many more for each segment, edge and tracked instruction.
-const BASE_BUDGET: usize = 1 << 18;
+const BASE_BUDGET: usize = 1 << 17;
 const BUDGET_PER_PART: usize = 16;
 
 /// How much the analysis may spend.

@@ -22,8 +22,11 @@ use crate::variables::Variables;
 /// The most variables that are live at once. An operation can cost a step for each.
 const VARIABLES: u32 = 1 << 10;
 /// The steps that one attempt may take for each node of the budget, and for each part of the model.
-const STEPS_PER_NODE: usize = 16;
+const STEPS_PER_NODE: usize = 32;
 const STEPS_PER_PART: usize = 64;
+
+type Small = Tables<1>;
+type Large = Tables<4>;
 
 /// The scopes of `model`, and whether they were widened.
 ///
@@ -37,9 +40,10 @@ pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bo
         let variables = Variables::assign(model, &liveness, limit);
         let attempt = Attempt { model, module, liveness: &liveness, variables: &variables };
         let outcome = match variables.count {
-            0 => attempt.run(&Tables::new(usize::MAX)),
+            0 => attempt.run(&Small::new(usize::MAX)),
             // A table stands for a diagram of at most this many nodes.
-            count @ ..=Tables::VARIABLES if 1 << count <= budget => attempt.run(&Tables::new(steps)),
+            count @ ..=Small::VARIABLES if 1 << count <= budget => attempt.run(&Small::new(steps)),
+            count @ ..=Large::VARIABLES if 1 << count <= budget => attempt.run(&Large::new(steps)),
             count => with_diagrams(count, budget, steps, attempt),
         };
         if let Ok(draft) = outcome {
@@ -47,8 +51,8 @@ pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bo
         }
         tracing::debug!(variables = variables.count, "the budget ran out");
         limit = match limit.min(variables.count) {
-            tried @ ..=Tables::VARIABLES => tried / 4,
-            tried => (tried / 4).max(Tables::VARIABLES),
+            tried @ ..=Large::VARIABLES => tried / 4,
+            tried => (tried / 4).max(Large::VARIABLES),
         };
     }
 }

@@ -61,20 +61,19 @@ impl<S: Sets> Encoder<'_, S> {
         let Some(pred) = src.pred() else { return Ok(all) };
         let low = *codes.start();
         let high = if codes.end() + 1 == self.domains[pred].codes() { u32::MAX } else { *codes.end() };
-        let (mut above, mut below) = (all.clone(), all.clone());
-        for (bit, &variable) in self.variables.of(pred).iter().rev().enumerate() {
-            above = if low >> bit & 1 == 1 {
-                sets.choose(variable, &above, &none)
-            } else {
-                sets.choose(variable, &all, &above)
-            }?;
-            below = if high >> bit & 1 == 1 {
-                sets.choose(variable, &below, &all)
-            } else {
-                sets.choose(variable, &none, &below)
-            }?;
+        // Where the bits are those of `bound`, or the first that differs leads to `if_less` or `if_greater`.
+        let against = |bound: u32, if_less: &S::Set, if_greater: &S::Set| {
+            let mut bits = self.variables.of(pred).iter().rev().enumerate();
+            bits.try_fold(all.clone(), |rest, (bit, &variable)| match bound >> bit & 1 {
+                0 => sets.choose(variable, if_greater, &rest),
+                _ => sets.choose(variable, &rest, if_less),
+            })
+        };
+        if low == high {
+            against(low, &none, &none)
+        } else {
+            sets.and(&against(low, &none, &all)?, &against(high, &all, &none)?)
         }
-        sets.and(&above, &below)
     }
 
     fn apply(&self, dst: Pred, operator: Operator, operands: [Src; 2]) -> Result<S::Set> {

@@ -19,6 +19,8 @@ use crate::{Arm, Exit, Node, Owner, Segment, Target};
 const FRONTIER: usize = 8;
 /// Frontiers are remembered at joins, and this often between them.
 const STRIDE: u32 = 16;
+/// A node takes memory for good, so it counts as several steps.
+const STEPS_PER_DRAFT_NODE: usize = 8;
 
 /// A segment in a function that was waiting when the step began or, numbered after all those, in one that was
 /// called since. The root, whose segments come first, is never called.
@@ -194,6 +196,7 @@ impl<'a, S: Sets> Walker<'a, S> {
 
         let mut visited = self.work.reset();
         visited.retain(|point| met.iter().all(|(other, _)| other != point));
+        self.transfer.sets.spend(STEPS_PER_DRAFT_NODE * visited.len())?;
         visited.sort_unstable();
         taken.sort_unstable();
         taken.dedup();

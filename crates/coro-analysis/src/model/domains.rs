@@ -13,8 +13,7 @@ use xir_core::entity::EntityRef;
 
 use super::{Def, Model, Operator, Pred, Rule, Seg, Src, Test, span};
 
-/// How many constants a class may have from literals, and how many more from arithmetic.
-const LITERALS: usize = 1 << 16;
+/// How many constants a class may have from arithmetic, besides those from literals.
 const COMPUTED: u8 = 16;
 /// How many pairs of operands are tried for a comparison, and for any other operator.
 const COMPARED_PAIRS: usize = 1 << 10;
@@ -157,9 +156,6 @@ impl Domains {
         for domain in &mut self.domains {
             domain.constants.sort_unstable();
             domain.constants.dedup();
-            if domain.constants.len() > LITERALS {
-                *domain = Domain { unknown: true, ..Domain::default() };
-            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use xir_core::cfg::{Cfg, Lists, sccs};
-use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use xir_core::{Block, Call, Edge, Func, FuncKind, Function, Module, Op, Scalar, Term, UnOp, Value};
 
 use super::places::Fields;
@@ -41,6 +41,7 @@ pub(super) fn lower(module: &Module, root: Func, track: bool) -> Model {
             sources: SecondaryMap::new(),
             param_of: SecondaryMap::new(),
             starts: SecondaryMap::with_default(Seg::new(0)),
+            hopeful: EntitySet::new(),
         };
         body.declare(blocks);
         blocks.iter().for_each(|&block| body.block(block));
@@ -92,6 +93,8 @@ struct Body<'a> {
     /// For a block parameter or a copy of one, its block.
     param_of: SecondaryMap<Value, Option<Block>>,
     starts: SecondaryMap<Block, Seg>,
+    /// The block parameters that an edge lowered so far, or a backward one, may give a constant.
+    hopeful: EntitySet<Value>,
 }
 
 xir_core::id! {
@@ -111,6 +114,10 @@ impl Body<'_> {
             for &param in &data.params {
                 self.param_of[param] = Some(block);
                 self.name(param);
+            }
+            // No edge enters the entry block, so a start of 0 is one that is not numbered yet.
+            for edge in data.term.edges().iter().filter(|edge| self.starts[edge.to].index() > 0) {
+                self.hopeful.extend(self.func.blocks[edge.to].params.iter().copied());
             }
         }
         let field = |ty| self.model.preds.push(PredData { is_bool: ty == Scalar::Bool, passed: false });
@@ -182,6 +189,11 @@ impl Body<'_> {
         if block == Block::ENTRY {
             for (at, &param) in self.func.params.iter().enumerate() {
                 self.receive(Some(param), self.model.coros[self.coro].inputs[at]);
+            }
+        }
+        for &param in data.params.iter().filter(|&&param| !self.hopeful.contains(param)) {
+            if self.func.values.scalar(param) != Some(Scalar::Bool) {
+                self.sources[param] = Src::Unknown;
             }
         }
         for (inst, at) in data.insts.iter().zip(0..) {
@@ -296,6 +308,7 @@ impl Body<'_> {
         let mut copies = SmallVec::<[Def; 8]>::new();
         for (&param, &arg) in self.func.blocks[edge.to].params.iter().zip(&edge.args) {
             let (Src::Pred(dst), mut src) = (self.sources[param], self.src(arg)) else { continue };
+            self.hopeful.extend((src != Src::Unknown).then_some(param));
             if self.param_of[arg] == Some(edge.to) && src != Src::Pred(dst) {
                 let saved = self.model.preds.push(self.model.preds[dst]);
                 self.push(Some(saved), Rule::Copy(src));

@@ -36,11 +36,11 @@ pub(super) fn slice(model: &mut Model, module: &Module) {
     for seg in model.segs.keys() {
         let Some(selector) = model.selector(seg) else { continue };
         let domain = &model.domains[selector];
-        let choice = if free[selector] && (model.preds[selector].is_bool || domain.is_open()) {
-            Choice::Any
-        } else if domain.width() == 0 {
+        let choice = if domain.width() == 0 {
             let test = Test::new(model, &model.domains, module, seg, selector);
             test.cases.first().map_or(Some(test.default), |case| case.1).map_or(Choice::Any, Choice::Only)
+        } else if free[selector] && (model.preds[selector].is_bool || domain.is_open()) {
+            Choice::Any
         } else {
             continue;
         };

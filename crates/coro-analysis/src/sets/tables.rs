@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::{Fuel, Result, Sets};
 
 /// Bit `k` says whether the valuation whose variables are the bits of `k` is in the set.
-type Table = [u64; 4];
+type Table<const WORDS: usize> = [u64; WORDS];
 
 /// Within a word, the valuations in which each of the first six variables is true.
 const IN_WORD: [u64; 6] = [
@@ -17,17 +17,17 @@ const IN_WORD: [u64; 6] = [
     0xffff_ffff_0000_0000,
 ];
 
-pub(crate) struct Tables(Fuel);
+pub(crate) struct Tables<const WORDS: usize>(Fuel);
 
-impl Tables {
-    pub(crate) const VARIABLES: u32 = 8;
+impl<const WORDS: usize> Tables<WORDS> {
+    pub(crate) const VARIABLES: u32 = (WORDS * 64).ilog2();
 
     pub(crate) fn new(steps: usize) -> Self {
         Self(Fuel(steps.into()))
     }
 }
 
-fn exists(table: Table, variable: usize) -> Table {
+fn exists<const WORDS: usize>(table: Table<WORDS>, variable: usize) -> Table<WORDS> {
     match IN_WORD.get(variable) {
         Some(&ones) => {
             table.map(|word| word | (word & ones) >> (1 << variable) | (word & !ones) << (1 << variable))
@@ -36,19 +36,19 @@ fn exists(table: Table, variable: usize) -> Table {
     }
 }
 
-impl Sets for Tables {
-    type Set = Table;
+impl<const WORDS: usize> Sets for Tables<WORDS> {
+    type Set = Table<WORDS>;
     type Vars = u8;
 
-    fn constant(&self, full: bool) -> Table {
-        [if full { u64::MAX } else { 0 }; 4]
+    fn constant(&self, full: bool) -> Self::Set {
+        [if full { u64::MAX } else { 0 }; WORDS]
     }
 
-    fn is_empty(&self, set: &Table) -> bool {
-        *set == [0; 4]
+    fn is_empty(&self, set: &Self::Set) -> bool {
+        *set == [0; WORDS]
     }
 
-    fn choose(&self, variable: u32, then: &Table, otherwise: &Table) -> Result<Table> {
+    fn choose(&self, variable: u32, then: &Self::Set, otherwise: &Self::Set) -> Result<Self::Set> {
         Ok(from_fn(|at| {
             let across = || (at as u64 >> (variable as usize - IN_WORD.len()) & 1).wrapping_neg();
             let ones = IN_WORD.get(variable as usize).copied().unwrap_or_else(across);
@@ -56,11 +56,11 @@ impl Sets for Tables {
         }))
     }
 
-    fn and(&self, a: &Table, b: &Table) -> Result<Table> {
+    fn and(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set> {
         Ok(from_fn(|at| a[at] & b[at]))
     }
 
-    fn or(&self, a: &Table, b: &Table) -> Result<Table> {
+    fn or(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set> {
         Ok(from_fn(|at| a[at] | b[at]))
     }
 
@@ -68,7 +68,7 @@ impl Sets for Tables {
         Ok(variables.fold(0, |mask, variable| mask | 1 << variable))
     }
 
-    fn and_exists(&self, a: &Table, b: &Table, vars: &u8) -> Result<Table> {
+    fn and_exists(&self, a: &Self::Set, b: &Self::Set, vars: &u8) -> Result<Self::Set> {
         let (mut table, mut vars) = (self.and(a, b)?, *vars);
         while vars != 0 {
             table = exists(table, vars.trailing_zeros() as usize);

@@ -1,0 +1,169 @@
+//! What the analysis knows past plain Booleans: integers, fields and calls; and where it must not know.
+
+use coro_analysis::{Options, analyze};
+use xir_core::Module;
+
+/// The relation of `@main`. `|` ends a line, and `yield T` is a `suspend` with its `resume`.
+fn relation(text: &str) -> String {
+    let line = |line: &str| match line.trim().strip_prefix("yield ") {
+        Some(token) => format!("suspend {token}\nafter_{token}:\nresume {token}\n"),
+        None => format!("{line}\n"),
+    };
+    let module =
+        Module::parse(&format!("xir 1\n{}", text.split(['|', '\n']).map(line).collect::<String>())).unwrap();
+    let certificate = analyze(&module, module.func("main").unwrap(), &Options::default()).unwrap();
+    assert!(!certificate.widened());
+    let ways = certificate.transitions().iter();
+    let mut names: Vec<_> =
+        ways.map(|way| format!("{}>{}", way.from.name(&module), module.tokens[way.to])).collect();
+    names.sort();
+    names.join(" ")
+}
+
+/// What `%test` can be after `body`.
+fn outcomes(helpers: &str, body: &str) -> String {
+    let relation = relation(&format!(
+        "{helpers} | coro @main(%a: bool, %b: bool, %n: i32, %i: i64) {{ | start: | {body}
+         br %test, yes, no | yes: | yield true | ret | no: | yield false | ret | }}"
+    ));
+    let can = |outcome: &&str| relation.contains(&format!(">{outcome}"));
+    ["true", "false"].into_iter().filter(can).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn flags_keep_their_meaning_through_integer_logic() {
+    let de_morgan =
+        "%x = zext bool %a to i32 | %y = zext bool %b to i32 | %both = and i32 %x, %y | yield Wait
+        %z = eq i32 %x, 0 | %nx = zext bool %z to i32 | %ny = xor i32 %y, 1 | %either = or i32 %nx, %ny
+        %sum = add i32 %both, %either | %test = eq i32 %sum, 1";
+    assert_eq!(outcomes("", de_morgan), "true");
+    let narrowed = "%x = select i64 %a, -1, 256 | %y = trunc i64 %x to i8 | %z = sext i8 %y to i32
+        %negative = slt i32 %z, 0 | %test = ne bool %negative, %a";
+    assert_eq!(outcomes("", narrowed), "false");
+}
+
+#[test]
+fn a_slot_is_known_between_unknown_values() {
+    let reused = "%s = alloca i32 | store i32 %s, %n | yield Wait | %old = load i32 %s";
+    assert_eq!(
+        outcomes("", &format!("{reused} | store i32 %s, 5 | %v = load i32 %s | %test = eq i32 %v, 5")),
+        "true"
+    );
+    assert_eq!(outcomes("", &format!("{reused} | store i32 %s, 5 | %test = eq i32 %old, 5")), "true false");
+    assert_eq!(outcomes("", "%v = select i32 %a, 5, %n | %test = eq i32 %v, 6"), "true false");
+}
+
+#[test]
+fn a_state_number_can_count_and_wrap() {
+    let machine = |next: &str| {
+        relation(&format!(
+            "coro @main() {{ | start: | jump head(0) | head(%s: i32): | switch i32 %s, x [0: a, 1: b, 2: c]
+             a: | yield A | jump next | b: | yield B | jump next | c: | yield C | jump next | x: | yield X | ret
+             next: | %t = add i32 %s, 1 | {next} | jump head(%u) | }}"
+        ))
+    };
+    assert_eq!(machine("%u = urem i32 %t, 3"), "A>B B>C C>A entry>A");
+    assert_eq!(machine("%over = eq i32 %t, 3 | %u = select i32 %over, 0, %t"), "A>B B>C C>A entry>A");
+    assert_eq!(machine("%u = copy i32 %t"), "A>B B>C C>X entry>A");
+}
+
+#[test]
+fn a_counter_reaches_any_value() {
+    for pause in ["", "yield Wait"] {
+        let count = format!(
+            "jump head(0) | head(%k: i32): | {pause} | %j = add i32 %k, 1 | %more = slt i32 %j, %n
+             %third = eq i32 %j, 3 | br %third, head(%j), on | on: | br %more, head(%j), out
+             out: | %test = eq i32 %j, 1000"
+        );
+        assert_eq!(outcomes("", &count), "true false");
+    }
+}
+
+#[test]
+fn only_the_exposed_part_of_a_slot_is_lost() {
+    let helper = "extern @touch(ref<[4 x bool]>)";
+    let setup = "%s = alloca {bool, [4 x bool], bool} | %array = gep %s, 1 | %inside = gep %array, 3
+                 %before = gep %s, 0 | %after = gep %s, 2";
+    for exposure in ["call @touch(%array)", "%p = gep %array, %i | store bool %p, true", "splat %array, 1"] {
+        let test = |field| outcomes(helper, &format!("{setup} | {exposure} | %test = load bool %{field}"));
+        assert_eq!([test("before"), test("inside"), test("after")], ["false", "true false", "false"]);
+    }
+}
+
+#[test]
+fn an_alloca_that_runs_again_clears_its_fields() {
+    let body =
+        "jump head | head: | %s = alloca {i8, i8} | %p = gep %s, 1 | %old = load i8 %p | store i8 %p, 1
+                yield Wait | %again = slt i32 %n, 0 | br %again, head, out | out: | %test = eq i8 %old, 0";
+    assert_eq!(outcomes("", body), "true");
+}
+
+const PAUSE: &str = "coro @pause() { | start: | yield Pause | ret | }";
+const MAYBE: &str = "coro @maybe(%wait: bool) -> bool { | start: | br %wait, yes, no
+                     yes: | yield Maybe | ret false | no: | ret true | }";
+
+#[test]
+fn a_callers_flags_survive_each_call() {
+    let body = "%s = alloca bool | store bool %s, %a | call @pause() | %x = load bool %s | %y = not bool %x
+                store bool %s, %y | call @pause() | %z = load bool %s | %test = xor bool %z, %a";
+    assert_eq!(outcomes(PAUSE, body), "true");
+}
+
+#[test]
+fn a_return_within_the_step_goes_to_its_own_call() {
+    let main = "coro @main() { | start: | call @maybe(false) | yield A | call @maybe(false) | yield B
+                call @maybe(true) | yield C | ret | }";
+    assert_eq!(relation(&format!("{MAYBE} | {main}")), "A>B B>Maybe Maybe>C entry>A");
+}
+
+#[test]
+fn a_result_stays_related_to_the_argument_and_to_the_suspension() {
+    assert_eq!(
+        outcomes(MAYBE, "%r = call @maybe(%a) | %other = call @maybe(%b) | %test = xor bool %r, %a"),
+        "true"
+    );
+    let main = "coro @main(%a: bool) { | start: | %r = call @maybe(%a) | br %r, fast, slow
+                fast: | yield Fast | ret | slow: | yield Slow | ret | }";
+    assert_eq!(relation(&format!("{MAYBE} | {main}")), "Maybe>Slow entry>Fast entry>Maybe");
+}
+
+#[test]
+fn nothing_runs_after_a_call_that_never_returns() {
+    let forever = "coro @forever() { | start: | jump top | top: | yield Again | jump top | }";
+    let main = "coro @main() { | start: | call @forever() | yield After | ret | }";
+    assert_eq!(relation(&format!("{forever} | {main}")), "Again>Again entry>Again");
+}
+
+#[test]
+fn many_live_snapshots_fit_the_budget() {
+    let each = |line: &dyn Fn(u32) -> String| (1..=40).map(line).collect::<Vec<_>>().join("|");
+    let body = [
+        each(&|k| format!("%x{k} = slt i32 %n, {k}")),
+        each(&|k| format!("%s{k} = alloca bool | store bool %s{k}, %x{k}")),
+        each(&|k| format!("%y{k} = load bool %s{k} | %z{k} = not bool %y{k}")),
+        "yield Wait | %all0 = copy bool true".into(),
+        each(&|k| format!("%d{k} = ne bool %x{k}, %z{k} | %all{k} = and bool %all{}, %d{k}", k - 1)),
+        "%test = copy bool %all40".into(),
+    ];
+    assert_eq!(outcomes("", &body.join("|")), "true");
+}
+
+#[test]
+fn a_fixed_point_that_would_take_forever_is_widened() {
+    let bits = |line: &dyn Fn(u32) -> String| (0..40).map(line).collect::<String>();
+    let text = format!(
+        "xir 1\ncoro @main() {{\nstart:\n{}jump head\nhead:\n%c0 = copy bool true\n{}br %c40, over, head\n\
+         over:\nsuspend Over\nend:\nresume Over\nret\n}}",
+        bits(&|k| format!("%s{k} = alloca bool\n")),
+        bits(&|k| {
+            let sum =
+                format!("%v{k} = load bool %s{k}\n%w{k} = xor bool %v{k}, %c{k}\nstore bool %s{k}, %w{k}\n");
+            format!("{sum}%c{} = and bool %v{k}, %c{k}\n", k + 1)
+        }),
+    );
+    let module = Module::parse(&text).unwrap();
+    let certificate =
+        analyze(&module, module.func("main").unwrap(), &Options::default().with_budget(4000)).unwrap();
+    assert!(certificate.widened());
+    assert_eq!(certificate.transitions().len(), 1);
+}

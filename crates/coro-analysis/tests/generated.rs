@@ -1,0 +1,103 @@
+//! Soundness on random programs, and exactness and sharing on large ones.
+
+use std::collections::HashSet;
+
+use coro_analysis::{Certificate, Exit, Options, Owner, analyze};
+use xir_core::Func;
+use xir_core::{Const, FuncKind, Function, Op, Scalar};
+use xir_gen::{Features, Large, Program, Recorder};
+use xir_interp::{Event, Interpreter};
+
+/// `program`, calling `@visit(function, block)` at the start of each block of a `coro`.
+fn traced(program: &Program) -> Program {
+    let mut module = program.module.clone().into_module();
+    let visit = module.funcs.push(Function::new("visit", FuncKind::Extern, &[Scalar::I32.into(); 2], &[]));
+    for (id, func) in module.funcs.iter_mut().filter(|(_, func)| func.kind == FuncKind::Coro) {
+        for (block, data) in func.blocks.iter_mut() {
+            let args = [id.as_u32(), block.as_u32()].map(|number| func.values.literal(number as i32));
+            data.insts.insert(0, Op::call(visit, args.into(), []).into());
+        }
+    }
+    Program { module: module.verify().unwrap(), args: program.args.clone() }
+}
+
+/// Runs `program`, and holds every block and transition against `certificates`.
+fn check_run(program: &Program, certificates: &[Certificate], seed: u64) {
+    let mut buffers = program.buffers();
+    let mut interpreter = Interpreter::new(&program.module, Recorder::default());
+    let mut instance = interpreter.start(program.root(), &program.bind(&mut buffers)).unwrap();
+    let (mut owner, mut checked) = (Owner::Entry, 0);
+    loop {
+        let event = interpreter.step(&mut instance);
+        let log = interpreter.host().log();
+        for certificate in certificates {
+            let place = |func: Func, block: xir_core::Block| {
+                [func.as_u32(), block.as_u32()].map(|n| Const::from(n as i32))
+            };
+            let segments = certificate.scope(owner).into_iter().map(|node| certificate.graph().segment(node));
+            let scope: HashSet<_> = segments.map(|segment| place(segment.func, segment.block)).collect();
+            let mut visits = log[checked..].iter().filter(|(name, _)| name == "visit");
+            assert!(visits.all(|(_, at)| scope.contains(&at[..])), "seed {seed}");
+            let mut ways = certificate.transitions_from(owner).iter();
+            let certified = match event {
+                Ok(Event::Suspended { token, .. }) => ways.any(|way| way.to == token && way.suspends),
+                Ok(Event::Transferred { token, .. }) => ways.any(|way| way.to == token && way.transfers),
+                Ok(_) => certificate.finishes(owner),
+                Err(ref fault) => fault.trap().is_some(),
+            };
+            assert!(certified, "seed {seed}: {event:?}");
+        }
+        let Ok(Event::Suspended { token, .. } | Event::Transferred { token, .. }) = event else { return };
+        (owner, checked) = (Owner::Token(token), log.len());
+    }
+}
+
+#[test]
+fn every_block_and_transition_of_a_run_is_certified_under_any_budget() {
+    for seed in 0..400 {
+        let program = traced(&xir_gen::random(seed, &Features::default()));
+        let options = [Options::default(), Options::default().with_budget(seed as u32)];
+        let certificates = options.map(|options| analyze(&program.module, program.root(), &options).unwrap());
+        assert!(!certificates[0].widened(), "seed {seed}");
+        check_run(&program, &certificates, seed);
+    }
+}
+
+#[test]
+fn a_scope_has_each_segment_once_and_no_dead_ends() {
+    for seed in 400..600 {
+        let program = xir_gen::random(seed, &Features::default());
+        let certificate = analyze(&program.module, program.root(), &Options::default()).unwrap();
+        let graph = certificate.graph();
+        for scope in certificate.owners().map(|owner| certificate.scope(owner)) {
+            let points: HashSet<_> =
+                scope.iter().map(|&node| (graph.segment(node), graph.is_called(node))).collect();
+            assert_eq!(points.len(), scope.len(), "seed {seed}");
+        }
+        for node in graph.nodes() {
+            let continues = matches!(graph.exit(node), Exit::Branch | Exit::Call | Exit::Unwind);
+            assert_eq!(graph.arms(node).is_empty(), !continues, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn large_shapes_are_not_widened_and_their_certificates_stay_linear() {
+    const SIZE: usize = 30_000;
+    for &shape in Large::ALL {
+        let program = shape.generate(SIZE);
+        let certificate = analyze(&program.module, program.root(), &Options::default()).unwrap();
+        let blocks: usize = program.module.funcs.values().map(|func| func.blocks.len()).sum();
+        assert!(!certificate.widened(), "{shape}");
+        assert!(certificate.graph().nodes().count() < SIZE, "{shape}");
+        assert!(certificate.transitions().len() < blocks, "{shape}");
+        match shape {
+            Large::Renderer => {
+                assert_eq!((certificate.owners().len(), certificate.transitions().len()), (6, 10))
+            }
+            Large::Flags => assert_eq!(certificate.transitions().len(), 2),
+            Large::Tail => assert!(certificate.census().states > 100 * SIZE as u64),
+            _ => {}
+        }
+    }
+}
