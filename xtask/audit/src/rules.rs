@@ -70,6 +70,8 @@ const AUDITED_API: &[(&str, Kind)] = &[
     ("Totals", Kind::Type),
     ("Evidence", Kind::Type),
     ("Error", Kind::Type),
+    ("Fault", Kind::Type),
+    ("Limit", Kind::Type),
     ("POLICY", Kind::Const),
 ];
 

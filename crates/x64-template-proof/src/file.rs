@@ -1,0 +1,110 @@
+//! Evidence: a file from which another process can repeat the verification.
+//!
+//! It carries the plans and the allocation themselves, so verifying it runs no lowering and no allocator.
+
+use std::borrow::Cow;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use x64_alloc::{Allocation, AllocationData, Logical, LogicalData};
+use x64_target::{Plan, PlanData};
+use xir_core::{Envelope, Seal};
+
+use crate::realization::{self, VerifiedRealization, X64TailTemplateRealization};
+use crate::verdict::{in_order, summary, verdict};
+use crate::{Error, Verdict};
+
+const FORMAT: Envelope = Envelope::new(*b"\x89XIRPRF\n", 1);
+
+#[derive(Serialize, Deserialize)]
+struct Payload<'a> {
+    source: Seal,
+    plan: Cow<'a, PlanData>,
+    logical: Cow<'a, LogicalData>,
+    allocation: Cow<'a, AllocationData>,
+    realizations: Vec<X64TailTemplateRealization>,
+    /// Binds `source` to the verdict's root.
+    seal: Seal,
+}
+
+impl Payload<'_> {
+    fn encode(&self) -> Result<Vec<u8>, Error> {
+        postcard::to_stdvec(self).map_err(|_| Error::Malformed)
+    }
+}
+
+fn seal(source: Seal, verdict: &Verdict) -> Seal {
+    Seal::of("x64 template evidence 1", &(source, verdict.root()))
+}
+
+/// A file of evidence that holds, with what it shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evidence {
+    source: Seal,
+    verdict: Verdict,
+    bytes: Vec<u8>,
+}
+
+impl Evidence {
+    /// The digest of the source module, as the file's writer stated it.
+    pub fn source(&self) -> Seal {
+        self.source
+    }
+
+    /// What the file proves.
+    pub fn verdict(&self) -> &Verdict {
+        &self.verdict
+    }
+
+    /// The file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Proves the plan as [`crate::prove`] does, and keeps the evidence. `source` names what was compiled.
+pub fn evidence(
+    source: Seal,
+    plan: &Plan,
+    logical: &Logical,
+    allocation: &Allocation,
+) -> Result<Evidence, Error> {
+    let _span = tracing::info_span!("evidence").entered();
+    let proved =
+        in_order(realization::parts(plan, logical, allocation)?.par_iter().map(|part| part.prove()))?;
+    let verdict = verdict(allocation, proved.iter().map(summary).collect());
+    let payload = Payload {
+        source,
+        plan: Cow::Borrowed(plan),
+        logical: Cow::Borrowed(logical),
+        allocation: Cow::Borrowed(allocation),
+        realizations: proved.into_iter().map(VerifiedRealization::into_inner).collect(),
+        seal: seal(source, &verdict),
+    };
+    Ok(Evidence { source, verdict, bytes: FORMAT.wrap(&payload.encode()?) })
+}
+
+/// Verifies everything in a file of evidence: both plans, the allocation and each realization.
+pub fn verify_evidence(bytes: &[u8]) -> Result<Evidence, Error> {
+    let _span = tracing::info_span!("verify_evidence").entered();
+    let (_, encoded) = FORMAT.open(bytes).map_err(Error::Envelope)?;
+    let payload: Payload<'_> = postcard::from_bytes(encoded).map_err(|_| Error::Malformed)?;
+    // The decoder lets padded numbers and trailing bytes pass.
+    if payload.encode()? != encoded {
+        return Err(Error::NonCanonical);
+    }
+    let plan = payload.plan.into_owned().verify()?;
+    let logical = payload.logical.into_owned().verify(&plan)?;
+    let allocation = payload.allocation.into_owned().verify(&plan, &logical)?;
+    let parts = realization::parts(&plan, &logical, &allocation)?;
+    if parts.len() != payload.realizations.len() {
+        return Err(Error::Root);
+    }
+    let claims = payload.realizations.into_par_iter().zip(&parts);
+    let summaries = in_order(claims.map(|(claim, part)| claim.verify(part).map(|proved| summary(&proved))))?;
+    let verdict = verdict(&allocation, summaries);
+    if payload.seal != seal(payload.source, &verdict) {
+        return Err(Error::Root);
+    }
+    Ok(Evidence { source: payload.source, verdict, bytes: bytes.to_vec() })
+}

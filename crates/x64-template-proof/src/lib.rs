@@ -1,0 +1,47 @@
+//! The template proof: the instructions of a region leave the persistent lanes alone, and the symbolic
+//! instructions of each transition perform its parallel copy.
+//!
+//! The proof can veto machine code, but never feeds it. It knows no bytes and no encoder. Other crates get
+//! a plain [`Verdict`] and opaque [`Evidence`]; only this crate's tests may name [`realization`].
+//!
+//! ```
+//! let module = xir_core::Module::parse(
+//!     "xir 1
+//!      fn @count(%n: i64) -> i64 {
+//!      start:
+//!        jump loop(0)
+//!      loop(%i: i64):
+//!        %next = add i64 %i, 1
+//!        %more = slt i64 %next, %n
+//!        br %more, loop(%next), done
+//!      done:
+//!        ret %next
+//!      }",
+//! )?;
+//! let plan = x64_target::lower(&module, &["count"])?;
+//! let logical = x64_alloc::plan(&plan)?;
+//! let allocation = x64_alloc::allocate(&plan, &logical)?;
+//! let verdict = x64_template_proof::prove(&plan, &logical, &allocation)?;
+//! assert_eq!(verdict.totals().transitions, 1);
+//!
+//! let evidence = x64_template_proof::evidence(module.seal(), &plan, &logical, &allocation)?;
+//! assert_eq!(x64_template_proof::verify_evidence(evidence.bytes())?.verdict(), &verdict);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod realization;
+
+mod error;
+mod file;
+mod limit;
+mod totals;
+mod verdict;
+
+pub use error::{Error, Fault};
+pub use file::{Evidence, evidence, verify_evidence};
+pub use limit::Limit;
+pub use totals::Totals;
+pub use verdict::{Verdict, prove};
+
+/// The version of the templates. RAX and XMM0 hold only a cycle's saved word; temporaries are RCX and XMM1.
+pub const POLICY: &str = "1.2.0";
