@@ -42,6 +42,11 @@ pub const fn status(kind: TrapKind, number: u32) -> u32 {
     number << 8 | (kind as u32 + 1)
 }
 
+/// The number of the trap that `status` reports.
+pub const fn trap_number(status: u32) -> usize {
+    status as usize >> 8
+}
+
 /// The most traps that a status can tell apart.
 pub const MOST_TRAPS: usize = 1 << 24;
 

@@ -199,7 +199,10 @@ impl AluOp {
 impl FloatOp {
     /// Whether its operands may change places, which at most changes the payload of a computed NaN.
     pub const fn commutes(self) -> bool {
-        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::MaskEq | Self::MaskNan)
+        matches!(
+            self,
+            Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::MaskEq | Self::MaskNan
+        )
     }
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xir_core::cfg::Cfg;
-use xir_core::{Scalar, Seal, Trap, id};
+use xir_core::{Scalar, Seal, Shape, Trap, id};
 
 use crate::{Inst, PlanError, Test, abi, verify};
 
@@ -208,8 +208,8 @@ impl Routine {
 pub enum Param {
     /// One word: the bits, zero-extended.
     Scalar(Scalar),
-    /// One word: the address of this many bytes.
-    Ref(u32),
+    /// One word: the address of this shape, which has this many bytes.
+    Ref(Shape, u32),
     /// Two words: the address of the elements, and their number.
     Buf(Scalar),
 }

@@ -53,6 +53,12 @@ impl Lowering<'_> {
         let (x, y) = if op.commutes() && self.literal(x).is_some() { (y, x) } else { (x, y) };
         let ty = self.scalar(x)?;
         let w = width(ty);
+        if let (BinOp::Sub, Some(bits)) = (op, self.literal(y)) {
+            // A sum need not overwrite its operand.
+            let a = self.word(x)?;
+            let sum = self.out.alu_imm(AluOp::Add, w, a, bits.wrapping_neg() & mask(w));
+            return Ok(self.cut(sum, w, ty));
+        }
         let alu = match op {
             BinOp::Add => AluOp::Add,
             BinOp::Sub => AluOp::Sub,

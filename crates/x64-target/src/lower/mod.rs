@@ -94,7 +94,7 @@ pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError>
 fn signature(module: &Module, func: &Function) -> Result<Signature, LowerError> {
     let param = |ty| match ty {
         Type::Scalar(scalar) => Ok(Param::Scalar(scalar)),
-        Type::Ref(shape) => Ok(Param::Ref(module.shapes.size(shape))),
+        Type::Ref(shape) => Ok(Param::Ref(shape, module.shapes.size(shape))),
         Type::Buf(element) => Ok(Param::Buf(element)),
         _ => Err(LowerError::Unsupported(func.name.clone())),
     };

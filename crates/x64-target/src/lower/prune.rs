@@ -1,25 +1,74 @@
-//! Drops the instructions that their users folded in.
+//! Drops the instructions that their users folded in, and block parameters that nothing reads.
 
 use cranelift_entity::EntityRef;
+use xir_core::cfg::Lists;
 
-use crate::{Inst, Routine, Word};
+use crate::{Inst, Label, Routine, Word};
 
-/// Blocks are in an order in which definitions come before their uses, so one sweep from the end is enough.
+/// What a word's value comes from.
+#[derive(Clone, Copy)]
+enum Source {
+    /// An immediate, or something that stays in any case.
+    Given,
+    Inst(Label, u32),
+    Param(Label, u32),
+}
+
+fn has_effect(inst: &Inst) -> bool {
+    matches!(inst, Inst::Store { .. } | Inst::Get { .. } | Inst::Guard { .. } | Inst::Call(_))
+}
+
 pub(super) fn unused(routine: &mut Routine) {
-    let mut used = vec![false; routine.words.len()];
-    for block in routine.blocks.values_mut().rev() {
-        block.term.each_use(|word| used[word.index()] = true);
-        let mut first_kept = block.insts.len();
-        for at in (0..block.insts.len()).rev() {
-            let inst = &block.insts[at];
-            let has_effect =
-                matches!(inst, Inst::Store { .. } | Inst::Get { .. } | Inst::Guard { .. } | Inst::Call(_));
-            if has_effect || inst.defs().iter().any(|dst: &Word| used[dst.index()]) {
-                inst.each_use(|word| used[word.index()] = true);
-                first_kept -= 1;
-                block.insts.swap(at, first_kept);
+    let used = used(routine);
+    let is_used = |word: &Word| used[word.index()];
+    // For each block that loses parameters, which ones stay.
+    let mut stays = Lists::default();
+    for (label, block) in &mut routine.blocks {
+        block.insts.retain(|inst| has_effect(inst) || inst.defs().iter().any(is_used));
+        let loses = label != Routine::ENTRY && !block.params.iter().all(is_used);
+        stays.push(block.params.iter().map(is_used).take_while(|_| loses));
+        block.params.retain(|word| !loses || is_used(word));
+    }
+    for edge in routine.blocks.values_mut().flat_map(|block| block.term.edges_mut()) {
+        let mut stays = stays[edge.to.index()].iter();
+        edge.args.retain(|_| stays.next().is_none_or(|&stays| stays));
+    }
+}
+
+fn used(routine: &Routine) -> Vec<bool> {
+    let mut sources = vec![Source::Given; routine.words.len()];
+    let (mut work, mut passed) = (Vec::new(), Vec::new());
+    for (label, block) in &routine.blocks {
+        block.params.iter().zip(0..).for_each(|(word, at)| sources[word.index()] = Source::Param(label, at));
+        for (inst, at) in block.insts.iter().zip(0..) {
+            match inst.defs() {
+                [word] if !has_effect(inst) => sources[word.index()] = Source::Inst(label, at),
+                _ => inst.each_use(|word| work.push(word)),
             }
         }
-        block.insts.drain(..first_kept);
+        block.term.each_operand(|word| work.push(word));
+        passed.extend(
+            block
+                .term
+                .edges()
+                .iter()
+                .filter(|edge| !edge.args.is_empty())
+                .map(|edge| (edge.to.index(), &edge.args[..])),
+        );
     }
+    let passed = Lists::from_pairs(routine.blocks.len(), passed.iter().copied());
+    let mut used = vec![false; routine.words.len()];
+    while let Some(word) = work.pop() {
+        match sources[word.index()] {
+            _ if std::mem::replace(&mut used[word.index()], true) => {}
+            Source::Given => {}
+            Source::Inst(label, at) => {
+                routine.blocks[label].insts[at as usize].each_use(|word| work.push(word))
+            }
+            Source::Param(label, at) => {
+                work.extend(passed[label.index()].iter().map(|args| args[at as usize]))
+            }
+        }
+    }
+    used
 }
