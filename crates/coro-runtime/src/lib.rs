@@ -32,6 +32,8 @@ mod accessor;
 mod bridge;
 mod engine;
 mod frame;
+#[allow(unsafe_code, reason = "mapping and calling machine code")]
+mod native;
 mod saved;
 mod session;
 
@@ -39,6 +41,7 @@ pub use accessor::Accessor;
 pub use engine::{Engine, Runner};
 pub use frame::{Frame, Pool};
 pub use frame_layout::Interface;
+pub use native::{Executable, MapError, Native, NativeRunner};
 pub use saved::{SaveError, Saved};
 pub use session::{Session, State};
 

@@ -1,0 +1,208 @@
+//! The environment that machine code runs in, and the hooks through which it reaches the host.
+
+use std::any::Any;
+use std::hint::black_box;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicU8;
+use std::{mem, ptr, slice};
+
+use smallvec::SmallVec;
+use x64_decode_check::{Hook, Param, Signature, abi};
+use xir_core::host::{Arg, Buf, Fault, Host, Link, Memory};
+use xir_core::{Const, TrapKind, Type};
+
+use super::{Executable, stack};
+use crate::mismatch;
+
+/// The status with which a hook says that [`Bound::stop`] is set. No trap has it.
+const STOPPED: u32 = u32::MAX;
+
+#[repr(C)]
+pub(super) struct Returned {
+    status: u32,
+    result: u64,
+}
+
+pub(super) type Entry = unsafe extern "C" fn(u64, u64, *mut Env) -> Returned;
+
+/// What the code reads. The three unused parameters put the last in R9.
+#[repr(C)]
+pub(super) struct Env {
+    stack_limit: usize,
+    words: *const u64,
+    call_extern: unsafe extern "C" fn(*mut u64, usize, *mut Env) -> u32,
+    copy: unsafe extern "C" fn(*mut u8, *const u8, usize, usize, usize, usize) -> u32,
+    fill: unsafe extern "C" fn(*mut u8, i32, usize, usize, usize, usize) -> u32,
+}
+
+#[cfg(target_pointer_width = "64")]
+const _: () = {
+    assert!(mem::offset_of!(Env, stack_limit) as i32 == abi::ENV_STACK_LIMIT);
+    assert!(mem::offset_of!(Env, words) as i32 == abi::ENV_WORDS);
+    assert!(mem::offset_of!(Env, call_extern) as i32 == abi::env_hook(Hook::Extern));
+    assert!(mem::offset_of!(Env, copy) as i32 == abi::env_hook(Hook::Copy));
+    assert!(mem::offset_of!(Env, fill) as i32 == abi::env_hook(Hook::Fill));
+};
+
+/// Why a hook made the code return.
+enum Stop {
+    Fault(Fault),
+    Panic(Box<dyn Any + Send>),
+}
+
+/// Code, a host and this thread's stack. The pointer in `env` keeps it on the thread.
+#[repr(C)]
+pub(super) struct Bound<'a, H> {
+    /// First, so that a hook finds the rest from it.
+    env: Env,
+    stack_size: usize,
+    code: &'a Executable,
+    links: Vec<Option<Link>>,
+    stop: Option<Stop>,
+    pub(super) host: H,
+}
+
+/// Adds the words of `arg`, if it is what `param` asks for.
+pub(super) fn pass(param: Param, arg: Arg<'_>, words: &mut Vec<u64>) -> bool {
+    let address = |memory: Memory| memory.cells().as_ptr().expose_provenance() as u64;
+    match (param, arg) {
+        (Param::Scalar(ty), Arg::Scalar(value)) if value.ty() == ty => words.push(value.bits()),
+        (Param::Ref(_, bytes), Arg::Ref(memory)) if memory.len() >= bytes.into() => {
+            words.push(address(memory))
+        }
+        (Param::Buf(element), Arg::Buf(buf)) if buf.element() == element => {
+            words.extend([address(buf.memory()), buf.len()])
+        }
+        _ => return false,
+    }
+    true
+}
+
+fn link(host: &mut impl Host, signature: &Signature) -> Option<Link> {
+    let ty = |param: &Param| match *param {
+        Param::Scalar(ty) => Some(Type::Scalar(ty)),
+        Param::Ref(shape, _) => Some(Type::Ref(shape)),
+        Param::Buf(element) => Some(Type::Buf(element)),
+        _ => None,
+    };
+    host.link_extern(
+        &signature.name,
+        &signature.params.iter().map(ty).collect::<Option<Vec<_>>>()?,
+        &signature.results,
+    )
+}
+
+impl<'a, H: Host> Bound<'a, H> {
+    pub(super) fn new(code: &'a Executable, mut host: H) -> Result<Self, Fault> {
+        let stack = stack::usable()
+            .ok_or_else(|| mismatch("the system does not say where this thread's stack is"))?;
+        let env =
+            Env { stack_limit: stack.start, words: ptr::null(), call_extern: call_extern::<H>, copy, fill };
+        let links = code.code.externs().iter().map(|signature| link(&mut host, signature)).collect();
+        Ok(Self { env, stack_size: stack.len(), code, links, stop: None, host })
+    }
+
+    /// Calls `entry`. Its first words are `first`, and the rest are in `words`, after two that are ignored.
+    ///
+    /// # Safety
+    /// `entry` is one of this code's, and the words are what its signature asks for: each address is of memory of
+    /// the right size that may be read and written throughout the call.
+    #[inline(always)]
+    pub(super) unsafe fn call(
+        &mut self,
+        entry: Entry,
+        first: [u64; abi::ENTRY_REGISTER_WORDS],
+        words: &[u64],
+    ) -> Result<u64, Fault> {
+        // Nearly full, or another stack altogether, to which the limit would not apply.
+        if stack::here().wrapping_sub(self.env.stack_limit) >= self.stack_size {
+            return Err(TrapKind::Stack.into());
+        }
+        self.env.words = words.as_ptr();
+        // SAFETY: The caller vouches for the words. The environment is the start of all of `self`, which
+        // `call_extern::<H>` relies on, and its limit is on the stack in use.
+        let returned = unsafe { entry(first[0], first[1], ptr::from_mut(self).cast()) };
+        match returned.status {
+            0 => Ok(returned.result),
+            status => Err(self.fault(status)),
+        }
+    }
+
+    #[cold]
+    fn fault(&mut self, status: u32) -> Fault {
+        match self.stop.take() {
+            Some(Stop::Fault(fault)) => fault,
+            Some(Stop::Panic(payload)) => resume_unwind(payload),
+            None => self.code.code.traps()[abi::trap_number(status)].into(),
+        }
+    }
+
+    /// # Safety
+    /// `words` are what the code passes to the extern `number`, with room for its results.
+    unsafe fn run_extern(&mut self, number: usize, words: *mut u64) -> Result<(), Fault> {
+        let signature = &self.code.code.externs()[number];
+        let link = self.links[number].ok_or_else(|| Fault::NoExtern(signature.name.as_str().into()))?;
+        let mut rest = words;
+        // SAFETY: It is called once for each word of the signature.
+        let mut next = || unsafe { (rest.read(), rest = rest.add(1)).0 };
+        let memory = |address: u64, bytes: u64| {
+            let start = ptr::with_exposed_provenance::<AtomicU8>(address as usize);
+            // SAFETY: The code passes only places within its slots, which it has initialised, or within what it was
+            // given. They outlive this call, and `Host::call` cannot keep them. Atomics allow any aliasing.
+            Memory::from(unsafe { slice::from_raw_parts(start, bytes as usize) })
+        };
+        let arg = |param: &Param| match *param {
+            Param::Scalar(ty) => Some(Arg::Scalar(Const::new(ty, next()))),
+            Param::Ref(_, bytes) => Some(Arg::Ref(memory(next(), bytes.into()))),
+            Param::Buf(ty) => {
+                Some(Arg::Buf(Buf::from_memory(ty, memory(next(), next() * u64::from(ty.size())))))
+            }
+            _ => None,
+        };
+        let args: SmallVec<[Arg; 16]> = signature.params.iter().map_while(arg).collect();
+        let mut results: SmallVec<[Const; 16]> =
+            signature.results.iter().map(|&ty| Const::new(ty, 0)).collect();
+        self.host.call(link, &args, &mut results)?;
+        for (at, (result, &ty)) in results.iter().zip(&signature.results).enumerate() {
+            // SAFETY: There is room for a word for each result.
+            unsafe { words.add(at).write(Const::new(ty, result.bits()).bits()) };
+        }
+        Ok(())
+    }
+}
+
+/// A panic is caught here, and goes on once the code has returned.
+unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
+    // SAFETY: The code passes on the pointer that `Bound::<H>::call` made from its exclusive borrow.
+    let bound = unsafe { &mut *env.cast::<Bound<H>>() };
+    // SAFETY: The words are the code's.
+    bound.stop = match catch_unwind(AssertUnwindSafe(|| unsafe { bound.run_extern(number, words) })) {
+        Ok(Ok(())) => return 0,
+        Ok(Err(fault)) => Some(Stop::Fault(fault)),
+        Err(payload) => Some(Stop::Panic(payload)),
+    };
+    STOPPED
+}
+
+// Threads may share a buffer, so these copy as machine code does. Behind `black_box`, the compiler cannot take
+// them for Rust's own accesses, which must not race.
+unsafe extern "C" {
+    fn memmove(
+        to: *mut std::ffi::c_void,
+        from: *const std::ffi::c_void,
+        bytes: usize,
+    ) -> *mut std::ffi::c_void;
+    fn memset(to: *mut std::ffi::c_void, byte: i32, bytes: usize) -> *mut std::ffi::c_void;
+}
+
+unsafe extern "C" fn copy(to: *mut u8, from: *const u8, _: usize, _: usize, _: usize, bytes: usize) -> u32 {
+    // SAFETY: The code has checked both ranges.
+    unsafe { black_box(memmove as unsafe extern "C" fn(_, _, _) -> _)(to.cast(), from.cast(), bytes) };
+    0
+}
+
+unsafe extern "C" fn fill(to: *mut u8, byte: i32, _: usize, _: usize, _: usize, bytes: usize) -> u32 {
+    // SAFETY: The code has checked the range.
+    unsafe { black_box(memset as unsafe extern "C" fn(_, _, _) -> _)(to.cast(), byte, bytes) };
+    0
+}
