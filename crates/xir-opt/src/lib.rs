@@ -37,6 +37,8 @@ mod control;
 mod cost;
 mod dead;
 mod edit;
+#[cfg(test)]
+mod file_tests;
 mod inline;
 mod known;
 mod loops;

@@ -22,43 +22,51 @@ pub(crate) struct Context<'a> {
     pub(crate) writers: &'a EntitySet<Func>,
 }
 
+/// A function with more instructions is only promoted and cleaned. It fits no cache, neither while it is
+/// compiled, on one thread, nor while it runs.
+const HUGE: usize = 200_000;
+
 /// How many levels of a nest of tiny loops are unrolled.
 const UNROLLED_LEVELS: usize = 2;
 
 pub(crate) fn run(func: &mut Function, cx: Context) {
     tidy(func);
     promote(func, cx);
-    let mut unsettled = clean(func, cx);
-
-    if func.blocks.len() > 1 {
-        for _ in 0..UNROLLED_LEVELS {
-            if !(has_cycle(func) && reshape(func, unroll)) {
-                break;
-            }
-            unsettled = clean(func, cx);
+    let unsettled = clean(func, cx);
+    if func.inst_count() <= HUGE {
+        restructure(func, cx, unsettled);
+        if has_cycle(func) {
+            reshape(func, |func| hoist(func, cx));
         }
-        unsettled |= reshape(func, thread_jumps);
-        unsettled |= reshape(func, |func| convert_to_selects(func, cx));
-        unsettled |= has_cycle(func) && reshape(func, rotate);
+        remove_dead_stores(func, cx);
+        sink::run(func, cx);
+        func.compact();
     }
+}
+
+fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
+    let shorten = |func: &mut Function| {
+        reshape(func, thread_jumps) | reshape(func, |func| convert_to_selects(func, cx))
+    };
+    unsettled |= shorten(func);
+    for _ in 0..UNROLLED_LEVELS {
+        if !(has_cycle(func) && reshape(func, unroll)) {
+            break;
+        }
+        unsettled = clean(func, cx);
+    }
+    unsettled |= has_cycle(func) && reshape(func, rotate);
     // Folding may have turned indices into literals.
     if promote(func, cx) | unsettled {
         clean(func, cx);
-        if reshape(func, thread_jumps) | reshape(func, |func| convert_to_selects(func, cx)) {
+        if shorten(func) {
             clean(func, cx);
         }
     }
-
-    if has_cycle(func) {
-        reshape(func, |func| hoist(func, cx));
-    }
-    remove_dead_stores(func, cx);
-    sink::run(func, cx);
-    func.compact();
 }
 
 /// Folds and removes what it can. Says whether branches went away, so that more may be possible.
-fn clean(func: &mut Function, cx: Context) -> bool {
+pub(crate) fn clean(func: &mut Function, cx: Context) -> bool {
     let renames = params::find_redundant(func);
     let outcome = simplify::run(func, cx, renames);
     if outcome.cut_edges {
@@ -72,6 +80,7 @@ fn clean(func: &mut Function, cx: Context) -> bool {
     outcome.cut_edges | folded
 }
 
+/// Runs a pass over the edges, and says whether it changed any.
 fn reshape(func: &mut Function, pass: impl FnOnce(&mut Function) -> bool) -> bool {
     let changed = func.blocks.len() > 1 && pass(func);
     if changed {

@@ -5,7 +5,7 @@ use xir_core::{Func, FuncKind, Function, Module};
 
 use crate::Options;
 use crate::calls::CallGraph;
-use crate::inline::Plan;
+use crate::inline::{Plan, shorten_recursion};
 use crate::pipeline::{self, Context};
 
 /// Inlines into and optimises each function that `roots` reach.
@@ -22,6 +22,9 @@ pub(crate) fn run(module: &mut Module, roots: &[Func], options: &Options) {
         let work = |(id, func): &mut (Func, Function)| {
             plan.inline_into(*id, func, &module.funcs);
             pipeline::run(func, cx);
+            if options.inline && graph.recursive.contains(*id) && shorten_recursion(*id, func, cx.shapes) {
+                pipeline::run(func, cx);
+            }
         };
         // A deep call chain has a batch for each function, too small to be worth waking a thread for.
         match &mut jobs[..] {

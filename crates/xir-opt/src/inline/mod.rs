@@ -4,6 +4,7 @@
 //! top down, so each instruction of a long chain is copied once. A small function with several is optimised
 //! first and then *copied*, as far as each caller's share of a module-wide allowance goes.
 
+mod recursion;
 mod splice;
 
 use std::cmp::Reverse;
@@ -13,6 +14,7 @@ use xir_core::cfg::{Cfg, Loops};
 use xir_core::entity::{EntitySet, PrimaryMap, SecondaryMap};
 use xir_core::{Call, Func, Function, Module, Op, Shapes, limits};
 
+pub(crate) use self::recursion::shorten_recursion;
 use crate::calls::CallGraph;
 use crate::cost;
 

@@ -1,44 +1,23 @@
 //! Moves what does not change out of loops, as far as registers last.
 //!
 //! Inner loops go first, and what leaves one is then a candidate for the loop around it. An operation that may
-//! trap moves only if it was the first thing to happen in the loop, or if an earlier check has covered it.
+//! trap moves only if nothing can be seen to happen before it, or if an earlier check has covered it. A load of
+//! what only the loop's own stores change moves too: a variable then carries the value round.
 
 use hashbrown::HashMap;
-use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Block, Edge, Function, Inst, Op, Value, Values};
+use xir_core::entity::SecondaryMap;
+use xir_core::{Block, Edge, Function, Inst, Op, Pos, Value, Values};
 
 use super::Nest;
 use super::pressure::Pressure;
+use super::summary::Summary;
 use crate::cost;
-use crate::edit::add_jump;
+use crate::edit::{add_jump, copy, restore_ssa};
 use crate::memory::{Place, Places, Position};
 use crate::pipeline::Context;
 
-/// The most distinct writes that are told apart in a loop, and the most instructions that leave one.
-const WRITES: usize = 48;
+/// The most instructions that leave one loop.
 const HOISTED: usize = 64;
-
-/// What a loop and its inner loops do, and what has left it.
-#[derive(Clone, Default)]
-struct Summary {
-    writes: Vec<Place>,
-    calls: bool,
-    /// The integer and float registers that it needs.
-    registers: [u32; 2],
-    hoisted: Vec<Inst>,
-}
-
-impl Summary {
-    fn add_write(&mut self, place: Place) {
-        if self.writes.len() <= WRITES && !self.writes.contains(&place) {
-            self.writes.push(place);
-        }
-    }
-
-    fn spares(&self, place: &Place) -> bool {
-        self.writes.len() <= WRITES && !self.writes.iter().any(|write| write.may_overlap(place))
-    }
-}
 
 /// Says whether anything changed.
 pub(crate) fn hoist(func: &mut Function, cx: Context) -> bool {
@@ -57,16 +36,67 @@ pub(crate) fn hoist(func: &mut Function, cx: Context) -> bool {
             changed = true;
         }
     }
+    restore_ssa(func, &hoister.variables);
     changed
 }
 
 fn add_preheader(func: &mut Function, nest: &Nest, header: Block) -> Block {
+    let entries: Vec<_> = nest.entries(header).collect();
+    if let [entry] = entries[..] {
+        let preheader = add_jump(func, entry.edge(func).clone());
+        *entry.edge_mut(func) = preheader.into();
+        return preheader;
+    }
     let like = |&param: &Value| func.values.var(func.values.ty(param));
     let params: Vec<_> = func.blocks[header].params.iter().map(like).collect();
     let preheader = add_jump(func, Edge::new(header, params.iter().copied()));
     func.blocks[preheader].params = params;
-    nest.entries(header).for_each(|entry| entry.edge_mut(func).to = preheader);
+    entries.into_iter().for_each(|entry| entry.edge_mut(func).to = preheader);
     preheader
+}
+
+/// What can be seen to have happened in an iteration so far.
+#[derive(Clone, Copy, PartialEq)]
+enum Seen {
+    Nothing,
+    /// Perhaps a `bounds` trap at this position, which nobody can tell from another at the same.
+    Bounds(Option<Pos>),
+    Anything,
+}
+
+impl Seen {
+    fn of(inst: &Inst, values: &Values, cx: Context) -> Self {
+        match inst.op {
+            ref op if cost::writes(op) => Self::Anything,
+            ref op if !cost::traps(op, values, cx.shapes) => Self::Nothing,
+            Op::Get { .. } | Op::Peek { .. } | Op::Gep { .. } | Op::Lookup { .. } => Self::Bounds(inst.pos),
+            _ => Self::Anything,
+        }
+    }
+
+    /// Whether the two may happen in either order.
+    fn commutes(self, other: Self) -> bool {
+        self == Self::Nothing || other == Self::Nothing || (self == other && self != Self::Anything)
+    }
+
+    fn then(self, next: Self) -> Self {
+        match self {
+            Self::Nothing => next,
+            _ if self.commutes(next) => self,
+            _ => Self::Anything,
+        }
+    }
+}
+
+/// The loop that is being emptied.
+struct Current {
+    header: Block,
+    summary: Summary,
+    seen: Seen,
+    /// Whether the block at hand runs in every iteration.
+    always: bool,
+    /// The places whose content a variable holds.
+    carried: Vec<(Place, Value)>,
 }
 
 struct Hoister<'a> {
@@ -74,19 +104,21 @@ struct Hoister<'a> {
     nest: &'a Nest,
     places: Places<'a>,
     /// The block that defines each value. For one that has left a loop, the block that dominates that loop.
-    homes: Vec<Block>,
+    homes: SecondaryMap<Value, Block>,
     /// The first block that checks each index of each buffer.
     checks: HashMap<(Value, Position), Block>,
     summaries: SecondaryMap<Block, Summary>,
     pressure: Pressure,
+    variables: Vec<Value>,
 }
 
 impl<'a> Hoister<'a> {
     fn new(func: &Function, cx: Context<'a>, nest: &'a Nest) -> Self {
-        let (mut homes, mut checks) = (vec![Block::ENTRY; func.values.len()], HashMap::new());
+        let (mut homes, mut checks) = (SecondaryMap::with_default(Block::ENTRY), HashMap::new());
         let mut places = Places::of_params(func, cx);
+        homes.resize(func.values.len());
         for (id, block) in &func.blocks {
-            block.each_def(|value| homes[value.index()] = id);
+            block.each_def(|value| homes[value] = id);
             for inst in &block.insts {
                 places.note(&func.values, &inst.op, id);
                 if let Op::Get { buf, index, .. } | Op::Set { buf, index, .. } = inst.op {
@@ -94,43 +126,31 @@ impl<'a> Hoister<'a> {
                 }
             }
         }
-        let pressure = Pressure::new(func.values.len());
-        Self { cx, nest, places, homes, checks, summaries: SecondaryMap::new(), pressure }
-    }
-
-    /// Whether `value`, which the loop uses, is defined outside it.
-    fn is_outside(&self, value: Value, header: Block) -> bool {
-        self.homes[value.index()] < header
+        let (summaries, pressure, variables) = Default::default();
+        Self { cx, nest, places, homes, checks, summaries, pressure, variables }
     }
 
     fn visit(&mut self, func: &mut Function, header: Block) {
-        let mut summary = self.survey(func, header);
-        let nest = self.nest;
-        let (above, last_latch) = (nest.dominators.idom(header), nest.latches(header).last());
+        let (nest, summary) = (self.nest, self.survey(func, header));
+        let mut current = Current { header, summary, seen: Seen::Nothing, always: true, carried: Vec::new() };
+        let last_latch = nest.latches(header).last();
         for &id in nest.members(header) {
-            let is_inner = nest.loops.innermost(id) != Some(header);
-            let list = if is_inner { &mut self.summaries[id].hoisted } else { &mut func.blocks[id].insts };
-            let mut insts = std::mem::take(list);
-            let always = last_latch.is_some_and(|latch| nest.dominators.dominates(id, latch.from));
-            let (values, mut is_first) = (&func.values, id == header);
-            let leaving = insts.extract_if(.., |inst| {
-                let op = &inst.op;
-                let leaves = summary.hoisted.len() < HOISTED
-                    && self.may_move(values, op, header, &summary, is_first)
-                    && self.pressure.admit(values, op, always);
-                if leaves {
-                    op.defs().iter().for_each(|dst| self.homes[dst.index()] = above.unwrap_or(Block::ENTRY));
-                    summary.hoisted.push(inst.clone());
-                } else {
-                    is_first &= !cost::writes(op) && !cost::traps(op, values, self.cx.shapes);
-                }
-                leaves
-            });
-            leaving.for_each(drop);
-            *if is_inner { &mut self.summaries[id].hoisted } else { &mut func.blocks[id].insts } = insts;
+            current.always = last_latch.is_some_and(|latch| nest.dominators.dominates(id, latch.from));
+            let mut inner = std::mem::take(&mut self.summaries[id].hoisted);
+            let insts = if nest.loops.innermost(id) == Some(header) {
+                &mut func.blocks[id].insts
+            } else {
+                &mut inner
+            };
+            insts.retain_mut(|inst| self.stays(&mut func.values, inst, &mut current));
+            self.summaries[id].hoisted = inner;
+            current.seen = Seen::Anything;
         }
-        summary.registers = self.pressure.registers();
-        self.summaries[header] = summary;
+        if !current.carried.is_empty() {
+            self.follow_stores(func, &current);
+        }
+        current.summary.registers = self.pressure.registers();
+        self.summaries[header] = current.summary;
     }
 
     /// Gathers what the loop writes, and counts the values that it keeps in registers.
@@ -139,42 +159,100 @@ impl<'a> Hoister<'a> {
         self.pressure.begin(values, &func.blocks[header].params);
         for &id in self.nest.members(header) {
             let mut note_use = |value: Value| {
-                if self.homes[value.index()] < header {
+                if self.homes[value] < header {
                     self.pressure.note_use(values, self.places.get(value).at.base.unwrap_or(value));
                 }
             };
             if self.nest.loops.innermost(id) == Some(header) {
                 func.blocks[id].each_use(note_use);
-                for inst in &func.blocks[id].insts {
-                    summary.calls |= matches!(inst.op, Op::Call(_));
-                    self.places.each_write(values, &inst.op, |place| summary.add_write(place));
-                }
+                func.blocks[id].insts.iter().for_each(|inst| summary.add(values, &self.places, &inst.op));
             } else {
-                let inner = &self.summaries[id];
-                inner.hoisted.iter().for_each(|inst| inst.op.each_use(&mut note_use));
-                inner.writes.iter().for_each(|&place| summary.add_write(place));
-                summary.calls |= inner.calls;
-                summary.registers = [0, 1].map(|class| summary.registers[class].max(inner.registers[class]));
+                self.summaries[id].hoisted.iter().for_each(|inst| inst.op.each_use(&mut note_use));
+                summary.add_inner(&self.summaries[id]);
             }
         }
         self.pressure.settle(summary.registers, summary.calls);
         summary
     }
 
-    fn may_move(&self, values: &Values, op: &Op, header: Block, summary: &Summary, is_first: bool) -> bool {
-        let mut is_invariant = cost::is_computation(op) || cost::reads(op);
-        op.each_use(|value| is_invariant &= self.is_outside(value, header));
-        if !is_invariant {
-            return false;
+    /// Moves `inst` out of the loop if it can, and says whether something is left in its place.
+    fn stays(&mut self, values: &mut Values, inst: &mut Inst, current: &mut Current) -> bool {
+        // A definition dominates its uses, so one that is numbered before the header is outside the loop.
+        let mut is_invariant = cost::is_computation(&inst.op) || cost::reads(&inst.op);
+        inst.op.each_use(|value| is_invariant &= self.homes[value] < current.header);
+        if let (true, &[dst]) = (is_invariant && current.summary.hoisted.len() < HOISTED, inst.op.defs()) {
+            let place = self.place(values, &inst.op);
+            let may_run_early = current.seen.commutes(Seen::of(inst, values, self.cx))
+                || self.is_checked(&inst.op, place, current);
+            if let Some(place) = place.filter(|place| !current.summary.spares(place)) {
+                if let Some(variable) = self.carry(values, inst, place, may_run_early, current) {
+                    inst.op = copy(dst, variable);
+                }
+            } else if may_run_early && self.pressure.admit(values, &inst.op, current.always) {
+                self.homes[dst] = self.nest.dominators.idom(current.header).unwrap_or(Block::ENTRY);
+                current.summary.hoisted.push(inst.clone());
+                return false;
+            }
         }
-        let place = self.places.accessed(values, op, |index| Position::of(values, index));
-        let is_checked = || {
-            let check = place
-                .filter(|_| matches!(op, Op::Get { .. }))
-                .and_then(|it| self.checks.get(&(it.root, it.at)));
-            check.is_some_and(|&block| block != header && self.nest.dominators.dominates(block, header))
-        };
-        place.is_none_or(|place| summary.spares(&place))
-            && (is_first || !cost::traps(op, values, self.cx.shapes) || is_checked())
+        current.seen = current.seen.then(Seen::of(inst, values, self.cx));
+        true
+    }
+
+    fn place(&self, values: &Values, op: &Op) -> Option<Place> {
+        self.places.accessed(values, op, |index| Position::of(values, index))
+    }
+
+    fn is_checked(&self, op: &Op, place: Option<Place>, current: &Current) -> bool {
+        let check =
+            place.filter(|_| matches!(op, Op::Get { .. })).and_then(|it| self.checks.get(&(it.root, it.at)));
+        check.is_some_and(|&block| {
+            block < current.header && self.nest.dominators.dominates(block, current.header)
+        })
+    }
+
+    /// The variable that holds what `load` reads at `place`, if one can.
+    fn carry(
+        &mut self,
+        values: &mut Values,
+        load: &Inst,
+        place: Place,
+        may_run_early: bool,
+        current: &mut Current,
+    ) -> Option<Value> {
+        let ty = values.scalar(load.op.defs()[0])?;
+        if matches!(load.op, Op::Peek { .. }) || !current.summary.only_stores(&place, ty) {
+            return None;
+        }
+        if let Some(&(_, variable)) = current.carried.iter().find(|(carried, _)| *carried == place) {
+            return Some(variable);
+        }
+        if !(may_run_early && self.pressure.has_room(ty)) {
+            return None;
+        }
+        let (variable, mut first) = (values.var(ty), load.clone());
+        first.op.defs_mut()[0] = variable;
+        current.summary.hoisted.push(first);
+        current.carried.push((place, variable));
+        self.homes[variable] = current.header;
+        self.pressure.note_use(values, variable);
+        self.variables.push(variable);
+        Some(variable)
+    }
+
+    /// Makes each store to a carried place assign its variable as well.
+    fn follow_stores(&self, func: &mut Function, current: &Current) {
+        let own = |id: &&Block| self.nest.loops.innermost(**id) == Some(current.header);
+        for &id in self.nest.members(current.header).iter().filter(own) {
+            for inst in std::mem::take(&mut func.blocks[id].insts) {
+                if let Op::Store { value, .. } | Op::Set { value, .. } = inst.op {
+                    let place = self.place(&func.values, &inst.op);
+                    let carried = current.carried.iter().filter(|&&(carried, _)| Some(carried) == place);
+                    func.blocks[id]
+                        .insts
+                        .extend(carried.map(|&(_, variable)| Inst::from(copy(variable, value))));
+                }
+                func.blocks[id].insts.push(inst);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod hoist;
 mod pressure;
 mod rotate;
+mod summary;
 mod unroll;
 
 use xir_core::cfg::{Cfg, Dominators, Lists, Loops};

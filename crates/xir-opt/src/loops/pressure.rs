@@ -1,7 +1,7 @@
 //! A rough count of the registers that a loop holds throughout: its parameters and the invariants it uses.
 
-use xir_core::entity::EntityRef;
-use xir_core::{Op, Type, Value, Values};
+use xir_core::entity::SecondaryMap;
+use xir_core::{Op, Scalar, Type, Value, Values};
 
 use crate::cost;
 
@@ -11,9 +11,10 @@ const ACROSS_CALLS: [u32; 2] = [5, 0];
 /// From this cost on, reloading a spilled result beats computing it again.
 const COSTLY: u32 = 2;
 
+#[derive(Default)]
 pub(super) struct Pressure {
     /// How often the current loop uses each invariant.
-    uses: Vec<u32>,
+    uses: SecondaryMap<Value, u32>,
     used: Vec<Value>,
     held: [u32; 2],
     limits: [u32; 2],
@@ -30,20 +31,16 @@ fn demand(values: &Values, value: Value) -> (usize, u32) {
 }
 
 impl Pressure {
-    pub(super) fn new(value_count: usize) -> Self {
-        Self { uses: vec![0; value_count], used: Vec::new(), held: [0; 2], limits: REGISTERS }
-    }
-
     /// Starts on a loop whose header has `params`.
     pub(super) fn begin(&mut self, values: &Values, params: &[Value]) {
-        self.used.drain(..).for_each(|value| self.uses[value.index()] = 0);
+        self.used.drain(..).for_each(|value| self.uses[value] = 0);
         self.held = [0; 2];
         params.iter().for_each(|&param| self.note_use(values, param));
     }
 
     pub(super) fn note_use(&mut self, values: &Values, value: Value) {
-        self.uses[value.index()] += 1;
-        if self.uses[value.index()] == 1 {
+        self.uses[value] += 1;
+        if self.uses[value] == 1 {
             let (class, count) = demand(values, value);
             self.held[class] += count;
             self.used.push(value);
@@ -60,6 +57,11 @@ impl Pressure {
         self.held
     }
 
+    pub(super) fn has_room(&self, ty: Scalar) -> bool {
+        let class = usize::from(ty.is_float());
+        self.held[class] < self.limits[class]
+    }
+
     /// Whether the invariant `op` is worth moving out, and if so counts it as moved. `always` says that it runs
     /// in every iteration.
     pub(super) fn admit(&mut self, values: &Values, op: &Op, always: bool) -> bool {
@@ -68,14 +70,14 @@ impl Pressure {
         let mut freed = [0; 2];
         op.each_use(|value| {
             let (class, count) = demand(values, value);
-            freed[class] += if self.uses[value.index()] == 1 { count } else { 0 };
+            freed[class] += if self.uses[value] == 1 { count } else { 0 };
         });
         // A comparison fuses with its branch for nothing, but its result would need a register and a test.
         let has_room = self.held[class] < self.limits[class] && !matches!(op, Op::Compare { .. });
         if !(cost == 0 || freed[class] > 0 || has_room || (always && cost >= COSTLY)) {
             return false;
         }
-        op.each_use(|value| self.uses[value.index()] = self.uses[value.index()].saturating_sub(1));
+        op.each_use(|value| self.uses[value] = self.uses[value].saturating_sub(1));
         self.held = [0, 1].map(|class| self.held[class].saturating_sub(freed[class]));
         if cost > 0 {
             self.note_use(values, dst);

@@ -175,8 +175,15 @@ impl Simplifier<'_> {
     /// An earlier value of `expr` that can be used here.
     #[inline]
     fn find(&self, expr: Expr, ty: Type) -> Option<Value> {
-        let &(value, block) = self.numbers.get(&expr.key(ty))?;
-        self.dominators.dominates(block, self.block).then_some(value)
+        self.find_with_block(expr, ty).map(|(value, _)| value)
+    }
+
+    #[inline]
+    fn find_with_block(&self, expr: Expr, ty: Type) -> Option<(Value, Block)> {
+        self.numbers
+            .get(&expr.key(ty))
+            .copied()
+            .filter(|&(_, block)| self.dominators.dominates(block, self.block))
     }
 
     /// The value of `expr`, computed here unless it already is.
@@ -185,8 +192,14 @@ impl Simplifier<'_> {
         if bits == 0 && !matches!(expr, Expr::Binary(op, ..) if op.divides()) {
             return self.literal(ty, 0);
         }
-        if let Some(value) = self.find(expr, ty.into()) {
-            return self.decided(value).unwrap_or(value);
+        if let Some((value, block)) = self.find_with_block(expr, ty.into()) {
+            if let Some(literal) = self.decided(value) {
+                return literal;
+            }
+            // Comparing again next to a branch is cheaper than keeping the answer in a register.
+            if block == self.block || !matches!(expr, Expr::Compare(..)) {
+                return value;
+            }
         }
         let dst = self.define(expr, ty.into(), self.block);
         self.infos[dst.index()].bits = bits;
