@@ -1,0 +1,60 @@
+//! Sets of a frame's bits.
+
+use std::ops::Range;
+
+/// Disjoint ranges of bits that do not touch, ascending.
+#[derive(Clone, Debug, Default)]
+pub struct Bits(Vec<Range<u64>>);
+
+impl Bits {
+    /// The ranges.
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
+    /// Adds `new`.
+    pub fn add(&mut self, new: Range<u64>) {
+        let first = self.0.partition_point(|range| range.end < new.start);
+        let last = self.0.partition_point(|range| range.start <= new.end);
+        let join = |all: Range<u64>, range: &Range<u64>| all.start.min(range.start)..all.end.max(range.end);
+        let joined = self.0[first..last].iter().fold(new, join);
+        self.0.splice(first..last, [joined]);
+    }
+
+    /// Adds all of `other`.
+    pub fn unite(&mut self, other: &Self) {
+        other.0.iter().for_each(|range| self.add(range.clone()));
+    }
+
+    /// The end of the first range that overlaps `wanted`.
+    pub fn blocker(&self, wanted: Range<u64>) -> Option<u64> {
+        let next = self.0.get(self.0.partition_point(|range| range.end <= wanted.start))?;
+        (next.start < wanted.end).then_some(next.end)
+    }
+
+    /// The bits that it has of byte `at`.
+    pub fn byte(&self, at: u64) -> u8 {
+        let has = |bit: &u64| self.blocker(at * 8 + bit..at * 8 + bit + 1).is_some();
+        (0..8).filter(has).fold(0, |mask, bit| mask | 1 << bit)
+    }
+
+    /// One past its last bit.
+    pub fn end(&self) -> u64 {
+        self.0.last().map_or(0, |range| range.end)
+    }
+}
+
+impl FromIterator<Range<u64>> for Bits {
+    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
+            let joins = next.start <= last.end;
+            if joins {
+                last.end = last.end.max(next.end);
+            }
+            joins
+        });
+        Self(ranges)
+    }
+}

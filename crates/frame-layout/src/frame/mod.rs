@@ -1,0 +1,211 @@
+//! The frame: a slot for everything that waits, and a place for every slot.
+
+mod bits;
+mod pack;
+mod slots;
+mod widths;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use xir_core::cfg::Lists;
+use xir_core::entity::packed_option::PackedOption;
+use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
+
+pub use bits::Bits;
+use pack::Order;
+
+use crate::program::Program;
+use crate::routine::{PieceId, PointId, RoutineId};
+use crate::set::Set;
+
+/// The search for a smaller frame stops once it has placed this many slots at points.
+const EFFORT: usize = 1 << 19;
+
+xir_core::id! {
+    /// A slot of one routine.
+    pub SlotId, "slot"
+}
+
+/// Room in the frame.
+#[derive(Clone, Debug, Default)]
+pub struct Slot {
+    /// The bits of the frame that it has: at least [`Self::bits`].
+    pub range: Range<u64>,
+    /// How many bits it needs.
+    pub bits: u64,
+    /// Its alignment in bytes.
+    pub align: u32,
+    /// The points at which it is in use.
+    pub(crate) points: Set,
+    /// The slots that it must not overlap for other reasons.
+    conflicts: Set,
+}
+
+impl Slot {
+    /// Up to a byte, a number takes just its bits. Beyond that it is an integer that can be loaded.
+    fn width_for(bits: u32) -> u32 {
+        if bits <= 8 { bits.max(1) } else { bits.next_power_of_two() }
+    }
+
+    fn number(bits: u32, points: Set) -> Self {
+        let bits = Self::width_for(bits);
+        Self { bits: bits.into(), align: bits.div_ceil(8), points, ..Self::default() }
+    }
+
+    fn bytes(size: u32, align: u32, points: Set) -> Self {
+        Self { bits: u64::from(size) * 8, align, points, ..Self::default() }
+    }
+
+    /// The byte where it starts.
+    pub fn offset(&self) -> u32 {
+        (self.range.start / 8) as u32
+    }
+
+    /// Its lowest bit within that byte.
+    pub fn shift(&self) -> u32 {
+        (self.range.start % 8) as u32
+    }
+
+    /// How many bits it has.
+    pub fn width(&self) -> u32 {
+        (self.range.end - self.range.start) as u32
+    }
+
+    /// Whether it shares a bit with `other`.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.range.start < other.range.end && other.range.start < self.range.end
+    }
+}
+
+/// The slots of one routine.
+#[derive(Clone, Debug, Default)]
+pub struct Homes {
+    /// The slots.
+    pub slots: PrimaryMap<SlotId, Slot>,
+    /// The slot that says at which of its calls it waits, counted in the order of its points.
+    pub selector: Option<SlotId>,
+    /// The slots of the pieces that are used in place.
+    pub in_place: SecondaryMap<PieceId, PackedOption<SlotId>>,
+    /// The bits that its callers may have in use while it waits.
+    pub above: Bits,
+    pub(crate) of_item: Vec<PackedOption<SlotId>>,
+    pub(crate) at_point: Lists<SlotId>,
+}
+
+impl Homes {
+    /// The slot in which `item` waits, if it or a value that it is passed to or from ever does.
+    #[inline]
+    pub fn slot(&self, item: u32) -> Option<SlotId> {
+        self.of_item.get(item as usize)?.expand()
+    }
+
+    /// The bits that the routine itself has in use at `point`.
+    pub fn used(&self, point: PointId) -> Bits {
+        self.at_point[point.index()].iter().map(|&slot| self.slots[slot].range.clone()).collect()
+    }
+}
+
+/// The places of all slots.
+#[derive(Clone, Debug, Default)]
+pub struct Frame {
+    /// The slots of each routine.
+    pub homes: PrimaryMap<RoutineId, Homes>,
+    /// For each routine, the bits that it and its callees may use.
+    pub footprints: SecondaryMap<RoutineId, Bits>,
+    /// The slot of the token's number.
+    pub token: Slot,
+    /// The size, padding included.
+    pub bytes: u64,
+    /// The alignment.
+    pub align: u32,
+    /// The most bytes that are live at one token.
+    pub lower_bound: u64,
+}
+
+impl Frame {
+    /// Tries ways of packing from the fastest to use to the tightest, and keeps the first of the smallest.
+    pub(crate) fn new(program: &Program) -> Self {
+        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Set::default());
+        let (mut best, mut effort) = (None::<Self>, 0);
+        'search: for join in [true, false] {
+            let ids: Vec<_> = program.routines.keys().collect();
+            let find = |&id: &RoutineId| slots::find(program.body(id), &program.waits[id], join);
+            let mut homes: PrimaryMap<_, _> = ids.par_iter().map(find).collect::<Vec<_>>().into();
+            let slots = homes.values().flat_map(|homes| homes.slots.values());
+            let align = slots.map(|slot| slot.align).fold(token.align, u32::max);
+            let lower_bound = (most_live_bits(program, &homes) + token.bits).div_ceil(8);
+            for order in [Order::Busy, Order::Early, Order::Large, Order::Lasting] {
+                for tight in [false, true] {
+                    let footprints = pack::pack(&program.routines, &mut homes, order, tight);
+                    let used = &footprints[RoutineId::ROOT];
+                    let size = |range: &Range<u64>| {
+                        used.end().max(range.end).div_ceil(8).next_multiple_of(align.into())
+                    };
+                    // A token with a byte of its own is stored without a load.
+                    let [loose, packed] =
+                        [false, true].map(|tight| pack::first_fit(&token, tight, [used].into_iter()));
+                    let range = if size(&packed) < size(&loose) { packed } else { loose };
+                    let bytes = size(&range);
+                    if best.as_ref().is_none_or(|best| bytes < best.bytes) {
+                        let token = Slot { range, ..token.clone() };
+                        best =
+                            Some(Self { homes: homes.clone(), footprints, token, bytes, align, lower_bound });
+                    }
+                    effort += homes.values().map(|homes| homes.at_point.items().len()).sum::<usize>();
+                    if bytes <= lower_bound.next_multiple_of(align.into()) || tight && effort > EFFORT {
+                        break 'search;
+                    }
+                }
+            }
+        }
+        let mut frame = best.unwrap_or_default();
+        frame.find_above(program);
+        frame
+    }
+
+    fn find_above(&mut self, program: &Program) {
+        for (id, routine) in program.routines.iter() {
+            for (point, callee) in routine.sites() {
+                let mut above = self.homes[id].used(point);
+                above.unite(&self.homes[id].above);
+                self.homes[callee].above.unite(&above);
+            }
+        }
+    }
+
+    /// The bits that may be in use while routine `id` waits at `point`, whoever called it.
+    pub fn live_bits(&self, program: &Program, id: RoutineId, point: PointId) -> Bits {
+        let (routine, homes) = (&program.routines[id], &self.homes[id]);
+        let mut bits = homes.used(point);
+        bits.unite(&homes.above);
+        bits.add(self.token.range.clone());
+        if let Some((callee, _)) = routine.site(routine.points[point]) {
+            bits.unite(&self.footprints[callee]);
+        }
+        bits
+    }
+}
+
+/// The bits of the items that are stored at `point`, and of the selector.
+pub(crate) fn bits_at(program: &Program, homes: &Homes, id: RoutineId, point: PointId) -> u64 {
+    let routine = &program.routines[id];
+    let bits = |item| match (routine.atom(item), homes.slot(item)) {
+        (Some(atom), _) if homes.in_place[atom.piece].is_some() => atom.range.len() as u64 * 8,
+        (_, slot) => slot.map_or(0, |slot| homes.slots[slot].bits),
+    };
+    let selector = routine.site(routine.points[point]).and(homes.selector);
+    program.waits[id].points[point].stored.iter().map(bits).sum::<u64>()
+        + selector.map_or(0, |slot| homes.slots[slot].bits)
+}
+
+/// The most bits that are live along any chain of calls to a suspension.
+fn most_live_bits(program: &Program, homes: &PrimaryMap<RoutineId, Homes>) -> u64 {
+    let mut most = SecondaryMap::<RoutineId, u64>::new();
+    for (id, routine) in program.routines.iter().rev() {
+        let below = |block| routine.site(block).map_or(0, |(callee, _)| most[callee]);
+        let at = |(point, &block)| bits_at(program, &homes[id], id, point) + below(block);
+        most[id] = routine.points.iter().map(at).max().unwrap_or(0);
+    }
+    most[RoutineId::ROOT]
+}

@@ -1,0 +1,98 @@
+//! How many low bits of each integer can be set. A value waits in no more.
+
+use xir_core::cfg::Cfg;
+use xir_core::entity::SecondaryMap;
+use xir_core::{BinOp, CastOp, Op, Term, Value};
+
+use crate::routine::Routine;
+
+/// Widths that have not settled after this many sweeps are given up.
+const SWEEPS: usize = 8;
+
+/// The bits that hold every number up to `largest`.
+pub(crate) fn bits_for(largest: u64) -> u32 {
+    u64::BITS - largest.leading_zeros()
+}
+
+pub(super) struct Widths<'a> {
+    routine: &'a Routine,
+    /// `None` if every value has the width of its type.
+    known: Option<SecondaryMap<Value, u8>>,
+}
+
+impl<'a> Widths<'a> {
+    /// Starts from no bits at all, so that a loop which only passes small numbers round stays small.
+    pub(super) fn new(routine: &'a Routine) -> Self {
+        let (func, cfg) = (&routine.func, Cfg::of(&routine.func));
+        let mut widths = Self { routine, known: Some(SecondaryMap::with_capacity(func.values.len())) };
+        func.params.iter().for_each(|&param| _ = widths.raise(param, u64::BITS));
+        for _ in 0..SWEEPS {
+            let mut again = false;
+            for &block in cfg.rpo() {
+                let data = &func.blocks[block];
+                for inst in &data.insts {
+                    let bits = widths.result(&inst.op);
+                    inst.op.defs().iter().for_each(|&def| _ = widths.raise(def, bits));
+                }
+                // A handler may write anything to the parameters that follow a `suspend`.
+                let least = if matches!(data.term, Term::Suspend(_)) { u64::BITS } else { 0 };
+                for edge in data.term.edges() {
+                    for (&param, &arg) in func.blocks[edge.to].params.iter().zip(&edge.args) {
+                        let raised = widths.raise(param, widths.of(arg).max(least));
+                        again |= raised && cfg.rank(edge.to) <= cfg.rank(block);
+                    }
+                }
+            }
+            if !again {
+                return widths;
+            }
+        }
+        Self { routine, known: None }
+    }
+
+    pub(super) fn of(&self, value: Value) -> u32 {
+        match (self.routine.func.values.constant(value), &self.known) {
+            (Some(literal), _) if !literal.ty().is_float() => bits_for(literal.bits()),
+            (None, Some(known)) => known[value].into(),
+            _ => self.full(value),
+        }
+    }
+
+    fn full(&self, value: Value) -> u32 {
+        self.routine.func.values.scalar(value).map_or(0, |ty| ty.bits())
+    }
+
+    fn raise(&mut self, value: Value, bits: u32) -> bool {
+        let is_int = self.routine.func.values.scalar(value).is_some_and(|ty| ty.is_int());
+        let bits = if is_int { bits.min(self.full(value)) } else { self.full(value) } as u8;
+        let Some(known) = &mut self.known else { return false };
+        let old = known[value];
+        known[value] = old.max(bits);
+        bits > old
+    }
+
+    fn result(&self, op: &Op) -> u32 {
+        let literal = |value| self.routine.func.values.constant(value).map(|literal| literal.bits());
+        match *op {
+            Op::Binary { dst, .. } if self.routine.bounds[dst] != 0 => {
+                bits_for(u64::from(self.routine.bounds[dst]) - 1)
+            }
+            Op::Binary { op, a, b, .. } => {
+                let (left, right) = (self.of(a), self.of(b));
+                let count = |count: u64| (count % u64::from(self.full(a))) as u32;
+                match (op, literal(b)) {
+                    (BinOp::Urem, Some(divisor @ 1..)) => left.min(bits_for(divisor - 1)),
+                    (BinOp::And | BinOp::Umin | BinOp::Urem, _) => left.min(right),
+                    (BinOp::Or | BinOp::Xor | BinOp::Umax, _) => left.max(right),
+                    (BinOp::Lshr, Some(by)) => left.saturating_sub(count(by)),
+                    (BinOp::Lshr | BinOp::Udiv, _) => left,
+                    _ => u64::BITS,
+                }
+            }
+            Op::Cast { op: CastOp::Zext | CastOp::Trunc, a, .. } => self.of(a),
+            Op::Cast { op: CastOp::Sext, a, .. } if self.of(a) < self.full(a) => self.of(a),
+            Op::Select { a, b, .. } => self.of(a).max(self.of(b)),
+            _ => u64::BITS,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What a unit loads where it is entered and stores where it leaves.
+//!
+//! An item is *clean* while its slot holds its value. A clean item is not stored, and unless something else
+//! needs it, not loaded either. All loads come first and all stores last, so only a piece that is used in place
+//! can write over a slot in between; that makes the slot's item dirty.
+
+use xir_core::cfg::Lists;
+use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::{Block, Edge, Op};
+
+use super::scope::Walker;
+use super::{Entry, Gate, Mode, Restore, Unit};
+use crate::flow::{Body, Flow, Link, Live, Vertex, VertexData, postorder};
+use crate::frame::Homes;
+use crate::routine::{PointId, RoutineId};
+use crate::set::{Set, Worklist};
+use crate::wait::Waits;
+
+pub(super) struct Masks<'a> {
+    mode: &'a Mode<'a>,
+    id: RoutineId,
+    body: Body<'a>,
+    waits: &'a Waits,
+    homes: &'a Homes,
+}
+
+impl<'a> Masks<'a> {
+    pub(super) fn new(mode: &'a Mode<'a>, id: RoutineId) -> Self {
+        let program = mode.program;
+        Self { mode, id, body: program.body(id), waits: &program.waits[id], homes: &mode.frame.homes[id] }
+    }
+
+    pub(super) fn unit(&self, walker: &mut Walker<'_>, entries: &[Entry]) -> Unit {
+        walker.walk(entries);
+        let mut flow = walker.flow();
+        let starts: Vec<_> = entries.iter().map(|&entry| (entry, walker.start_vertex(entry))).collect();
+        let clean = self.clean(&flow, &starts);
+        let mut stores = SecondaryMap::new();
+        for ((vertex, clean), &(block, _)) in clean.into_iter().enumerate().zip(&walker.blocks) {
+            let Some(point) = self.mode.exit(self.id, block) else { continue };
+            let (vertex, mut clean) = (Vertex::new(vertex), clean.unwrap_or_default());
+            let suspend = self.body.routine.suspend(point);
+            self.run(block, &mut clean);
+            let clean = suspend.map_or_else(|| clean.clone(), |suspend| self.pass(&suspend.resume, &clean));
+            let mut wants = self.waits.points[point].stored.clone();
+            wants.retain(|item| self.is_in_place(item) || !clean.contains(item));
+            stores[vertex] = wants.iter().filter(|&item| !self.is_in_place(item)).collect();
+            let to = flow.push(VertexData { wants, ..VertexData::default() });
+            flow[vertex].links.push(Link { to, arm: suspend.map(|_| 0) });
+        }
+        let needed = self.body.liveness(&flow);
+        let gates = starts.iter().map(|&(entry, start)| self.gate(entry, start, &needed)).collect();
+        let owners = walker.blocks.iter().map(|&(_, known)| known).collect();
+        Unit { gates, flow, owners, needed, stores }
+    }
+
+    fn is_in_place(&self, item: u32) -> bool {
+        self.body.routine.atom(item).is_some_and(|atom| self.homes.in_place[atom.piece].is_some())
+    }
+
+    /// The last instruction before `point`, if that is a call.
+    fn call(&self, point: PointId) -> Option<&'a Op> {
+        let (routine, block) = (self.body.routine, self.body.routine.points[point]);
+        routine.info[block].callee.and(routine.func.blocks[block].insts.last()).map(|inst| &inst.op)
+    }
+
+    /// The items that are clean at the start of each vertex.
+    fn clean(&self, flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Option<Set>> {
+        let mut clean = vec![None; flow.len()];
+        if starts.iter().all(|&(entry, _)| entry == Entry::Fresh) {
+            return clean;
+        }
+        let succs: Lists<Vertex> =
+            flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
+        let (mut order, mut rank) = (postorder(&succs), vec![0; flow.len()]);
+        order.reverse();
+        order.iter().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
+        let mut work = Worklist::new(flow.len());
+        for (entry, start) in starts.iter().filter_map(|&(entry, start)| Some((entry, start?))) {
+            let mut set = Set::default();
+            if let Entry::At(point) = entry {
+                set = self.waits.points[point].stored.clone();
+                self.call(point).into_iter().for_each(|call| self.step(call, &mut set));
+            }
+            Set::meet(&mut clean[start.index()], &set);
+            work.push(rank[start.index()]);
+        }
+        while let Some(vertex) = work.pop().map(|at| order[at]) {
+            let (Some(block), Some(mut set)) = (flow[vertex].block, clean[vertex.index()].clone()) else {
+                continue;
+            };
+            self.run(block, &mut set);
+            let edges = self.body.routine.func.blocks[block].term.edges();
+            for (to, arm) in flow[vertex].links.iter().filter_map(|link| Some((link.to, link.arm?))) {
+                if Set::meet(&mut clean[to.index()], &self.pass(&edges[arm as usize], &set)) {
+                    work.push(rank[to.index()]);
+                }
+            }
+        }
+        clean
+    }
+
+    fn run(&self, block: Block, clean: &mut Set) {
+        let routine = self.body.routine;
+        for inst in &routine.func.blocks[block].insts {
+            if clean.is_empty() {
+                return;
+            }
+            self.step(&inst.op, clean);
+        }
+        // Only what waits during a call is kept apart from the callee's pieces.
+        if let Some(point) = routine.info[block].callee.and(routine.info[block].point) {
+            clean.intersect(&self.waits.points[point].stored);
+        }
+    }
+
+    fn step(&self, op: &Op, clean: &mut Set) {
+        let (routine, slots) = (self.body.routine, &self.homes.slots);
+        op.defs().iter().for_each(|&def| _ = clean.remove(routine.item_of(def)));
+        self.body.each_atom(op, |atom, effect, _| _ = effect.writes && clean.remove(atom));
+        self.body.each_effect(op, |root, effect| {
+            let written = routine.piece(root).filter(|_| effect.writes);
+            if let Some(written) = written.and_then(|piece| self.homes.in_place[piece].expand()) {
+                clean.retain(|item| {
+                    self.homes.slot(item).is_some_and(|slot| !slots[slot].overlaps(&slots[written]))
+                });
+            }
+        });
+    }
+
+    /// What is clean after `edge`. A parameter is if its argument is, in the same slot.
+    fn pass(&self, edge: &Edge, clean: &Set) -> Set {
+        let (routine, mut after) = (self.body.routine, clean.clone());
+        for (&param, &arg) in routine.func.blocks[edge.to].params.iter().zip(&edge.args) {
+            let (param, arg) = (routine.item_of(param), routine.item_of(arg));
+            let stays = clean.contains(arg) && self.homes.slot(param) == self.homes.slot(arg);
+            _ = if stays { after.insert(param) } else { after.remove(param) };
+        }
+        after
+    }
+
+    fn gate(&self, entry: Entry, start: Option<Vertex>, needed: &Live) -> Gate {
+        let mut gate = Gate {
+            entry,
+            start,
+            early: Restore::default(),
+            late: Restore::default(),
+            stores: Set::default(),
+        };
+        let Entry::At(point) = entry else { return gate };
+        let (routine, wait) = (self.body.routine, &self.waits.points[point]);
+        let mut done = self.waits.given.clone();
+        if let Some((op, (callee, call))) = self.call(point).zip(routine.site(routine.points[point])) {
+            let mut wanted = Set::default();
+            for (&arg, &param) in call.args.iter().zip(&self.mode.program.routines[callee].func.params) {
+                if self.mode.program.is_passed_again(callee, param) {
+                    routine.each_need(arg, |item| _ = wanted.insert(item));
+                }
+            }
+            self.body.each_atom(op, |atom, effect, _| {
+                if (effect.late || effect.writes) && wait.stored.contains(atom) && !self.is_in_place(atom) {
+                    wanted.insert(atom);
+                    gate.stores.extend(effect.writes.then_some(atom));
+                }
+            });
+            gate.early = self.restore(point, wanted, &mut done);
+        }
+        let mut wanted = start.map_or_else(Set::default, |start| needed[start].clone());
+        wanted.intersect(&wait.live);
+        gate.late = self.restore(point, wanted, &mut done);
+        gate
+    }
+
+    /// How to get back the `wanted` items, apart from those that are `done`, which they then join.
+    fn restore(&self, point: PointId, mut wanted: Set, done: &mut Set) -> Restore {
+        let (routine, wait) = (self.body.routine, &self.waits.points[point]);
+        let mut ops = Vec::new();
+        for op in wait.derived.iter().rev() {
+            let result = routine.item_of(op.defs()[0]);
+            if wanted.contains(result) && !done.contains(result) {
+                op.each_use(|operand| routine.each_need(operand, |item| _ = wanted.insert(item)));
+                ops.push(op.clone());
+            }
+        }
+        ops.reverse();
+        wanted.subtract(done);
+        done.unite(&wanted);
+        wanted.retain(|item| wait.stored.contains(item) && !self.is_in_place(item));
+        Restore { loads: wanted, ops }
+    }
+}

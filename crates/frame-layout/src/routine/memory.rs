@@ -1,0 +1,152 @@
+//! Cuts each `alloca` into the parts that are used together.
+//!
+//! A part that is only loaded and stored as one scalar becomes a variable. Any other is a piece. Bytes that
+//! nothing uses get no storage at all.
+
+use std::ops::Range;
+
+use xir_core::entity::SecondaryMap;
+use xir_core::{Const, Func, Inst, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
+
+use super::lower::named_after;
+use super::{Atom, Piece, Routine};
+use crate::effects::Effects;
+
+/// A piece with more atoms than this is live or dead as a whole, which bounds the cost of each access.
+const ATOMS: usize = 256;
+
+/// One use of a reference into an `alloca`.
+struct Use {
+    root: Value,
+    range: Range<u32>,
+    shape: Shape,
+    reference: Value,
+    /// Whether it is a `load` or `store` at a fixed place.
+    direct: bool,
+}
+
+pub(super) fn cut(routine: &mut Routine, effects: &Effects, shapes: &Shapes, variables: &mut Vec<Value>) {
+    let mut origins = SecondaryMap::<Value, Option<Func>>::new();
+    let mut uses = Vec::new();
+    for (block, data) in routine.func.blocks.iter() {
+        for inst in &data.insts {
+            let mut note = |reference| {
+                let Some(place) = routine.places.get(reference) else { return };
+                let direct = place.steps.is_empty() && matches!(inst.op, Op::Load { .. } | Op::Store { .. });
+                let (range, shape) = place.extent(shapes);
+                uses.push(Use { root: place.root, range, shape, reference, direct });
+            };
+            match inst.op {
+                Op::Alloca { dst } => origins[dst] = routine.info[block].segment.map(|segment| segment.func),
+                Op::Gep { dst, .. } => note(dst),
+                _ => inst.op.each_use(note),
+            }
+        }
+    }
+    uses.sort_unstable_by_key(|used| (used.root, used.range.start, !used.range.end, used.reference));
+
+    // For each `alloca`, the roots of its pieces and its variables. For each reference, its variable.
+    let mut parts = SecondaryMap::<Value, Range<usize>>::new();
+    let (mut all_parts, mut cells) = (Vec::new(), SecondaryMap::new());
+    for uses in uses.chunk_by(|a, b| a.root == b.root) {
+        let (alloca, first) = (uses[0].root, all_parts.len());
+        let (Some(func), Some(whole)) = (origins[alloca], routine.func.values.ty(alloca).pointee()) else {
+            continue;
+        };
+        for (start, shape, uses) in nests(uses, whole) {
+            let cell = shape.scalar().filter(|_| uses.iter().all(|used| used.direct && used.shape == shape));
+            let ty = cell.map_or(Type::Ref(shape), Type::Scalar);
+            let model = if shape == whole { alloca } else { uses[0].reference };
+            let part = named_after(&mut routine.func.values, model, ty);
+            all_parts.push(part);
+            if cell.is_some() {
+                variables.push(part);
+                uses.iter().for_each(|used| cells[used.reference] = Some(part));
+                continue;
+            }
+            routine.piece_numbers[part] =
+                routine.pieces.push(Piece { root: part, shape, start, func, items: 0..0 }).as_u32() + 1;
+            routine.places.add_root(part, &routine.func.values);
+            for used in uses {
+                if let Some(place) =
+                    routine.places.get_mut(used.reference).filter(|place| place.root == alloca)
+                {
+                    place.rebase(part, start);
+                }
+            }
+        }
+        parts[alloca] = first..all_parts.len();
+    }
+    rewrite(routine, |alloca| &all_parts[parts[alloca].clone()], &cells);
+    find_atoms(routine, effects, shapes);
+}
+
+/// Groups sorted uses under the outermost of them, with its start and shape. Only a `view` can overlap another
+/// use without nesting, and then the `whole` slot stays together.
+fn nests(uses: &[Use], whole: Shape) -> Vec<(u32, Shape, &[Use])> {
+    let (mut nests, mut rest) = (Vec::new(), uses);
+    while let Some(outer) = rest.first() {
+        let (nest, later) = rest.split_at(rest.partition_point(|used| used.range.start < outer.range.end));
+        if nest.iter().any(|used| used.range.end > outer.range.end) {
+            return vec![(0, whole, uses)];
+        }
+        nests.push((outer.range.start, outer.shape, nest));
+        rest = later;
+    }
+    nests
+}
+
+fn rewrite<'a>(
+    routine: &mut Routine,
+    parts: impl Fn(Value) -> &'a [Value],
+    cells: &SecondaryMap<Value, Option<Value>>,
+) {
+    let values = &mut routine.func.values;
+    let copy = |dst, a| Op::Unary { op: UnOp::Copy, dst, a };
+    for block in routine.func.blocks.values_mut() {
+        let old = std::mem::take(&mut block.insts);
+        block.insts.reserve(old.len());
+        for mut inst in old {
+            match inst.op {
+                Op::Alloca { dst } => {
+                    let zero = |&part: &Value| match values.scalar(part) {
+                        Some(ty) => copy(part, values.literal(Const::new(ty, 0))),
+                        None => Op::Splat { ptr: part, byte: values.literal(0i8) },
+                    };
+                    block.insts.extend(parts(dst).iter().map(zero).map(|op| Inst::new(op, inst.pos)));
+                    continue;
+                }
+                Op::Load { dst, ptr } => inst.op = cells[ptr].map_or(inst.op, |cell| copy(dst, cell)),
+                Op::Store { ptr, value } => inst.op = cells[ptr].map_or(inst.op, |cell| copy(cell, value)),
+                _ => {}
+            }
+            block.insts.push(inst);
+        }
+    }
+}
+
+/// Makes an atom of each run of overlapping reads. Bytes that are never read are never live.
+fn find_atoms(routine: &mut Routine, effects: &Effects, shapes: &Shapes) {
+    let mut reads: Vec<(_, u32, u32, Option<Scalar>)> = Vec::new();
+    for inst in routine.func.blocks.values().flat_map(|block| &block.insts) {
+        effects.each(&inst.op, &routine.places, shapes, |root, effect| {
+            if let Some(piece) = routine.piece(root).filter(|_| effect.reads || effect.late) {
+                reads.push((piece, effect.start, effect.end, effect.scalar));
+            }
+        });
+    }
+    reads.sort_unstable();
+    reads.dedup();
+    for reads in reads.chunk_by(|a, b| a.0 == b.0) {
+        let first = routine.atoms.len();
+        for &(piece, start, end, scalar) in reads {
+            match routine.atoms[first..].last_mut() {
+                Some(atom) if start < atom.range.end || reads.len() > ATOMS => {
+                    (atom.range.end, atom.scalar) = (atom.range.end.max(end), None);
+                }
+                _ => routine.atoms.push(Atom { piece, range: start..end, scalar }),
+            }
+        }
+        routine.pieces[reads[0].0].items = first as u32..routine.atoms.len() as u32;
+    }
+}
