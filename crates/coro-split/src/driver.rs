@@ -1,0 +1,146 @@
+//! The two entries, and the code that finds where a routine continues.
+
+use frame_layout::inside::{Bits, Entry, RoutineId};
+use xir_core::{Block, Function, Scalar, Term, TrapKind, Value};
+
+use crate::abi::{Abi, Callee, Roles};
+use crate::tile::Tile;
+use crate::writer::Writer;
+
+/// The entry that starts an instance.
+pub(crate) fn start(abi: &Abi<'_>) -> (Function, Roles) {
+    let program = abi.mode.program;
+    let (mut w, mut roles, params) = entry(abi, abi.interface.start(), true);
+    if program.routines.is_empty() {
+        let results = w.call(program.root, params, abi.interface.results());
+        roles.root = true;
+        finish(abi, &mut w, roles, &mut tile(abi, roles), &results);
+    } else {
+        let zero = w.literal(Scalar::I32, 0);
+        tail_call(abi, &mut w, roles, abi.callee(RoutineId::ROOT, 0), zero, params);
+    }
+    (w.func, roles)
+}
+
+/// The entry that continues one.
+pub(crate) fn step(abi: &Abi<'_>) -> (Function, Roles) {
+    let (mut w, roles, buffers) = entry(abi, abi.interface.step(), false);
+    if !abi.mode.waits(RoutineId::ROOT) {
+        w.end(Term::Trap(TrapKind::Frame, 0));
+        return (w.func, roles);
+    }
+    let (root, callee) = (&abi.mode.program.routines[RoutineId::ROOT], abi.resumer(RoutineId::ROOT));
+    let token = tile(abi, roles).load(&mut w, &abi.mode.frame.token, Scalar::I32);
+    // Further down, 0 would be taken for a call.
+    if callee.fresh || root.sites().next().is_some() {
+        let (waiting, finished) = (w.func.add_block(), w.refusal());
+        w.switch(token, waiting.into(), [(0, finished)]);
+        w.block = waiting;
+    }
+    let mut buffers = buffers.into_iter();
+    let arg = |&param: &Value| match root.func.values.scalar(param) {
+        Some(ty) => callee.fresh.then(|| w.literal(ty, 0)),
+        None => buffers.next(),
+    };
+    let args = root.func.params.iter().filter_map(arg).collect();
+    tail_call(abi, &mut w, roles, callee, token, args);
+    (w.func, roles)
+}
+
+fn entry(abi: &Abi<'_>, name: &str, scalars: bool) -> (Writer, Roles, Vec<Value>) {
+    let mut w = Writer::new(name.to_owned(), &[Scalar::I32]);
+    let roles = Roles { status: true, ..abi.add_context(&mut w, [true, true, true, false, false]) };
+    let params = abi.interface.params().iter().filter(|param| scalars || param.ty().scalar().is_none());
+    let params = params.map(|param| w.param(param.name(), param.ty())).collect();
+    (w, roles, params)
+}
+
+fn tile<'a>(abi: &'a Abi<'_>, roles: Roles) -> Tile<'a> {
+    abi.tile(roles).expect("it takes the tile")
+}
+
+fn tail_call(abi: &Abi<'_>, w: &mut Writer, roles: Roles, callee: Callee, token: Value, own: Vec<Value>) {
+    let mut args = abi.context_args(callee, roles, token);
+    args.extend(own);
+    let results = w.call(callee.func, args, &abi.results(callee.routine));
+    w.ret(results);
+}
+
+/// Ends the instance with `results`.
+pub(crate) fn finish(abi: &Abi<'_>, w: &mut Writer, roles: Roles, tile: &mut Tile<'_>, results: &[Value]) {
+    for (&result, field) in results.iter().zip(0..) {
+        let (word, ptr) = (w.resize(result, Scalar::I64), out_field(w, roles, field));
+        w.store(ptr, word);
+    }
+    let zero = w.literal(Scalar::I32, 0);
+    tile.store(w, vec![(&abi.mode.frame.token, zero)], Bits::default);
+    w.ret([zero]);
+}
+
+pub(crate) fn out_field(w: &mut Writer, roles: Roles, field: usize) -> Value {
+    w.view(roles.out.expect("it takes %out"), field as u32 * 8, Scalar::I64.into())
+}
+
+/// The function that calls the unit in which routine `id` continues.
+pub(crate) fn dispatcher(abi: &Abi<'_>, id: RoutineId) -> (Function, Roles) {
+    let (source, this) = (&abi.mode.program.routines[id].func, abi.resumer(id));
+    let (mut w, roles) = abi.declare(this, "resume.any");
+    let params = source.params.iter().filter(|&&param| abi.takes(this, param));
+    let params: Vec<_> = params.map(|&param| w.func.values.import(&source.values, param)).collect();
+    w.func.params.extend(&params);
+    let targets: Vec<_> =
+        abi.units[id][1..].iter().map(|unit| (unit.gates[0].entry, w.func.add_block())).collect();
+    dispatch(abi, &mut w, roles, &mut tile(abi, roles), id, &targets);
+    for (&(_, block), at) in targets.iter().zip(1..) {
+        w.block = block;
+        tail_call(abi, &mut w, roles, abi.callee(id, at), token(roles), params.clone());
+    }
+    (w.func, Roles { root: false, ..roles })
+}
+
+pub(crate) fn token(roles: Roles) -> Value {
+    roles.token.expect("it takes a token")
+}
+
+/// Branches to the block of the entry that the token names. Any token but the routine's own belongs to a
+/// callee, and the selector says at which call.
+pub(crate) fn dispatch(
+    abi: &Abi<'_>,
+    w: &mut Writer,
+    roles: Roles,
+    tile: &mut Tile<'_>,
+    id: RoutineId,
+    targets: &[(Entry, Block)],
+) {
+    let (program, homes) = (abi.mode.program, &abi.mode.frame.homes[id]);
+    let routine = &program.routines[id];
+    let (mut tokens, mut sites) = (Vec::new(), Vec::new());
+    for &(entry, block) in targets {
+        match entry {
+            Entry::Fresh => tokens.push((0, block)),
+            Entry::At(point) => match routine.suspend(point) {
+                Some(suspend) => tokens.push((program.numbers.token(suspend.token), block)),
+                None => sites.push((routine.site_number(point), block)),
+            },
+        }
+    }
+    // A callee is mostly called, so it tests for that first.
+    if id != RoutineId::ROOT && tokens.len() > 1 && tokens[0].0 == 0 {
+        let continues = w.func.add_block();
+        w.switch(token(roles), continues.into(), [tokens.remove(0)]);
+        w.block = continues;
+    }
+    let selector = homes.selector.filter(|_| !sites.is_empty());
+    let other = match (selector, sites.first()) {
+        (Some(_), _) if tokens.is_empty() => w.block,
+        (Some(_), _) => w.func.add_block(),
+        (None, Some(&(_, only))) => only,
+        (None, None) => w.refusal(),
+    };
+    w.switch(token(roles), other.into(), tokens);
+    if let Some(selector) = selector {
+        w.block = other;
+        let (site, refusal) = (tile.load(w, &homes.slots[selector], Scalar::I32), w.refusal());
+        w.switch(site, refusal.into(), sites);
+    }
+}

@@ -1,0 +1,6 @@
+//! Layout and splitting, tested against the reference interpreter.
+
+mod cases;
+mod fixtures;
+mod harness;
+mod properties;
