@@ -243,11 +243,10 @@ fn program(rng: &mut Rng) -> Result<Verified> {
     module.finish()
 }
 
+type Outcome = Result<Vec<Const>, Option<Trap>>;
+
 /// The outcome, and all memory afterwards. The low bits of `input` say which arguments alias.
-fn run(
-    module: &Verified,
-    input: i64,
-) -> (std::result::Result<Vec<Const>, Option<Trap>>, [[i64; 4]; 2], [[u8; 40]; 2]) {
+fn run(module: &Verified, input: i64) -> (Outcome, [[i64; 4]; 2], [[u8; 40]; 2]) {
     let (mut buffers, mut records) = ([[3, 1, 4, 1], [5, 9, 2, 6]], [[1; 40], [2; 40]]);
     let (bufs, refs) =
         (buffers.each_mut().map(|it| Buf::new(it)), records.each_mut().map(|it| Memory::new(it)));
