@@ -4,6 +4,7 @@
 
 mod audit;
 mod generate;
+mod replay;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -18,12 +19,15 @@ enum Command {
     Audit(audit::Args),
     /// Write a large or a random program, and print arguments for it.
     Gen(generate::Args),
+    /// Run and check every stage on a module, as `xirc replay` does.
+    Replay(replay::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Audit(args) => audit::run(args),
         Command::Gen(args) => generate::run(args),
+        Command::Replay(args) => return replay::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,27 @@
+//! `xirc explain`.
+
+use std::path::PathBuf;
+
+use super::compile::{CompileArgs, Layout, stages};
+use super::input::Input;
+use super::{Console, Failure};
+use crate::Pipeline;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The module, or `-` for standard input.
+    file: PathBuf,
+    /// Draw the transitions for Graphviz, with the bytes stored on each.
+    #[arg(long)]
+    dot: bool,
+    #[command(flatten)]
+    compile: CompileArgs,
+}
+
+pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
+    let input = Input::load(&args.file)?;
+    let mut pipeline = Pipeline::new(args.compile.options(Layout::Aos));
+    let layout = stages(&mut pipeline, &input, console, |pipeline| pipeline.split(&input.module))?.layout;
+    let explanation = frame_layout::explain(&layout);
+    Ok(if args.dot { console.print(explanation.dot()) } else { console.print(explanation) }?)
+}

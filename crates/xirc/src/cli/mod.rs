@@ -1,0 +1,102 @@
+//! The `xirc` command line, which `cargo xtask replay` and the file tests also run.
+//!
+//! Each command is a module with an `Args` type and a `run` function.
+
+mod compile;
+mod console;
+mod convert;
+mod explain;
+mod failure;
+mod files;
+mod input;
+mod replay;
+mod run;
+mod verify;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::{iter, panic, thread};
+
+use clap::{CommandFactory, Parser};
+
+use console::Console;
+use failure::Failure;
+
+/// The stack that programs run on, and so what bounds their recursion in machine code.
+const STACK_BYTES: usize = 256 << 20;
+
+const AFTER_HELP: &str = "\
+FILE is XIR text or a binary capture, told apart by content; `-` is standard input.
+
+Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped.";
+
+/// Compiles XIR coroutines to exact transitions, small frames and checked x86-64 code.
+#[derive(Parser)]
+#[command(name = "xirc", version, after_help = AFTER_HELP)]
+enum Command {
+    /// Run a program, and print its events, its outcome and its buffers.
+    Run(Box<run::Args>),
+    /// Run and check every stage without executing the program, and report on each.
+    Replay(replay::Args),
+    /// Verify the evidence that `replay --evidence` wrote.
+    Verify(verify::Args),
+    /// Show what waits in the frame at each token, where, and why.
+    Explain(explain::Args),
+    /// Write a module as a binary capture.
+    Capture(convert::CaptureArgs),
+    /// Print a module as text.
+    Print(convert::PrintArgs),
+    /// Print a shell's completion script.
+    Completions {
+        /// The shell.
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that `args` spell, without the program's name, on this process's standard streams.
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    run(args, &mut io::stdout(), &mut io::stderr()).into()
+}
+
+/// The same as [`main`], but writing to `out` and `err`. Gives the exit status.
+pub fn run(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    out: &mut (dyn Write + Send),
+    err: &mut (dyn Write + Send),
+) -> u8 {
+    let console = Console::new(out, err);
+    let outcome =
+        match Command::try_parse_from(iter::once("xirc".into()).chain(args.into_iter().map(Into::into))) {
+            Ok(command) => with_large_stack(|| dispatch(&command, &console)),
+            Err(help) if !help.use_stderr() => console.print(help).map_err(Failure::from),
+            Err(error) => Err(Failure::Usage(error.to_string().trim_end().into())),
+        };
+    let flushed = console.flush().map_err(Failure::from);
+    outcome.and(flushed).map_or_else(|failure| failure.report(&console), |()| 0)
+}
+
+fn dispatch(command: &Command, console: &Console<'_>) -> Result<(), Failure> {
+    match command {
+        Command::Run(args) => run::run(args, console),
+        Command::Replay(args) => replay::run(args, console),
+        Command::Verify(args) => verify::run(args, console),
+        Command::Explain(args) => explain::run(args, console),
+        Command::Capture(args) => convert::capture(args, console),
+        Command::Print(args) => convert::print(args, console),
+        Command::Completions { shell } => {
+            // The generator panics if a write fails, so it gets memory to write to.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Command::command(), "xirc", &mut script);
+            Ok(console.out().write_all(&script)?)
+        }
+    }
+}
+
+/// Runs `work` on a stack of [`STACK_BYTES`], or on this one where the system refuses that.
+fn with_large_stack<T: Send>(work: impl Fn() -> T + Sync) -> T {
+    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &work) {
+        Ok(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+        Err(_) => work(),
+    })
+}

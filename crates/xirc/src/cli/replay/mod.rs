@@ -1,0 +1,55 @@
+//! `xirc replay`.
+
+mod report;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::compile::{CompileArgs, Layout, stages};
+use super::input::Input;
+use super::{Console, Failure, files};
+use crate::Pipeline;
+use report::{Front, Report};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The module, or `-` for standard input.
+    file: PathBuf,
+    /// Print the report as one JSON object.
+    #[arg(long)]
+    json: bool,
+    /// Write the evidence of the template proof, for `xirc verify`.
+    #[arg(long, value_name = "OUT")]
+    evidence: Option<PathBuf>,
+    /// Split as for `run --scheduler fused`.
+    #[arg(long)]
+    fused: bool,
+    #[command(flatten)]
+    compile: CompileArgs,
+}
+
+pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
+    let input = Input::load(&args.file)?;
+    let mut options = args.compile.options(Layout::Aos);
+    options.split.fused = args.fused;
+    let mut pipeline = Pipeline::new(options);
+    let (front, code, evidence) = stages(&mut pipeline, &input, console, |pipeline| {
+        let continuations = pipeline.split(&input.module)?;
+        let front = Front::new(&input, &continuations);
+        let (split, interface) = { continuations }.split.into_parts();
+        let code = pipeline.machine_code(split, &[interface.start(), interface.step()])?;
+        let evidence = args.evidence.as_ref().map(|_| code.evidence(input.module.seal())).transpose()?;
+        Ok((front, code, evidence))
+    })?;
+    if let Some((path, evidence)) = args.evidence.as_ref().zip(evidence) {
+        files::write(path, &evidence, console)?;
+    }
+
+    let report = Report::new(front, &code, input.time, pipeline.times());
+    if !args.json {
+        return Ok(console.print(report)?);
+    }
+    let mut out = console.out();
+    serde_json::to_writer(&mut *out, &report).map_err(io::Error::from)?;
+    Ok(writeln!(out)?)
+}

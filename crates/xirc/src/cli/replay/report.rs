@@ -1,0 +1,170 @@
+//! What a replay found, as JSON or for a reader.
+
+use std::fmt;
+use std::time::Duration;
+
+use coro_analysis::Transition;
+use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
+use x64_template_proof::Totals;
+use xir_core::Module;
+
+use crate::cli::input::Input;
+use crate::{Continuations, MachineCode};
+
+type Edge<'a> = [&'a str; 2];
+
+/// Named figures that keep their order in JSON.
+struct Table<'a, T>(Vec<(&'a str, T)>);
+
+impl<T: Serialize> Serialize for Table<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, figure)| (name, figure)))
+    }
+}
+
+/// The fields are the keys of the JSON object, which `docs/command-line.md` describes.
+#[derive(Serialize)]
+pub(super) struct Report<'a> {
+    #[serde(flatten)]
+    front: Front<'a>,
+    code_bytes: usize,
+    proof_root: String,
+    proof: Totals,
+    seconds: Table<'static, f64>,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(
+        front: Front<'a>,
+        code: &MachineCode,
+        read: Duration,
+        stages: &[(&'static str, Duration)],
+    ) -> Self {
+        let mut times = [&[("read", read)], stages].concat();
+        times.push(("total", times.iter().map(|&(_, time)| time).sum()));
+        Self {
+            front,
+            code_bytes: code.checked.image().bytes.len(),
+            proof_root: code.verdict.root().to_string(),
+            proof: *code.verdict.totals(),
+            seconds: Table(times.into_iter().map(|(name, time)| (name, time.as_secs_f64())).collect()),
+        }
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.front)?;
+        writeln!(f, "proof root   {}", self.proof_root)?;
+        self.proof.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
+        writeln!(f, "code         {} bytes, decoded and checked", self.code_bytes)?;
+        writeln!(f, "time")?;
+        self.seconds
+            .0
+            .iter()
+            .try_for_each(|(name, seconds)| writeln!(f, "  {name:16} {:10.3} ms", seconds * 1e3))
+    }
+}
+
+/// The report as far as splitting, taken early so that those stages' results can be freed.
+#[derive(Serialize)]
+pub(super) struct Front<'a> {
+    file: &'a str,
+    sha256: String,
+    entry: &'a str,
+    instructions: usize,
+    edges: Vec<Edge<'a>>,
+    transfers: Vec<Edge<'a>>,
+    path_insensitive_edges: Vec<Edge<'a>>,
+    widened: bool,
+    states: u64,
+    chosen_arms: u64,
+    scope_blocks: Table<'a, u64>,
+    certificate: String,
+    frame_bytes: usize,
+    frame_align: usize,
+    frame_lower_bound: u64,
+    split_instructions: usize,
+}
+
+impl<'a> Front<'a> {
+    pub(super) fn new(input: &'a Input, front: &Continuations) -> Self {
+        let (source, certificate, interface) = (&input.module, &front.certificate, front.split.interface());
+        let census = certificate.census();
+        let walk =
+            coro_analysis::path_insensitive(source, certificate.root()).expect("the root was certified");
+        Self {
+            file: &input.name,
+            sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
+            entry: &source.funcs[certificate.root()].name,
+            instructions: source.inst_count(),
+            edges: edges(source, certificate.transitions()),
+            transfers: edges(source, certificate.transitions().iter().filter(|edge| edge.transfers)),
+            path_insensitive_edges: edges(source, &walk),
+            widened: certificate.widened(),
+            states: census.states,
+            chosen_arms: census.chosen_arms,
+            scope_blocks: Table(
+                census.scope_blocks.iter().map(|&(owner, n)| (owner.name(source), n)).collect(),
+            ),
+            certificate: certificate.seal().to_string(),
+            frame_bytes: interface.frame_bytes(),
+            frame_align: interface.frame_align(),
+            frame_lower_bound: front.layout.lower_bound().into(),
+            split_instructions: front.split.module().inst_count(),
+        }
+    }
+
+    /// One line for each scope: its blocks, where it leads, and where only a walk of the raw graph leads.
+    fn write_scopes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (certified, transfers) = (sorted(&self.edges), sorted(&self.transfers));
+        let mut gained = sorted(&self.path_insensitive_edges);
+        gained.retain(|edge| certified.binary_search(edge).is_err());
+        let width = self.scope_blocks.0.iter().map(|(owner, _)| owner.len()).max().unwrap_or(0).min(32);
+        for &(owner, blocks) in &self.scope_blocks.0 {
+            write!(f, "  {owner:width$} {blocks:6} blocks ->")?;
+            for edge in leaving(&certified, owner) {
+                write!(f, " {}{}", edge[1], if transfers.binary_search(edge).is_ok() { "*" } else { "" })?;
+            }
+            let never: Vec<_> = leaving(&gained, owner).iter().map(|edge| edge[1]).collect();
+            if never.is_empty() { writeln!(f) } else { writeln!(f, "  (never {})", never.join(" ")) }?;
+        }
+        if transfers.is_empty() { Ok(()) } else { writeln!(f, "  * can be a transfer") }
+    }
+}
+
+impl fmt::Display for Front<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, sha256, entry, instructions, states, chosen_arms, certificate, .. } = self;
+        let Self { frame_bytes, frame_align, frame_lower_bound, split_instructions, .. } = self;
+        let (edges, raw) = (self.edges.len(), self.path_insensitive_edges.len());
+        let widened = if self.widened { "widened: the budget ran out" } else { "not widened" };
+        writeln!(f, "input        {file}: {instructions} instructions, root @{entry}")?;
+        writeln!(f, "SHA-256      {sha256}")?;
+        writeln!(f, "analysis     {states} states, {chosen_arms} chosen arms, {widened}")?;
+        writeln!(f, "certificate  {certificate}")?;
+        writeln!(f, "transitions  {edges} certified; a path-insensitive walk finds {raw}")?;
+        self.write_scopes(f)?;
+        writeln!(
+            f,
+            "frame        {frame_bytes} bytes, aligned to {frame_align}; the lower bound is {frame_lower_bound}"
+        )?;
+        writeln!(f, "split        {split_instructions} instructions; its token stores equal the transitions")
+    }
+}
+
+fn edges<'a, 'b>(source: &'a Module, transitions: impl IntoIterator<Item = &'b Transition>) -> Vec<Edge<'a>> {
+    transitions.into_iter().map(|edge| [edge.from.name(source), &source.tokens[edge.to]]).collect()
+}
+
+fn sorted<'a>(edges: &[Edge<'a>]) -> Vec<Edge<'a>> {
+    let mut edges = edges.to_vec();
+    edges.sort_unstable();
+    edges
+}
+
+/// Those of the `sorted` edges that start at `owner`.
+fn leaving<'a, 'b>(sorted: &'b [Edge<'a>], owner: &str) -> &'b [Edge<'a>] {
+    &sorted[sorted.partition_point(|edge| edge[0] < owner)..sorted.partition_point(|edge| edge[0] <= owner)]
+}

@@ -1,0 +1,146 @@
+//! The options of `xirc run`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+use crate::Options;
+use crate::cli::compile::{CompileArgs, Layout};
+
+const AFTER_HELP: &str = "\
+Output, one item a line:
+  ext NAME V ...              a handler ran on these values
+  suspend TOKEN NAME=V ...    a suspension, with its exports
+  print V                     a call of @print_i64 or @print_f64
+  suspends COUNT              with --quiet or --instances
+  return V ... | trap KIND    the outcome
+  buf NAME V ...              each buffer, at the end
+
+Examples:
+  xirc run counter.xir --arg=3
+  xirc run renderer.xir --instances 64 --arg=8 --arg=6 '--arg=[0*192]' --scheduler persistent
+  xirc run counter.xir --arg=9 --stop-after 4 --save paused; xirc run counter.xir --restore paused";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Engine {
+    /// Interpret the module as written. It has no frames, so to save, restore or schedule it acts as `split`.
+    Source,
+    /// Interpret it after splitting.
+    Split,
+    /// Run checked machine code.
+    Native,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Scheduler {
+    /// One instance after another.
+    Serial,
+    /// The same, but suspensions that nobody needs to see are jumps.
+    Fused,
+    /// A bounded pool of instances, token by token.
+    Wavefront,
+    /// Threads that take instances in batches.
+    Persistent,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub(in crate::cli) struct Args {
+    /// The module, or `-` for standard input.
+    pub(super) file: PathBuf,
+    /// What runs the program.
+    #[arg(long, default_value = "native")]
+    pub(super) engine: Engine,
+    /// The root's next parameter: a literal, or for a buffer `[1,2,3]`, `[]`, `[V*COUNT]`, `@FILE` (raw,
+    /// little-endian) or, for bytes, `str:TEXT`.
+    #[arg(long = "arg", value_name = "V", allow_hyphen_values = true)]
+    pub(super) args: Vec<String>,
+    /// Values handed in turn, over and over, to the writable bindings of an Extension.
+    #[arg(long = "ext", value_name = "NAME=V,V,...", value_parser = pair::<String>)]
+    pub(super) extensions: Vec<(String, String)>,
+    /// Write a buffer parameter to a file, raw and little-endian, in place of printing it.
+    #[arg(long = "out", value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    pub(super) outputs: Vec<(String, PathBuf)>,
+    /// Count the suspensions in place of printing them and the Extensions.
+    #[arg(short, long)]
+    quiet: bool,
+    /// Report the compile time and the run time on standard error.
+    #[arg(long)]
+    pub(super) time: bool,
+    /// Write /tmp/perf-PID.map, from which `perf` names the machine code.
+    #[arg(long)]
+    pub(super) perf_map: bool,
+    /// Fail, with status 1, if the program suspends more than N times.
+    #[arg(long, value_name = "N", alias = "max-suspensions")]
+    pub(super) max_suspends: Option<u64>,
+
+    /// Run N instances over the same buffers. The first parameter is the instance's number, and has no --arg.
+    #[arg(long, value_name = "N", help_heading = "Many instances")]
+    pub(super) instances: Option<u32>,
+    /// The order in which instances run.
+    #[arg(long, default_value = "serial", help_heading = "Many instances")]
+    pub(super) scheduler: Scheduler,
+    /// The persistent scheduler's threads [default: one for each core].
+    #[arg(long, value_name = "N", help_heading = "Many instances")]
+    pub(super) threads: Option<NonZero<usize>>,
+    /// The most instances that the wavefront scheduler keeps suspended [default: 4096].
+    #[arg(long, value_name = "N", help_heading = "Many instances")]
+    pub(super) pool: Option<NonZero<u32>>,
+    /// Have the wavefront scheduler sort each wave by this export.
+    #[arg(long, value_name = "EXPORT", alias = "sort", help_heading = "Many instances")]
+    pub(super) sort_by: Option<String>,
+
+    /// Stop at the Nth suspension of this run, once its queued handlers have run.
+    #[arg(long, value_name = "N", conflicts_with = "instances", help_heading = "Saving")]
+    pub(super) stop_after: Option<NonZero<u64>>,
+    /// Save the stopped instance, with its buffers.
+    #[arg(
+        long,
+        value_name = "F",
+        requires = "stop_after",
+        conflicts_with = "instances",
+        help_heading = "Saving"
+    )]
+    pub(super) save: Option<PathBuf>,
+    /// Continue a saved instance of FILE. It needs no --arg; a buffer given anew replaces the saved one.
+    #[arg(long, value_name = "F", conflicts_with = "instances", help_heading = "Saving")]
+    pub(super) restore: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) compile: CompileArgs,
+}
+
+impl Args {
+    /// Whether suspensions are counted and not printed.
+    pub(super) fn quiet(&self) -> bool {
+        self.quiet || self.instances.is_some()
+    }
+
+    /// Whether the source engine will not do.
+    pub(super) fn needs_frames(&self) -> bool {
+        let interleaved = matches!(self.scheduler, Scheduler::Wavefront | Scheduler::Persistent);
+        self.save.is_some() || self.restore.is_some() || interleaved && self.instances.is_some()
+    }
+
+    /// How to compile a module that has `tokens`.
+    pub(super) fn options<'a>(&self, tokens: impl Iterator<Item = &'a String>) -> Options {
+        let mut options = self.compile.options(if self.scheduler == Scheduler::Wavefront {
+            Layout::Soa
+        } else {
+            Layout::Aos
+        });
+        if self.scheduler == Scheduler::Fused {
+            (options.split.fused, options.split.count) = (true, true);
+            if !self.quiet() || self.stop_after.is_some() || self.max_suspends.is_some() {
+                options.split.visible = tokens.cloned().collect();
+            }
+        }
+        options
+    }
+}
+
+fn pair<T: for<'a> From<&'a str>>(text: &str) -> Result<(String, T), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it has no `=`")?;
+    Ok((name.into(), value.into()))
+}

@@ -1,0 +1,99 @@
+//! `xirc run`.
+
+mod args;
+mod frames;
+mod host;
+mod outcome;
+mod program;
+mod saving;
+mod scripts;
+mod source;
+mod values;
+
+use std::time::Instant;
+
+use xir_core::{Func, Term, Verified};
+
+pub(super) use args::Args;
+
+use super::compile::stages;
+use super::input::Input;
+use super::{Console, Failure};
+use crate::Pipeline;
+use frames::Job;
+use host::Shared;
+use outcome::{Ending, Outcome};
+use program::Program;
+use saving::{Restored, Saver};
+use values::{Param, Values};
+
+pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
+    let start = Instant::now();
+    let shared = Shared::new(args, console)?;
+    let input = Input::load(&args.file)?;
+    let (source, mut options) = (&input.module, args.options(input.module.tokens.values()));
+
+    let named_root =
+        (args.compile.entry.is_some() || source.func(&options.entry).is_some()).then_some(&*options.entry);
+    let restored =
+        args.restore.as_deref().map(|path| Restored::load(path, source, named_root)).transpose()?;
+    if let Some(restored) = &restored {
+        options.entry = restored.saved.interface().root().into();
+    }
+    let mut pipeline = Pipeline::new(options);
+    let (program, split) = Program::compile(args, &input, restored.as_ref(), &mut pipeline, console)?;
+    let root = stages(&mut pipeline, &input, console, |pipeline| pipeline.root(source))?;
+    let compile_time = start.elapsed();
+
+    let Values { scalars, buffers: mut named } = arguments(args, source, root, restored.as_ref())?;
+    warn_of_unused_scripts(&shared, source);
+    let origins = named.iter().map(|it| it.origin).collect();
+    let saver = split.as_ref().map(|split| Saver { source, split, origins });
+    let buffers: Vec<_> = named.iter_mut().map(|it| it.buffer.share()).collect();
+    let job =
+        Job { shared: &shared, scalars: &scalars, buffers: &buffers, restored: restored.as_ref(), saver };
+
+    let start = Instant::now();
+    let outcome = match &program {
+        Program::Source => source::run(&shared, source, root, &scalars, &buffers),
+        Program::Split(engine) => job.run(&**engine)?,
+        Program::Native(engine) => job.run(&**engine)?,
+    };
+    let run_time = start.elapsed();
+
+    let printed = outcome.print(args, &input, &mut named, console);
+    if args.time {
+        let (compile, run) = (compile_time.as_secs_f64(), run_time.as_secs_f64());
+        console.note(format_args!("compile {compile:.6} s\nrun {run:.6} s"));
+    }
+    printed
+}
+
+fn arguments(
+    args: &Args,
+    source: &Verified,
+    root: Func,
+    restored: Option<&Restored>,
+) -> Result<Values, Failure> {
+    let params = Param::all(&source.funcs[root]);
+    let is_buffer = |name| params.iter().any(|param| param.ty.element().is_some() && param.name == name);
+    if let Some((name, _)) = args.outputs.iter().find(|(name, _)| !is_buffer(name.as_str())) {
+        return Err(Failure::usage(format_args!("--out: the root has no buffer `%{name}`")));
+    }
+    match (restored, args.instances) {
+        (Some(restored), _) => restored.values(&params, &args.args),
+        (None, Some(count)) => Values::parse_numbered(&params, &args.args, count),
+        (None, None) => Values::parse(&params, &args.args),
+    }
+}
+
+fn warn_of_unused_scripts(shared: &Shared<'_, '_>, source: &Verified) {
+    for script in &shared.scripts {
+        let names = |term: &Term| matches!(term, Term::Suspend(it) if it.extensions.iter().any(|ext| ext.name == script.name));
+        if !source.funcs.values().flat_map(|func| func.blocks.values()).any(|block| names(&block.term)) {
+            shared
+                .console
+                .note(format_args!("warning: --ext: the module has no Extension `{}`", script.name));
+        }
+    }
+}

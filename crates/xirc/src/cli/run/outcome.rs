@@ -1,0 +1,84 @@
+//! How a run ended, and printing that.
+
+use xir_core::host::Fault;
+use xir_core::{Const, Trap};
+
+use super::Args;
+use super::values::Named;
+use crate::cli::input::Input;
+use crate::cli::{Console, Failure, files};
+
+pub(super) enum Ending {
+    Returned(Vec<Const>),
+    /// All of many instances returned.
+    Completed,
+    /// At `--stop-after`, with the file for `--save`.
+    Stopped(Option<Vec<u8>>),
+    /// With the instance's number, if there are many.
+    Faulted(Option<u32>, Fault),
+}
+
+impl Ending {
+    pub(super) fn of_batch(fault: Option<(u32, Fault)>) -> Self {
+        fault.map_or(Self::Completed, |(instance, fault)| Self::Faulted(Some(instance), fault))
+    }
+}
+
+pub(super) struct Outcome {
+    pub(super) suspensions: u64,
+    pub(super) ending: Ending,
+}
+
+impl Outcome {
+    /// Writes the files that `args` ask for, then prints the count, the outcome and the buffers.
+    pub(super) fn print(
+        self,
+        args: &Args,
+        input: &Input,
+        buffers: &mut [Named],
+        console: &Console<'_>,
+    ) -> Result<(), Failure> {
+        let trap = match self.ending {
+            Ending::Faulted(instance, Fault::Trap(trap)) => Some((instance, trap)),
+            Ending::Faulted(_, fault) => return Err(fault.into()),
+            _ => None,
+        };
+        // Files come first, so that a reader who closes the pipe does not cost them.
+        match (&args.save, &self.ending) {
+            (Some(path), Ending::Stopped(Some(file))) => files::write(path, file, console)?,
+            (Some(path), _) => console
+                .note(format_args!("warning: the program ended first, so {} was not saved", path.display())),
+            (None, _) => {}
+        }
+        for (name, path) in &args.outputs {
+            let mut named = buffers.iter().filter(|it| it.name == *name);
+            named.try_for_each(|it| files::write(path, it.buffer.bytes(), console))?;
+        }
+
+        if args.quiet() {
+            console.line("suspends", [self.suspensions])?;
+        }
+        if let Ending::Returned(results) = &self.ending {
+            console.line("return", results)?;
+        }
+        if let Some((instance, trap)) = trap {
+            console.line("trap", [trap.kind])?;
+            locate(trap, instance, input, console);
+        }
+        for Named { name, buffer, .. } in buffers {
+            if args.outputs.iter().all(|(output, _)| output != name) {
+                console.line(format_args!("buf {name}"), buffer.share().iter())?;
+            }
+        }
+        trap.map_or(Ok(()), |_| Err(Failure::Trapped))
+    }
+}
+
+/// Tells on standard error what the `trap` line leaves out: the position, the code and the instance.
+fn locate(trap: Trap, instance: Option<u32>, input: &Input, console: &Console<'_>) {
+    if trap.pos.is_some() || trap.code != 0 || instance.is_some() {
+        let place = trap.pos.map_or_else(|| input.name.clone(), |pos| input.module.show_pos(pos).to_string());
+        let instance = instance.map(|number| format!(" in instance {number}")).unwrap_or_default();
+        console.note(format_args!("{place}: {trap}{instance}"));
+    }
+}

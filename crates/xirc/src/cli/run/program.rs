@@ -1,0 +1,55 @@
+//! Compiling as far as the engine needs.
+
+use std::path::Path;
+use std::process;
+
+use coro_runtime::Native;
+use xir_core::Verified;
+
+use super::args::{Args, Engine};
+use super::saving::Restored;
+use crate::cli::compile::stages;
+use crate::cli::input::Input;
+use crate::cli::{Console, Failure, files};
+use crate::{Interpreted, Pipeline};
+
+/// What runs the program.
+pub(super) enum Program {
+    Source,
+    Split(Box<Interpreted>),
+    Native(Box<Native>),
+}
+
+impl Program {
+    /// The engine that `args` ask for, and the split module if it is to be saved.
+    pub(super) fn compile(
+        args: &Args,
+        input: &Input,
+        restored: Option<&Restored>,
+        pipeline: &mut Pipeline,
+        console: &Console<'_>,
+    ) -> Result<(Self, Option<Verified>), Failure> {
+        if args.engine == Engine::Source && !args.needs_frames() {
+            // The certificate is not used, but whether the module is valid is judged on it.
+            stages(pipeline, input, console, |pipeline| pipeline.certify(&input.module))?;
+            return Ok((Self::Source, None));
+        }
+        let (split, interface) = match restored {
+            Some(Restored { saved, .. }) => (saved.module().clone(), saved.interface().clone()),
+            None => {
+                stages(pipeline, input, console, |pipeline| pipeline.split(&input.module))?.split.into_parts()
+            }
+        };
+        let kept = args.save.as_ref().map(|_| split.clone());
+        if args.engine != Engine::Native {
+            return Ok((Self::Split(Interpreted::new(split, interface)?.into()), kept));
+        }
+        let native = stages(pipeline, input, console, |pipeline| pipeline.native(split, interface))?;
+        if args.perf_map {
+            let mut map = Vec::new();
+            native.executable().write_perf_map(&mut map)?;
+            files::write(Path::new(&format!("/tmp/perf-{}.map", process::id())), &map, console)?;
+        }
+        Ok((Self::Native(native.into()), kept))
+    }
+}

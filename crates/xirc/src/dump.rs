@@ -1,0 +1,41 @@
+//! Text for the results of stages that have none of their own.
+
+use std::fmt::{self, Display};
+
+use coro_analysis::Certificate;
+use x64_image::Image;
+use x64_target::Plan;
+
+/// Its seal, and a line for each transition.
+pub(crate) fn certificate(certificate: &Certificate) -> impl Display {
+    fmt::from_fn(|f| {
+        let source = certificate.module();
+        writeln!(f, "seal {}\nwidened {}", certificate.seal(), certificate.widened())?;
+        for edge in certificate.transitions() {
+            write!(f, "{}->{}", edge.from.name(source), source.tokens[edge.to])?;
+            writeln!(
+                f,
+                "{}{}",
+                if edge.suspends { " suspend" } else { "" },
+                if edge.transfers { " transfer" } else { "" }
+            )?;
+        }
+        Ok(())
+    })
+}
+
+/// The bytes of each site, as the encoder wrote them and before any check.
+pub(crate) fn image(plan: &Plan, image: &Image) -> impl Display {
+    fmt::from_fn(|f| {
+        for (routine, code) in plan.routines.values().zip(&image.routines) {
+            writeln!(f, "@{}:", routine.name)?;
+            for (kind, span) in code.spans() {
+                write!(f, "  {:6x} {:12}", span.start, format!("{kind:?}"))?;
+                let bytes = image.bytes.get(span.start as usize..span.end as usize).unwrap_or_default();
+                bytes.iter().try_for_each(|byte| write!(f, " {byte:02x}"))?;
+                writeln!(f)?;
+            }
+        }
+        Ok(())
+    })
+}

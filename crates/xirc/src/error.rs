@@ -1,0 +1,54 @@
+//! Why a module does not compile.
+
+use xir_core::{Func, Module, Place};
+
+use crate::Stage;
+
+/// Why a module does not compile.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The entry is no `fn` or `coro` of the module.
+    #[error("there is no fn or coro `@{0}` to start from")]
+    NoRoot(String),
+    /// The root has a parameter that a host cannot pass.
+    #[error("the root takes scalars and buffers, but its parameter `{name}` is a ref")]
+    RootTakesRef {
+        /// The root.
+        root: Func,
+        /// The parameter, with its `%`.
+        name: String,
+    },
+    /// A stage refused the module, or a check refused a stage's result.
+    #[error("{cause}")]
+    Stage {
+        /// Which.
+        stage: Stage,
+        /// That crate's own error, to downcast.
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+}
+
+impl Error {
+    pub(crate) fn of<E: std::error::Error + Send + Sync + 'static>(stage: Stage) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Stage { stage, cause: Box::new(cause) }
+    }
+
+    /// The line of `source` that is at fault, and the word on it, if the fault has one.
+    pub fn place<'a>(&'a self, source: &'a Module, root: &'a str) -> Option<(Place, &'a str)> {
+        match self {
+            Self::NoRoot(_) => None,
+            Self::RootTakesRef { root, name } => Some((Place::Header(*root), name)),
+            Self::Stage { cause, stage } => match cause.downcast_ref() {
+                Some(error @ coro_analysis::Error::ExportBypassed { token, .. }) => {
+                    Some((error.place(), token))
+                }
+                // What these stages refuse is the root with all that it calls.
+                _ if matches!(stage, Stage::Analysis | Stage::Layout) => {
+                    Some((Place::Header(source.func(root)?), root))
+                }
+                _ => None,
+            },
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The stages, in order.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use coro_analysis::Certificate;
+use coro_runtime::Native;
+use coro_split::Split;
+use frame_layout::{Interface, Layout, Storage};
+use x64_alloc::{Allocation, Logical};
+use x64_decode_check::Checked;
+use x64_target::Lowered;
+use x64_template_proof::Verdict;
+use xir_core::host::Fault;
+use xir_core::{Func, FuncKind, Seal, Verified};
+
+use crate::{Error, Interpreted, Stage, dump};
+
+/// What to compile, and how.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name of the root; `main` by default.
+    pub entry: String,
+    /// The options of the analysis.
+    pub analysis: coro_analysis::Options,
+    /// The options of splitting: storage and fusing. A tile gets fewer lanes if it would be over its limit.
+    pub split: coro_split::Options,
+    /// The options of the optimiser.
+    pub opt: xir_opt::Options,
+    /// The stages whose results to keep as text: see [`Pipeline::dumps`].
+    pub dump: Vec<Stage>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            entry: "main".into(),
+            analysis: Default::default(),
+            split: Default::default(),
+            opt: Default::default(),
+            dump: Vec::new(),
+        }
+    }
+}
+
+/// A module split into continuations, with what it was split by.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Continuations {
+    /// The transitions that can run.
+    pub certificate: Certificate,
+    /// The frame.
+    pub layout: Layout,
+    /// The split module and its interface.
+    pub split: Split,
+}
+
+impl Continuations {
+    /// The engine that interprets the split module.
+    pub fn interpreted(&self) -> Result<Interpreted, Fault> {
+        Interpreted::new(self.split.module().clone(), self.split.interface().clone())
+    }
+}
+
+/// Machine code that has passed the proof and the decoder, with the plans that it was held against.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct MachineCode {
+    /// The target plan.
+    pub plan: Lowered,
+    /// The logical plan.
+    pub logical: Logical,
+    /// The allocation.
+    pub allocation: Allocation,
+    /// What the template proof covered.
+    pub verdict: Verdict,
+    /// The code.
+    pub checked: Checked,
+}
+
+impl MachineCode {
+    /// A file with which another process can verify the proof. `source` is the seal of what was compiled.
+    pub fn evidence(&self, source: Seal) -> Result<Vec<u8>, Error> {
+        let evidence = x64_template_proof::evidence(source, &self.plan, &self.logical, &self.allocation);
+        Ok(evidence.map_err(Error::of(Stage::Proof))?.bytes().to_vec())
+    }
+}
+
+/// Runs stages, each followed by its check, and keeps their times.
+#[derive(Debug)]
+pub struct Pipeline {
+    options: Options,
+    times: Vec<(&'static str, Duration)>,
+    dumps: Vec<(Stage, String)>,
+}
+
+impl Pipeline {
+    /// A pipeline that has run nothing yet.
+    pub fn new(options: Options) -> Self {
+        Self { options, times: Vec::new(), dumps: Vec::new() }
+    }
+
+    /// The function of `source` that [`Options::entry`] names, if a host can start it.
+    pub fn root(&self, source: &Verified) -> Result<Func, Error> {
+        let name = &self.options.entry;
+        let root = source.func(name).filter(|&root| source.funcs[root].kind != FuncKind::Extern);
+        let root = root.ok_or_else(|| Error::NoRoot(name.into()))?;
+        let func = &source.funcs[root];
+        match func.params.iter().find(|&&param| func.values.ty(param).pointee().is_some()) {
+            Some(&param) => Err(Error::RootTakesRef { root, name: func.show(param).to_string() }),
+            None => Ok(root),
+        }
+    }
+
+    /// Finds the transitions of `source` that can run.
+    pub fn certify(&mut self, source: &Verified) -> Result<Certificate, Error> {
+        let (root, options) = (self.root(source)?, self.options.analysis.clone());
+        let certificate = self.run(Stage::Analysis, || coro_analysis::analyze(source, root, &options))?;
+        self.dump(Stage::Analysis, || dump::certificate(&certificate));
+        Ok(certificate)
+    }
+
+    /// Certifies `source`, lays out its frame and splits it.
+    pub fn split(&mut self, source: &Verified) -> Result<Continuations, Error> {
+        let certificate = self.certify(source)?;
+
+        let layout =
+            self.run(Stage::Layout, || frame_layout::layout(source, &certificate, &Default::default()))?;
+        self.dump(Stage::Layout, || frame_layout::explain(&layout));
+        self.check(Stage::Layout, "layout_check", || frame_layout::check(source, &certificate, &layout))?;
+
+        let options = fit_tile(self.options.split.clone(), &layout);
+        let split = self.run(Stage::Split, || coro_split::split(source, &certificate, &layout, &options))?;
+        self.dump(Stage::Split, || split.module());
+        self.check(Stage::Split, "split_check", || coro_split::check(&certificate, &split))?;
+
+        Ok(Continuations { certificate, layout, split })
+    }
+
+    /// Compiles the plain functions `entries` of `module`, and what they call. Given the only clone of `module`,
+    /// it need not copy it.
+    pub fn machine_code(&mut self, module: Verified, entries: &[&str]) -> Result<MachineCode, Error> {
+        let options = self.options.opt.clone();
+        let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, &options))?;
+        self.dump(Stage::Opt, || &module);
+
+        let plan = self.run(Stage::Target, move || x64_target::lower(&module, entries))?;
+        self.dump(Stage::Target, || &*plan);
+
+        let logical = self.run(Stage::Logical, || x64_alloc::plan(&plan))?;
+        self.dump(Stage::Logical, || format!("{logical:?}"));
+
+        let allocation = self.run(Stage::Alloc, || x64_alloc::allocate(&plan, &logical))?;
+        self.dump(Stage::Alloc, || &allocation);
+
+        // The proof can veto what follows, but feeds none of it.
+        let verdict = self.run(Stage::Proof, || x64_template_proof::prove(&plan, &logical, &allocation))?;
+        self.dump(Stage::Proof, || format!("root {}\n{}", verdict.root(), verdict.totals()));
+
+        let image = self.run(Stage::Encode, || x64_encoder::encode(&plan, &allocation))?;
+        self.dump(Stage::Encode, || dump::image(&plan, &image));
+        let checked =
+            self.check(Stage::Encode, "decode_check", || x64_decode_check::check(&plan, &allocation, image))?;
+
+        Ok(MachineCode { plan, logical, allocation, verdict, checked })
+    }
+
+    /// Compiles a `split` module and maps its code.
+    pub fn native(&mut self, split: Verified, interface: Interface) -> Result<Native, Error> {
+        let checked = self.machine_code(split, &[interface.start(), interface.step()])?.checked;
+        self.run(Stage::Map, || Native::map(checked, interface))
+    }
+
+    /// Every stage, from `source` to an engine that runs checked machine code.
+    pub fn compile(&mut self, source: &Verified) -> Result<Native, Error> {
+        let (split, interface) = self.split(source)?.split.into_parts();
+        self.native(split, interface)
+    }
+
+    /// Its options.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The wall time of each stage and check so far, by name and in order.
+    pub fn times(&self) -> &[(&'static str, Duration)] {
+        &self.times
+    }
+
+    /// Takes the results of the stages in [`Options::dump`] that have run, even if a later one failed.
+    pub fn dumps(&mut self) -> impl Iterator<Item = (Stage, String)> {
+        self.dumps.drain(..)
+    }
+
+    fn run<T, E>(&mut self, stage: Stage, work: impl FnOnce() -> Result<T, E>) -> Result<T, Error>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        self.check(stage, stage.name(), work)
+    }
+
+    fn check<T, E>(
+        &mut self,
+        stage: Stage,
+        name: &'static str,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, Error>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let start = Instant::now();
+        let result = work();
+        self.times.push((name, start.elapsed()));
+        result.map_err(Error::of(stage))
+    }
+
+    fn dump<D: fmt::Display>(&mut self, stage: Stage, result: impl FnOnce() -> D) {
+        if self.options.dump.contains(&stage) {
+            self.dumps.push((stage, result().to_string()));
+        }
+    }
+}
+
+fn fit_tile(mut options: coro_split::Options, layout: &Layout) -> coro_split::Options {
+    if let Storage::Soa { lanes } = &mut options.storage {
+        *lanes = (frame_layout::TILE_BYTES / layout.frame_bytes()).min(*lanes);
+    }
+    options
+}

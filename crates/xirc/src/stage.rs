@@ -1,0 +1,55 @@
+//! The names of the stages.
+
+use std::fmt;
+
+/// A stage of the [`crate::Pipeline`], with the check of its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Stage {
+    /// The certificate: the transitions that can run.
+    Analysis,
+    /// The frame.
+    Layout,
+    /// One function for each continuation.
+    Split,
+    /// The split module, optimised.
+    Opt,
+    /// The target plan.
+    Target,
+    /// The logical plan of the state that edges carry.
+    Logical,
+    /// Registers and spill slots.
+    Alloc,
+    /// The template proof.
+    Proof,
+    /// Machine code.
+    Encode,
+    /// Executable memory.
+    #[cfg_attr(feature = "cli", value(skip))]
+    Map,
+}
+
+impl Stage {
+    /// Its name in reports and for `--dump`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Analysis => "analysis",
+            Self::Layout => "layout",
+            Self::Split => "split",
+            Self::Opt => "opt",
+            Self::Target => "target",
+            Self::Logical => "logical",
+            Self::Alloc => "alloc",
+            Self::Proof => "proof",
+            Self::Encode => "encode",
+            Self::Map => "map",
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,9 @@
+//! The whole compiler, tested through its command line and its library.
+
+mod command_line;
+mod common;
+mod differential;
+mod fixtures;
+mod frames;
+mod saving;
+mod schedulers;
