@@ -110,7 +110,7 @@ fn a_suspended_instance_costs_its_frame_and_eight_bytes() {
     each_engine!(&source, |engine| {
         let peak = |count| {
             let batch = Batch::new(0..count, &scalars, &[]);
-            let run = || assert_eq!(wavefront(engine, &batch, &waves, ()).suspensions, count.into());
+            let run = || assert_eq!(wavefront(engine, &batch, &waves, ()).suspensions, u64::from(count));
             allocation_counter::measure(run).bytes_max
         };
         let extra = peak(21_000) - peak(18_000);
