@@ -78,6 +78,8 @@ struct Needs<'a> {
     touched: Vec<Loc>,
     /// The last block that each word is said to be live into.
     live_into: Vec<Option<Label>>,
+    /// The last table that leads to each block. Many of a table's edges may be the same.
+    tabled_from: Vec<Option<Label>>,
 }
 
 impl<'a> Needs<'a> {
@@ -94,6 +96,7 @@ impl<'a> Needs<'a> {
             owners: places,
             touched: Vec::new(),
             live_into,
+            tabled_from: vec![None; routine.blocks.len()],
         };
         for &word in &state.pinned {
             let place = this.place(homes.words[word])?;
@@ -275,6 +278,11 @@ impl<'a> Needs<'a> {
             })?;
         }
         for (_, edge) in term.edges().iter().enumerate().filter(|&(arm, _)| moves.edge(arm).is_none()) {
+            if matches!(term, Term::Table(..))
+                && self.tabled_from[edge.to.index()].replace(label) == Some(label)
+            {
+                continue;
+            }
             require(self.homes.copy(routine, edge).all(|it| it.dst == it.src), "an edge fails to copy")?;
             self.arrive(edge)?;
         }

@@ -3,7 +3,10 @@
 //! - the parts cover the blocks in order, and each is within the budget;
 //! - a persistent edge is small enough to prove, and stays within one part and one region;
 //! - every frontier has the reason that it names, and a block entered by one is entered by no persistent edge;
-//! - what is said to be live or pinned is a variable, and nothing is live into the routine.
+//! - a region lies within one part;
+//! - what is said to be live or pinned is a variable and is said once, and nothing is live into the routine.
+
+use std::mem::replace;
 
 use cranelift_entity::EntityRef;
 use x64_target::{Frontier, Label, Routine, Term, Word, WordData};
@@ -25,7 +28,9 @@ pub(super) fn routine(routine: &Routine, state: &TailState) -> Result<(), (Label
     for (from, block) in &routine.blocks {
         let (edges, frontiers) = (block.term.edges(), &state.frontiers[from.index()]);
         let region = |label: Label| state.regions[label.index()];
-        let named = region(from) <= from && region(region(from)) == region(from);
+        let named = region(from) <= from
+            && region(region(from)) == region(from)
+            && parts[region(from).index()] == parts[from.index()];
         require(named && edges.len() == frontiers.len(), "a region or an edge is missing")
             .map_err(|rule| (from, rule))?;
         for (edge, &frontier) in edges.iter().zip(frontiers) {
@@ -58,5 +63,11 @@ fn outline(routine: &Routine, state: &TailState) -> Check {
     require(ordered && state.cuts.iter().all(|cut| cut.index() < blocks), "the cuts are out of order")?;
     let variable = |&word: &Word| matches!(routine.words.get(word), Some(WordData::Var(_)));
     require(state.live_in.items().iter().chain(&state.pinned).all(variable), "a live word is no variable")?;
-    require(state.live_in[0].is_empty(), "a word is live into the routine")
+    require(state.live_in[0].is_empty(), "a word is live into the routine")?;
+    // Every edge pays for its target's list, so a padded list would make the next checker quadratic.
+    let mut said_until = vec![0; routine.words.len()];
+    let mut say = |word: &Word, from: u32, until: u32| replace(&mut said_until[word.index()], until) <= from;
+    let once = state.pinned.iter().all(|word| say(word, 0, u32::MAX))
+        && state.live_in.iter().zip(0..).all(|(live, at)| live.iter().all(|word| say(word, at, at + 1)));
+    require(once, "a word is said to be live twice")
 }
