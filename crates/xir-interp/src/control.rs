@@ -34,7 +34,10 @@ impl<'m, H: Host> Interpreter<'m, H> {
                     self.call_site(instance, &call, site).map_err(|fault| at(pos, fault))?
                 }
                 Exit::Return(values) if depth == 1 => {
-                    instance.results = values.iter().map(|&value| instance.scalar(&call, value)).collect();
+                    instance.results.clear();
+                    for &value in values {
+                        instance.results.push(instance.scalar(&call, value));
+                    }
                     return Ok(Event::Returned);
                 }
                 Exit::Return(values) => Self::leave(instance, &call, values),

@@ -47,10 +47,10 @@ pub struct Interpreter<'m, H> {
     pub(crate) tables: Vec<Option<Tables>>,
     /// The words on their way to a block or a callee.
     pub(crate) moving: Vec<u64>,
-    /// What the last extern, or the last [`Self::call`], returned.
+    /// What the last extern returned.
     pub(crate) results: Vec<Const>,
-    /// Stacks that [`Self::call`] uses again and again.
-    spare: (Vec<u64>, Vec<u8>),
+    /// The last instance of [`Self::call`], for its results and so that the next need not allocate.
+    spare: Instance<'m>,
 }
 
 impl<'m, H: Host> Interpreter<'m, H> {
@@ -83,11 +83,18 @@ impl<'m, H: Host> Interpreter<'m, H> {
         if let Some(coro) = self.module.funcs.get(func).filter(|func| func.kind == FuncKind::Coro) {
             return Err(Fault::Mismatch(format!("`@{}` is a coro: start it and step it", coro.name).into()));
         }
-        let (words, slots) = std::mem::take(&mut self.spare);
-        let mut instance = Instance { words, slots, ..Instance::default() };
+        let mut instance = std::mem::take(&mut self.spare);
         let outcome = self.begin(&mut instance, func, args).and_then(|()| self.run(&mut instance));
-        (self.spare, self.results) = ((instance.words, instance.slots), instance.results);
-        outcome.map(|_| &self.results[..])
+        let Instance { args, calls, words, slots, results, .. } = instance;
+        self.spare = Instance {
+            args: emptied(args),
+            calls: emptied(calls),
+            words,
+            slots,
+            results,
+            ..Instance::default()
+        };
+        outcome.map(|_| &self.spare.results[..])
     }
 
     /// An instance of `root`, a `coro` or a `fn`, that has not run yet.
@@ -143,7 +150,8 @@ impl<'m, H: Host> Interpreter<'m, H> {
         self.check(root, args).map_err(|why| Fault::Mismatch(why.into()))?;
         self.moving.clear();
         self.moving.extend(args.iter().enumerate().map(|(number, &arg)| Places::word_of(number, arg)));
-        (instance.args, instance.phase) = (args.to_vec(), Phase::Run);
+        instance.args.extend(args);
+        instance.phase = Phase::Run;
         self.enter(instance, root)
     }
 
@@ -169,4 +177,9 @@ impl<'m, H: Host> Interpreter<'m, H> {
         }
         Ok(())
     }
+}
+
+/// The memory of `old`, for the same type under another lifetime. `collect` keeps an allocation that fits.
+fn emptied<T, U>(old: Vec<T>) -> Vec<U> {
+    old.into_iter().map_while(|_| None).collect()
 }
