@@ -59,28 +59,29 @@ fn bind(routine: &mut Routine, block: Block) {
     suspend.resume = Edge::from(woken);
 
     let func = &mut routine.func;
-    let mut writable: Vec<_> = (suspend.extensions.iter_mut())
-        .flat_map(|ext| &mut ext.bindings)
-        .filter_map(|bound| {
-            routine.places.get(bound.value).map(|place| ((place.root, place.offset, place.shape), bound))
+    let mut writable: Vec<_> = (suspend.extensions.iter_mut().enumerate())
+        .flat_map(|(turn, ext)| ext.bindings.iter_mut().map(move |bound| (turn, bound)))
+        .filter_map(|(turn, bound)| {
+            routine
+                .places
+                .get(bound.value)
+                .map(|place| ((place.root, place.offset, place.shape), bound, turn))
         })
         .collect();
-    writable.sort_by_key(|(place, _)| *place);
+    writable.sort_by_key(|(place, ..)| *place);
     for same in writable.chunk_by_mut(|a, b| a.0 == b.0) {
         let (ptr, ty) = (same[0].1.value, bound_type(func, same[0].1.value));
-        let old = if same[0].1.access.reads() {
-            func.values.var(ty)
-        } else {
-            func.values.literal(Const::new(ty, 0))
-        };
-        if same[0].1.access.reads() {
+        // The first handler reads all its bindings before it writes any.
+        let read = same.iter().any(|(_, bound, turn)| *turn == same[0].2 && bound.access.reads());
+        let old = if read { func.values.var(ty) } else { func.values.literal(Const::new(ty, 0)) };
+        if read {
             func.blocks[block].insts.push(Op::Load { dst: old, ptr }.into());
         }
         let value = named_after(&mut func.values, ptr, ty.into());
         suspend.resume.args.push(old);
         func.blocks[woken].params.push(value);
         func.blocks[woken].insts.push(Op::Store { ptr, value }.into());
-        same.iter_mut().for_each(|(_, bound)| bound.value = value);
+        same.iter_mut().for_each(|(_, bound, _)| bound.value = value);
     }
     func.blocks[block].term = Term::Suspend(suspend);
 }
