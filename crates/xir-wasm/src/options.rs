@@ -1,0 +1,37 @@
+//! What the host decides.
+
+use std::collections::BTreeMap;
+
+use xir_core::Const;
+
+use crate::Limits;
+
+/// How to translate a module.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The imported functions that suspend, each as `MODULE.NAME`.
+    pub suspend: Vec<String>,
+    /// What is imported, other than functions, by module and name.
+    ///
+    /// Without an entry, a memory or a table is new and has the limits that its import declares, and a global
+    /// is fetched from an extern when the instance is set up.
+    pub supplies: BTreeMap<(String, String), Supply>,
+    /// Whether the host may call [`crate::Manifest::grow`], from an extern too.
+    pub host_grows: bool,
+    /// Leave out an export that needs reference values, in place of refusing the module, if it can reach neither
+    /// the instance nor an import. What remains then behaves as if it had been called or not.
+    pub omit_references: bool,
+}
+
+/// What an import other than a function is bound to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Supply {
+    /// A global's first value.
+    Global(Const),
+    /// A memory's present and greatest size. The host writes its contents to the instance before the first call.
+    Memory(Limits),
+    /// An empty table's present and greatest size.
+    Table(Limits),
+}

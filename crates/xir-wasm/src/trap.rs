@@ -1,0 +1,12 @@
+//! The codes that tell WebAssembly's traps apart where XIR's kinds do not.
+//!
+//! `unreachable` is a `user` trap with no code. Memory and tables trap `bounds`.
+
+/// `user`: `call_indirect` found a null entry.
+pub const NULL_ENTRY: u32 = 1;
+/// `user`: `call_indirect` found a function of another type.
+pub const WRONG_TYPE: u32 = 2;
+/// `overflow`: a NaN was converted to an integer.
+pub const NAN_TO_INTEGER: u32 = 3;
+/// `bounds`: the instance's buffer does not have a length that [`crate::Manifest::instance`] gives.
+pub const INSTANCE_SIZE: u32 = 4;
