@@ -49,6 +49,12 @@ impl Liveness {
         let at_link = Lists::from_pairs(model.links.len(), tracer.at_link.into_iter());
         Self { at_def, at_link, hulls, incomplete }
     }
+
+    /// Whether `pred` has its variables at definition `at`. Elsewhere they may be another's, and a
+    /// definition of it, which is dead, must be skipped.
+    pub(crate) fn holds(&self, pred: Pred, at: usize) -> bool {
+        self.hulls[pred].is_none_or(|(start, end)| (start..=end).contains(&(at as u32)))
+    }
 }
 
 /// Every mention of a predicate that varies within one function, in the order of execution within each run.
@@ -140,7 +146,6 @@ impl<'a> Tracer<'a> {
             } else if marks.written != mark && std::mem::replace(&mut marks.live_in, mark) != mark {
                 self.stack.push(mention.run);
             }
-            hull = (hull.0.min(mention.at), hull.1.max(mention.at));
         }
         while let Some(run) = self.stack.pop() {
             hull.0 = hull.0.min(self.defs(run).start);
@@ -161,7 +166,7 @@ impl<'a> Tracer<'a> {
                 self.reach_end(mention.run, mark)?;
             }
         }
-        self.record_deaths(pred, mark, mentions);
+        self.record_deaths(pred, mark, mentions, &mut hull);
         Some(hull)
     }
 
@@ -176,7 +181,8 @@ impl<'a> Tracer<'a> {
         Some(news)
     }
 
-    fn record_deaths(&mut self, pred: Pred, mark: u32, mentions: &[Mention]) {
+    /// Also stretches `hull` over the mentions, but for definitions that nothing reads.
+    fn record_deaths(&mut self, pred: Pred, mark: u32, mentions: &[Mention], hull: &mut (u32, u32)) {
         let segs = self.model.segs.len();
         for &run in &self.ends {
             let dead = self.links(run).filter(|link| self.marks[segs + link].live_in != mark);
@@ -187,6 +193,9 @@ impl<'a> Tracer<'a> {
             for def in run.chunk_by(|a, b| a.at == b.at).rev() {
                 if !live {
                     self.at_def.push((def[0].at as usize, pred));
+                }
+                if live || !def[0].writes {
+                    *hull = (hull.0.min(def[0].at), hull.1.max(def[0].at));
                 }
                 live = !def[0].writes;
             }

@@ -167,3 +167,22 @@ fn a_fixed_point_that_would_take_forever_is_widened() {
     assert!(certificate.widened());
     assert_eq!(certificate.transitions().len(), 1);
 }
+
+#[test]
+fn a_long_chain_of_flags_needs_few_variables_wherever_its_slots_and_exits_are() {
+    let each = |line: &dyn Fn(u32) -> String| (1..=3000).map(line).collect::<Vec<_>>().join("|");
+    let link = |k| {
+        format!(
+            "%v{k} = load bool %s{} | %w{k} = not bool %v{k} | store bool %s{k}, %w{k} | %go{k} = ne i32 %n, {k}
+             br %go{k}, on{k}, exit{k} | exit{k}: | br %w{k}, out, out | on{k}:",
+            k - 1
+        )
+    };
+    let body = [
+        each(&|k| format!("%s{k} = alloca bool")),
+        "%s0 = alloca bool | store bool %s0, %a | yield Wait".into(),
+        each(&link),
+        "%test = eq bool %w3000, %a | jump last | out: | ret | last:".into(),
+    ];
+    assert_eq!(outcomes("", &body.join("|")), "true");
+}

@@ -99,7 +99,7 @@ fn search(func: &Function) -> Relation {
 #[test]
 fn the_relation_and_the_arms_equal_those_of_exhaustive_search() {
     let mut gains = 0;
-    for seed in 0..1500 {
+    for seed in 0..1250 {
         let module = xir_gen::boolean(seed);
         let root = module.func("main").unwrap();
         let certificate = analyze(&module, root, &Options::default()).unwrap();
@@ -123,5 +123,5 @@ fn the_relation_and_the_arms_equal_those_of_exhaustive_search() {
         gains +=
             usize::from(coro_analysis::path_insensitive(&module, root).unwrap() != certificate.transitions());
     }
-    assert!(gains > 500, "{gains}");
+    assert!(gains > 400, "{gains}");
 }

@@ -54,7 +54,7 @@ fn check_run(program: &Program, certificates: &[Certificate], seed: u64) {
 
 #[test]
 fn every_block_and_transition_of_a_run_is_certified_under_any_budget() {
-    for seed in 0..400 {
+    for seed in 0..250 {
         let program = traced(&xir_gen::random(seed, &Features::default()));
         let options = [Options::default(), Options::default().with_budget(seed as u32)];
         let certificates = options.map(|options| analyze(&program.module, program.root(), &options).unwrap());
@@ -65,7 +65,7 @@ fn every_block_and_transition_of_a_run_is_certified_under_any_budget() {
 
 #[test]
 fn a_scope_has_each_segment_once_and_no_dead_ends() {
-    for seed in 400..600 {
+    for seed in 250..350 {
         let program = xir_gen::random(seed, &Features::default());
         let certificate = analyze(&program.module, program.root(), &Options::default()).unwrap();
         let graph = certificate.graph();

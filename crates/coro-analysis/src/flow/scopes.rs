@@ -159,8 +159,13 @@ impl<'a, S: Sets> Walker<'a, S> {
         let in_doubt =
             |point: usize| draft.arms[point].len() > 1 && transfer.decides(points.parts(point as u32).0);
         (0..count).find(|&point| in_doubt(point))?;
-        let succs: Lists<Node> =
-            draft.arms.iter().map(|arms| arms.iter().filter_map(|arm| arm.node())).collect();
+        // Searching later points first ranks them last, so short arms leave the frontier soon.
+        let later_first = |arms: &[Arm]| {
+            let mut succs: SmallVec<[Node; 4]> = arms.iter().filter_map(|arm| arm.node()).collect();
+            succs.sort_unstable_by(|a, b| b.cmp(a));
+            succs
+        };
+        let succs: Lists<Node> = draft.arms.iter().map(later_first).collect();
         let (mut component, components) = (vec![None; count], sccs(&succs));
         for (members, rank) in components.iter().zip((0..components.len() as u32).rev()) {
             let leads_to_doubt =

@@ -37,9 +37,13 @@ impl<'a, S: Sets> Transfer<'a, S> {
         let encoder = Encoder { sets, domains: &model.domains, variables };
         let bits = |&pred: &Pred| variables.of(pred).iter().copied();
         let vars = |preds: &[Pred]| sets.vars(preds.iter().flat_map(bits));
-        let defs = model.defs.iter().zip(liveness.at_def.iter());
-        let defs =
-            defs.map(|(def, dead)| Ok((encoder.relation(def)?, vars(dead)?))).collect::<Result<_>>()?;
+        let defs = model.defs.iter().enumerate().map(|(at, def)| {
+            let relation =
+                if liveness.holds(def.dst, at) { encoder.relation(def)? } else { sets.constant(true) };
+            let dead = liveness.at_def[at].iter().filter(|&&pred| liveness.holds(pred, at));
+            Ok((relation, sets.vars(dead.flat_map(bits))?))
+        });
+        let defs = defs.collect::<Result<_>>()?;
         let links = liveness.at_link.iter().map(vars).collect::<Result<_>>()?;
         let (mut tests, mut test_of) = (Vec::new(), SecondaryMap::new());
         for seg in model.segs.keys() {

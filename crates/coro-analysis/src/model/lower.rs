@@ -1,7 +1,7 @@
 //! From XIR to the model, with a predicate for everything that might be known.
 
 use smallvec::SmallVec;
-use xir_core::cfg::{Cfg, Lists, sccs};
+use xir_core::cfg::{Cfg, Dominators, Lists, sccs};
 use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use xir_core::{Block, Call, Edge, Func, FuncKind, Function, Module, Op, Scalar, Term, UnOp, Value};
 
@@ -10,6 +10,9 @@ use super::{
     Choice, Coro, CoroData, Def, End, Link, Model, Operator, Pred, PredData, Rule, Seg, SegData, Src,
 };
 use crate::Segment;
+
+/// From so many blocks on, their order is worth choosing.
+const LARGE: usize = 256;
 
 /// The model of what `root` can run. Without `track` it has no predicates.
 pub(super) fn lower(module: &Module, root: Func, track: bool) -> Model {
@@ -64,7 +67,7 @@ fn callers_first(module: &Module, root: Func) -> Vec<(Func, Vec<Block>)> {
     let mut numbers = SecondaryMap::<Func, Option<Coro>>::new();
     while let Some(&(id, _)) = found.get(callees.len()) {
         let func = &module.funcs[id];
-        let blocks = Cfg::of(func).rpo().to_vec();
+        let blocks = block_order(func);
         let insts = blocks.iter().flat_map(|&block| &func.blocks[block].insts);
         callees.push(insts.filter_map(|inst| coro_call(module, &inst.op)).map(|call| {
             *numbers[call.callee].get_or_insert_with(|| {
@@ -76,6 +79,27 @@ fn callers_first(module: &Module, root: Func) -> Vec<(Func, Vec<Block>)> {
     }
     let take = |coro: &Coro| (found[coro.index()].0, std::mem::take(&mut found[coro.index()].1));
     sccs(&callees).items().iter().rev().map(take).collect()
+}
+
+/// The reachable blocks in reverse postorder. In a large function the shorter arm of a branch comes first, or
+/// each predicate that an early exit reads would hold its variables to the end.
+fn block_order(func: &Function) -> Vec<Block> {
+    let cfg = Cfg::of(func);
+    if func.blocks.len() < LARGE || func.kind != FuncKind::Coro {
+        return cfg.rpo().to_vec();
+    }
+    let (dominators, mut dominated) = (Dominators::new(&cfg), SecondaryMap::with_default(1u32));
+    for &block in cfg.rpo().iter().rev() {
+        if let Some(parent) = dominators.idom(block) {
+            dominated[parent] += dominated[block];
+        }
+    }
+    let shorter_first = |block| {
+        let mut succs = SmallVec::<[Block; 4]>::from_slice(cfg.succs(block));
+        succs.sort_by_key(|&to| dominated[to]);
+        succs
+    };
+    Cfg::new(func.blocks.keys().map(shorter_first).collect()).rpo().to_vec()
 }
 
 /// Lowers one function.

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::{Exhausted, Fuel, Job, Result, Sets};
 
 /// The most entries of the operation cache, which is zeroed up front.
-const CACHE: usize = 1 << 20;
+const CACHE: usize = 1 << 18;
 
 /// Runs `job` over `variables`, with at most `nodes` at a time and at most `steps` in all.
 pub(crate) fn with_diagrams<J: Job>(variables: u32, nodes: usize, steps: usize, job: J) -> Result<J::Output> {
