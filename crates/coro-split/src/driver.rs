@@ -1,7 +1,7 @@
 //! The two entries, and the code that finds where a routine continues.
 
-use frame_layout::inside::{Bits, Entry, RoutineId};
-use xir_core::{Block, Function, Scalar, Term, TrapKind, Value};
+use frame_layout::inside::{Bits, Entry, Homes, RoutineId};
+use xir_core::{Block, CmpOp, Function, Scalar, Term, TrapKind, Value};
 
 use crate::abi::{Abi, Callee, Roles};
 use crate::tile::Tile;
@@ -73,7 +73,7 @@ pub(crate) fn finish(abi: &Abi<'_>, w: &mut Writer, roles: Roles, tile: &mut Til
         w.store(ptr, word);
     }
     let zero = w.literal(Scalar::I32, 0);
-    tile.store(w, vec![(&abi.mode.frame.token, zero)], Bits::default);
+    tile.store(w, vec![(&abi.mode.frame.token, zero)], &Bits::default());
     w.ret([zero]);
 }
 
@@ -90,7 +90,17 @@ pub(crate) fn dispatcher(abi: &Abi<'_>, id: RoutineId) -> (Function, Roles) {
     w.func.params.extend(&params);
     let targets: Vec<_> =
         abi.units[id][1..].iter().map(|unit| (unit.gates[0].entry, w.func.add_block())).collect();
-    dispatch(abi, &mut w, roles, &mut tile(abi, roles), id, &targets);
+    let (program, mut tokens, mut sites) = (abi.mode.program, Vec::new(), Vec::new());
+    for &(entry, block) in &targets {
+        let Entry::At(point) = entry else { continue };
+        match program.routines[id].suspend(point) {
+            Some(suspend) => tokens.push((program.numbers.token(suspend.token), block)),
+            None => sites.push((program.routines[id].site_number(point), block)),
+        }
+    }
+    if by_token(&mut w, roles, tokens, !sites.is_empty()) {
+        by_selector(&mut w, &mut tile(abi, roles), &abi.mode.frame.homes[id], sites);
+    }
     for (&(_, block), at) in targets.iter().zip(1..) {
         w.block = block;
         tail_call(abi, &mut w, roles, abi.callee(id, at), token(roles), params.clone());
@@ -102,45 +112,26 @@ pub(crate) fn token(roles: Roles) -> Value {
     roles.token.expect("it takes a token")
 }
 
-/// Branches to the block of the entry that the token names. Any token but the routine's own belongs to a
-/// callee, and the selector says at which call.
-pub(crate) fn dispatch(
-    abi: &Abi<'_>,
-    w: &mut Writer,
-    roles: Roles,
-    tile: &mut Tile<'_>,
-    id: RoutineId,
-    targets: &[(Entry, Block)],
-) {
-    let (program, homes) = (abi.mode.program, &abi.mode.frame.homes[id]);
-    let routine = &program.routines[id];
-    let (mut tokens, mut sites) = (Vec::new(), Vec::new());
-    for &(entry, block) in targets {
-        match entry {
-            Entry::Fresh => tokens.push((0, block)),
-            Entry::At(point) => match routine.suspend(point) {
-                Some(suspend) => tokens.push((program.numbers.token(suspend.token), block)),
-                None => sites.push((routine.site_number(point), block)),
-            },
-        }
-    }
-    // A callee is mostly called, so it tests for that first.
-    if id != RoutineId::ROOT && tokens.len() > 1 && tokens[0].0 == 0 {
-        let continues = w.func.add_block();
-        w.switch(token(roles), continues.into(), [tokens.remove(0)]);
-        w.block = continues;
-    }
-    let selector = homes.selector.filter(|_| !sites.is_empty());
-    let other = match (selector, sites.first()) {
-        (Some(_), _) if tokens.is_empty() => w.block,
-        (Some(_), _) => w.func.add_block(),
-        (None, Some(&(_, only))) => only,
-        (None, None) => w.refusal(),
-    };
-    w.switch(token(roles), other.into(), tokens);
-    if let Some(selector) = selector {
+/// Branches on the token. Any but these `own` belongs to a callee if the routine `calls` one: then the code for
+/// that is to follow, and this returns true.
+pub(crate) fn by_token(w: &mut Writer, roles: Roles, own: Vec<(u32, Block)>, calls: bool) -> bool {
+    if !own.is_empty() {
+        let other = if calls { w.func.add_block() } else { w.refusal() };
+        w.switch(token(roles), other.into(), own);
         w.block = other;
-        let (site, refusal) = (tile.load(w, &homes.slots[selector], Scalar::I32), w.refusal());
-        w.switch(site, refusal.into(), sites);
     }
+    calls
+}
+
+/// Branches to the block for the call that the routine waits at, one of `sites`.
+pub(crate) fn by_selector(w: &mut Writer, tile: &mut Tile<'_>, homes: &Homes, sites: Vec<(u32, Block)>) {
+    let count = sites.len() as u64;
+    let Some(selector) = homes.selector else { return w.end(Term::Jump(sites[0].1.into())) };
+    let (site, refusal) = (tile.load(w, &homes.slots[selector], Scalar::I32), w.refusal());
+    // If all go one way and are numbered from 0, a comparison does for the table.
+    if sites.iter().zip(0..).all(|(site, number)| *site == (number, sites[0].1)) {
+        let valid = w.compare(CmpOp::Ult, site, count);
+        return w.end(Term::Br(valid, [sites[0].1.into(), refusal.into()]));
+    }
+    w.switch(site, refusal.into(), sites);
 }

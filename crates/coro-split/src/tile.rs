@@ -101,14 +101,9 @@ impl<'a> Tile<'a> {
     }
 
     /// Puts each value in its slot. A packed byte is read only if it has other bits that `live` gives.
-    pub(crate) fn store(
-        &mut self,
-        w: &mut Writer,
-        mut values: Vec<(&Slot, Value)>,
-        live: impl FnOnce() -> Bits,
-    ) {
+    pub(crate) fn store(&mut self, w: &mut Writer, mut values: Vec<(&Slot, Value)>, live: &Bits) {
         values.sort_unstable_by_key(|(slot, _)| slot.range.start);
-        let live = values.iter().any(|(slot, _)| slot.width() < 8).then(live).unwrap_or_default();
+
         for parts in values.chunk_by(|a, b| a.0.offset() == b.0.offset()) {
             let (slot, value) = parts[0];
             let held = if slot.width() < 8 { Scalar::I8 } else { held_as(slot, w.scalar(value)) };

@@ -1,14 +1,16 @@
 //! The certificate's nodes, grouped by the code that they run.
 
-use std::sync::Arc;
-
 use coro_analysis::{Certificate, Exit, Graph, Node, Owner, Segment};
 use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use xir_core::{Block, Func, Module, Op, Token};
 
 use crate::routine::{Arms, RoutineId, Version};
-use crate::set::{Set, Worklist};
+use crate::set::Set;
+use crate::worklist::Worklist;
+
+/// A chain of single calls is cut at this depth. Spliced, each of its tokens would list all its callers' values.
+const SPLICE_DEPTH: u32 = 16;
 
 xir_core::id! {
     /// An executable [`Segment`]. Those of a function are consecutive and in source order.
@@ -62,13 +64,15 @@ pub(crate) struct Code<'a> {
     spans: SecondaryMap<Func, (u32, u32)>,
     /// For each function, the segments that end by calling it.
     sites: Lists<Seg>,
+    /// How deep each function is spliced into its routine.
+    depths: SecondaryMap<Func, u32>,
     /// Each routine's functions: its own, then those spliced into it, callers first.
     pub(crate) routines: PrimaryMap<RoutineId, Vec<Func>>,
     routine_of: SecondaryMap<Func, u32>,
     /// Each function's first block in its routine.
     first_block: SecondaryMap<Func, u32>,
     /// Who reaches each node. Empty if nothing depends on it.
-    owners: Vec<Arc<Set>>,
+    owners: Vec<Set>,
 }
 
 impl<'a> Code<'a> {
@@ -86,6 +90,7 @@ impl<'a> Code<'a> {
             nodes: Lists::default(),
             spans: SecondaryMap::new(),
             sites: Lists::default(),
+            depths: SecondaryMap::new(),
             routines: PrimaryMap::new(),
             routine_of: SecondaryMap::new(),
             first_block: SecondaryMap::new(),
@@ -113,6 +118,9 @@ impl<'a> Code<'a> {
     fn group(&mut self) {
         let mut blocks = Vec::new();
         for &func in self.certificate.coros() {
+            if let &[site] = &self.sites[func.index()] {
+                self.depths[func] = (self.depths[self.segments[site].func] + 1) % SPLICE_DEPTH;
+            }
             let routine = match self.sole_site(func) {
                 Some(site) => self.routine_of(self.segments[site].func),
                 None => self.routines.push(Vec::new()),
@@ -125,21 +133,21 @@ impl<'a> Code<'a> {
         }
     }
 
-    fn spread_owners(&self) -> Vec<Arc<Set>> {
+    fn spread_owners(&self) -> Vec<Set> {
         let count = self.graph.nodes().len();
         // Nodes are numbered against the flow.
         let flip = |index: usize| count - 1 - index;
-        let (mut owners, mut work) = (vec![Arc::<Set>::default(); count], Worklist::new(count));
+        let (mut owners, mut work) = (vec![Set::default(); count], Worklist::new(count));
         for owner in self.certificate.owners() {
             if let Some(start) = self.certificate.start(owner) {
-                Arc::make_mut(&mut owners[start.index()]).insert(self.numbers.owner(owner));
+                owners[start.index()].insert(self.numbers.owner(owner));
                 work.push(flip(start.index()));
             }
         }
         while let Some(index) = work.pop().map(flip) {
-            let here = Arc::clone(&owners[index]);
+            let here = owners[index].clone();
             for next in self.graph.successors(Node::new(index)) {
-                if Set::unite_shared(&mut owners[next.index()], &here) {
+                if owners[next.index()].unite(&here) {
                     work.push(flip(next.index()));
                 }
             }
@@ -184,7 +192,7 @@ impl<'a> Code<'a> {
 
     /// The call site of a function that is spliced into its caller.
     pub(crate) fn sole_site(&self, func: Func) -> Option<Seg> {
-        if let &[site] = &self.sites[func.index()] { Some(site) } else { None }
+        (self.depths[func] > 0).then(|| self.sites[func.index()][0])
     }
 
     pub(crate) fn routine_of(&self, func: Func) -> RoutineId {

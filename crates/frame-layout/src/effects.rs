@@ -8,7 +8,7 @@ use xir_core::{Block, Func, FuncKind, Function, Op, Scalar, Shapes, Term, Value}
 
 use crate::code::Code;
 use crate::place::Places;
-use crate::set::Worklist;
+use crate::worklist::Worklist;
 
 /// What one instruction does to some bytes of a root.
 #[derive(Clone, Copy, Debug, Default)]

@@ -12,7 +12,8 @@ use xir_core::{Block, Op, Shapes, Term, Token, Value};
 use crate::code::{Code, Seg};
 use crate::effects::{Effect, Effects};
 use crate::routine::{PointId, Routine, RoutineId};
-use crate::set::{Set, Worklist};
+use crate::set::Set;
+use crate::worklist::Worklist;
 
 xir_core::id! {
     /// A node of a [`Flow`].

@@ -41,6 +41,7 @@ mod program;
 mod routine;
 mod set;
 mod wait;
+mod worklist;
 
 pub use check::{CheckError, check};
 pub use explain::{Explanation, Home, Kept, Masks, Waiting, explain};
@@ -61,7 +62,8 @@ pub mod inside {
     pub use crate::plan::{Entry, Gate, Known, Mode, Restore, Unit, Ways};
     pub use crate::program::Program;
     pub use crate::routine::{Arms, Atom, Item, PieceId, PointId, Routine, RoutineId, Version};
-    pub use crate::set::{Set, Worklist};
+    pub use crate::set::Set;
+    pub use crate::worklist::Worklist;
 
     /// The routines of `layout`, and their frame.
     pub fn open(layout: &crate::Layout) -> (&Program, &Frame) {

@@ -1,92 +1,185 @@
-//! Sparse sets of small numbers, and the worklist that every dataflow problem here runs on.
+//! Sets of numbers that share their memory.
+//!
+//! Dataflow keeps a set for each block, and neighbours differ in little. Here a copy is free, and an operation on
+//! two sets costs only as much as they differ, so many values that are live across many blocks stay cheap.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-/// A set of numbers. Its cost follows its members, never the largest possible one.
+use smallvec::{SmallVec, smallvec};
+
+/// A set of numbers: a Patricia trie over the nonzero words of a bit vector.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Set {
-    /// The nonzero words of a bit vector, each with its place, ascending.
-    words: Vec<(u32, u64)>,
+pub struct Set(Tree);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+enum Tree {
+    #[default]
+    Empty,
+    /// The place of a word, and its bits.
+    Word(u32, u64),
+    Fork(Arc<Fork>),
 }
 
-fn locate(member: u32) -> (u32, u64) {
-    (member / 64, 1 << (member % 64))
+/// The words whose places differ from `first` only in the low `level` bits. Neither side is empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Fork {
+    first: u32,
+    level: u32,
+    sides: [Tree; 2],
 }
 
-impl Set {
-    #[inline]
-    fn find(&self, place: u32) -> Result<usize, usize> {
-        self.words.binary_search_by_key(&place, |word| word.0)
+impl Fork {
+    fn side(&self, place: u32) -> usize {
+        side(place, self.level)
+    }
+}
+
+fn side(place: u32, level: u32) -> usize {
+    (place >> (level - 1) & 1) as usize
+}
+
+// A place has 26 bits, which bounds each recursion.
+impl Tree {
+    fn word(place: u32, bits: u64) -> Self {
+        if bits == 0 { Self::Empty } else { Self::Word(place, bits) }
     }
 
     #[inline]
-    fn word(&self, place: u32) -> u64 {
-        self.find(place).map_or(0, |at| self.words[at].1)
-    }
-
-    #[inline]
-    fn add_word(&mut self, place: u32, bits: u64) -> bool {
-        match self.find(place) {
-            Ok(at) => {
-                let old = self.words[at].1;
-                self.words[at].1 |= bits;
-                old & bits != bits
-            }
-            Err(at) => {
-                self.words.insert(at, (place, bits));
-                true
+    fn get(&self, place: u32) -> u64 {
+        let mut tree = self;
+        loop {
+            match *tree {
+                Self::Fork(ref fork) => tree = &fork.sides[fork.side(place)],
+                Self::Word(at, bits) if at == place => return bits,
+                _ => return 0,
             }
         }
     }
 
+    fn set(&mut self, place: u32, bits: u64) {
+        match self {
+            Self::Word(at, _) if *at == place => *self = Self::word(place, bits),
+            Self::Empty => *self = Self::word(place, bits),
+            Self::Fork(fork) if (fork.first ^ place) >> fork.level == 0 => {
+                let (side, sides) = (fork.side(place), &mut Arc::make_mut(fork).sides);
+                sides[side].set(place, bits);
+                if matches!(sides[side], Self::Empty) {
+                    *self = std::mem::take(&mut sides[1 - side]);
+                }
+            }
+            _ => {
+                let level = u32::BITS - (self.span().0 ^ place).leading_zeros();
+                let mut sides = [std::mem::take(self), Self::Word(place, bits)];
+                sides.swap(1, side(place, level));
+                *self = Self::Fork(Arc::new(Fork { first: place >> level << level, level, sides }));
+            }
+        }
+    }
+
+    fn span(&self) -> (u32, u32) {
+        match *self {
+            Self::Fork(ref fork) => (fork.first, fork.level),
+            Self::Word(place, _) => (place, 0),
+            Self::Empty => (0, 0),
+        }
+    }
+
+    /// Whether it is the very same as `other`, which takes no search.
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Fork(a), Self::Fork(b)) => Arc::ptr_eq(a, b),
+            (Self::Word(a, x), Self::Word(b, y)) => (a, x) == (b, y),
+            _ => matches!((self, other), (Self::Empty, Self::Empty)),
+        }
+    }
+
+    fn halves(&self, level: u32) -> [&Self; 2] {
+        match self {
+            Self::Fork(fork) if fork.level == level => fork.sides.each_ref(),
+            _ if side(self.span().0, level) == 0 => [self, &Self::Empty],
+            _ => [&Self::Empty, self],
+        }
+    }
+
+    /// `op` on each pair of words. Whatever stays as it was in `self`, or else in `other`, is shared with it.
+    fn merge(&self, other: &Self, op: impl Fn(u64, u64) -> u64 + Copy) -> Self {
+        let all_or_none = |tree: &Self, bit| if bit == 0 { Self::Empty } else { tree.clone() };
+        match (self, other) {
+            (&Self::Word(place, a), &Self::Word(at, b)) if place == at => return Self::word(place, op(a, b)),
+            (_, Self::Empty) => return all_or_none(self, op(1, 0)),
+            (Self::Empty, _) => return all_or_none(other, op(0, 1)),
+            _ if self.is(other) => return all_or_none(self, op(1, 1)),
+            _ => {}
+        }
+        let (a, b) = (self.span(), other.span());
+        let level = (u32::BITS - (a.0 ^ b.0).leading_zeros()).max(a.1).max(b.1);
+        let (ours, theirs) = (self.halves(level), other.halves(level));
+        let sides = [0, 1].map(|side| ours[side].merge(theirs[side], op));
+        let is = |halves: [&Self; 2]| halves[0].is(&sides[0]) && halves[1].is(&sides[1]);
+        match sides {
+            _ if is(ours) => self.clone(),
+            _ if is(theirs) => other.clone(),
+            [Self::Empty, only] | [only, Self::Empty] => only,
+            sides => Self::Fork(Arc::new(Fork { first: a.0 >> level << level, level, sides })),
+        }
+    }
+}
+
+impl Set {
     /// Whether it has no members.
     pub fn is_empty(&self) -> bool {
-        self.words.is_empty()
+        matches!(self.0, Tree::Empty)
     }
 
     /// How many members it has.
     pub fn len(&self) -> usize {
-        self.words.iter().map(|word| word.1.count_ones() as usize).sum()
-    }
-
-    /// What it costs to go through it, known at once.
-    pub fn weight(&self) -> usize {
-        self.words.len()
+        self.words().map(|(_, bits)| bits.count_ones() as usize).sum()
     }
 
     /// Whether it has `member`.
     #[inline]
     pub fn contains(&self, member: u32) -> bool {
-        let (place, bit) = locate(member);
-        self.word(place) & bit != 0
+        self.0.get(member / 64) >> (member % 64) & 1 != 0
+    }
+
+    /// Puts `member` in or takes it out, and says whether that changed anything.
+    #[inline]
+    pub fn put(&mut self, member: u32, is_in: bool) -> bool {
+        let (old, bit) = (self.0.get(member / 64), 1 << (member % 64));
+        let changes = (old & bit != 0) != is_in;
+        if changes {
+            self.0.set(member / 64, old ^ bit);
+        }
+        changes
     }
 
     /// Adds `member`, and says whether it is new.
     #[inline]
     pub fn insert(&mut self, member: u32) -> bool {
-        let (place, bit) = locate(member);
-        self.add_word(place, bit)
+        self.put(member, true)
     }
 
     /// Takes `member` out, and says whether it was there.
     #[inline]
     pub fn remove(&mut self, member: u32) -> bool {
-        let (place, bit) = locate(member);
-        let Ok(at) = self.find(place) else { return false };
-        let old = self.words[at].1;
-        if old == bit {
-            self.words.remove(at);
-        } else {
-            self.words[at].1 &= !bit;
-        }
-        old & bit != 0
+        self.put(member, false)
+    }
+
+    fn words(&self) -> impl Iterator<Item = (u32, u64)> + Clone {
+        let mut rest: SmallVec<[&Tree; 8]> = smallvec![&self.0];
+        std::iter::from_fn(move || {
+            let mut tree = rest.pop()?;
+            while let Tree::Fork(fork) = tree {
+                rest.push(&fork.sides[1]);
+                tree = &fork.sides[0];
+            }
+            if let Tree::Word(place, bits) = *tree { Some((place, bits)) } else { None }
+        })
     }
 
     /// Its members, ascending.
     pub fn iter(&self) -> impl Iterator<Item = u32> + Clone {
-        self.words.iter().flat_map(|&(place, bits)| {
+        self.words().flat_map(|(place, bits)| {
             let rest = std::iter::successors(Some(bits), |&bits| Some(bits & (bits - 1)).filter(|&b| b != 0));
             rest.map(move |bits| place * 64 + bits.trailing_zeros())
         })
@@ -94,49 +187,27 @@ impl Set {
 
     /// Whether it shares a member with `other`.
     pub fn meets(&self, other: &Self) -> bool {
-        let (few, many) = if self.words.len() < other.words.len() { (self, other) } else { (other, self) };
-        few.words.iter().any(|&(place, bits)| many.word(place) & bits != 0)
+        self.clone().subtract(other)
     }
 
     /// Whether `other` has all its members.
     pub fn is_within(&self, other: &Self) -> bool {
-        self.words.iter().all(|&(place, bits)| other.word(place) & bits == bits)
+        !self.clone().intersect(other)
     }
 
     /// Adds the members of `other`, and says whether any is new.
     pub fn unite(&mut self, other: &Self) -> bool {
-        if self.is_empty() {
-            self.words.clone_from(&other.words);
-            return !other.is_empty();
-        }
-        other.words.iter().fold(false, |grew, &(place, bits)| self.add_word(place, bits) | grew)
+        self.merge(other, |a, b| a | b)
     }
 
     /// Keeps only the members of `other`, and says whether any went.
     pub fn intersect(&mut self, other: &Self) -> bool {
-        self.mask(|place| other.word(place))
+        self.merge(other, |a, b| a & b)
     }
 
-    /// Takes out the members of `other`.
-    pub fn subtract(&mut self, other: &Self) {
-        self.mask(|place| !other.word(place));
-    }
-
-    /// Keeps the members that `keep` accepts.
-    pub fn retain(&mut self, mut keep: impl FnMut(u32) -> bool) {
-        *self = self.iter().filter(|&member| keep(member)).collect();
-    }
-
-    /// [`Self::unite`] for sets that are mostly passed on unchanged, which then share their memory.
-    pub fn unite_shared(this: &mut Arc<Self>, other: &Arc<Self>) -> bool {
-        if Arc::ptr_eq(this, other) || other.is_within(this) {
-            return false;
-        }
-        if this.is_empty() {
-            *this = Arc::clone(other);
-            return true;
-        }
-        Arc::make_mut(this).unite(other)
+    /// Takes out the members of `other`, and says whether any went.
+    pub fn subtract(&mut self, other: &Self) -> bool {
+        self.merge(other, |a, b| a & !b)
     }
 
     /// [`Self::intersect`] for a set that starts as everything, which is `None`.
@@ -147,14 +218,14 @@ impl Set {
         }
     }
 
-    fn mask(&mut self, mask: impl Fn(u32) -> u64) -> bool {
-        let mut shrank = false;
-        self.words.retain_mut(|(place, bits)| {
-            let kept = *bits & mask(*place);
-            shrank |= kept != std::mem::replace(bits, kept);
-            kept != 0
-        });
-        shrank
+    /// Keeps the members that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(u32) -> bool) {
+        self.clone().iter().filter(|&member| !keep(member)).for_each(|member| _ = self.remove(member));
+    }
+
+    fn merge(&mut self, other: &Self, op: impl Fn(u64, u64) -> u64 + Copy) -> bool {
+        let merged = self.0.merge(&other.0, op);
+        !std::mem::replace(&mut self.0, merged).is(&self.0)
     }
 }
 
@@ -174,39 +245,6 @@ impl FromIterator<u32> for Set {
     }
 }
 
-/// Pending numbers, each at most once, taken in ascending sweeps. Number nodes in the direction of the flow.
-#[derive(Debug)]
-pub struct Worklist {
-    /// Each number with the sweep that takes it.
-    pending: BinaryHeap<Reverse<(u32, u32)>>,
-    queued: Vec<bool>,
-    last: Option<(u32, u32)>,
-}
-
-impl Worklist {
-    /// An empty list for the numbers below `count`.
-    pub fn new(count: usize) -> Self {
-        Self { pending: BinaryHeap::new(), queued: vec![false; count], last: None }
-    }
-
-    /// Adds `number` unless it is pending.
-    pub fn push(&mut self, number: usize) {
-        if !std::mem::replace(&mut self.queued[number], true) {
-            let number = number as u32;
-            let sweep = self.last.map_or(0, |(sweep, last)| sweep + u32::from(number <= last));
-            self.pending.push(Reverse((sweep, number)));
-        }
-    }
-
-    /// Takes the next number.
-    pub fn pop(&mut self) -> Option<usize> {
-        let Reverse(next) = self.pending.pop()?;
-        self.last = Some(next);
-        self.queued[next.1 as usize] = false;
-        Some(next.1 as usize)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -217,7 +255,7 @@ mod tests {
     fn agrees_with_an_ordered_set() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut pair = |count| {
-            let model: BTreeSet<u32> = (0..count).map(|_| rng.u32(..400)).collect();
+            let model: BTreeSet<u32> = (0..count).map(|_| rng.u32(..400) << (count % 3 * 11)).collect();
             (model.iter().rev().copied().collect::<Set>(), model)
         };
         for count in 0..60 {
@@ -225,11 +263,12 @@ mod tests {
             let after = |change: &dyn Fn(&mut Set)| {
                 let mut set = a.clone();
                 change(&mut set);
+                assert!(set.iter().is_sorted() && set == set.iter().collect());
                 set.iter().collect::<BTreeSet<_>>()
             };
             assert_eq!(after(&|set| _ = set.unite(&b)), &model_a | &model_b);
             assert_eq!(after(&|set| _ = set.intersect(&b)), &model_a & &model_b);
-            assert_eq!(after(&|set| set.subtract(&b)), &model_a - &model_b);
+            assert_eq!(after(&|set| _ = set.subtract(&b)), &model_a - &model_b);
             assert_eq!(after(&|set| b.iter().for_each(|member| _ = set.remove(member))), &model_a - &model_b);
             assert_eq!(a.meets(&b), !model_a.is_disjoint(&model_b));
             assert_eq!(b.is_within(&a), model_b.is_subset(&model_a));

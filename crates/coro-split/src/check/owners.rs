@@ -1,7 +1,5 @@
 //! Follows every owner through the emitted code at once, with calls and returns matched.
 
-use std::sync::Arc;
-
 use frame_layout::inside::{Set, Worklist};
 use xir_core::cfg::{Cfg, Lists};
 use xir_core::entity::{EntityRef, SecondaryMap};
@@ -14,20 +12,20 @@ use crate::abi::Roles;
 #[derive(Clone, Default)]
 pub(super) struct Owners {
     /// Those that owned the call of this function. They return only to where they called it.
-    called: Arc<Set>,
+    called: Set,
     /// Those that took over since. They return to every caller.
-    born: Arc<Set>,
+    born: Set,
     /// The tokens whose place to continue is still being looked for.
-    sought: Arc<Set>,
+    sought: Set,
 }
 
 impl Owners {
     fn born(owner: u32) -> Self {
-        Self { born: Arc::new(Set::from_iter([owner])), ..Self::default() }
+        Self { born: Set::from_iter([owner]), ..Self::default() }
     }
 
     pub(super) fn running(&self) -> Set {
-        let mut all = Set::clone(&self.called);
+        let mut all = self.called.clone();
         all.unite(&self.born);
         all
     }
@@ -37,22 +35,14 @@ impl Owners {
     }
 
     fn unite(&mut self, other: &Self) -> bool {
-        Set::unite_shared(&mut self.called, &other.called)
-            | Set::unite_shared(&mut self.born, &other.born)
-            | Set::unite_shared(&mut self.sought, &other.sought)
+        self.called.unite(&other.called) | self.born.unite(&other.born) | self.sought.unite(&other.sought)
     }
 
     fn only(&self, owners: &Set) -> Self {
-        let narrow = |set: &Arc<Set>| {
-            let mut narrowed = Set::clone(set);
-            if narrowed.intersect(owners) { Arc::new(narrowed) } else { Arc::clone(set) }
-        };
-        Self { called: narrow(&self.called), born: narrow(&self.born), sought: Arc::default() }
-    }
-
-    fn has(&self, owner: u32) -> Self {
-        let pick = |set: &Set| Arc::new(set.contains(owner).then_some(owner).into_iter().collect());
-        Self { called: pick(&self.called), born: pick(&self.born), sought: Arc::default() }
+        let mut some = Self { sought: Set::default(), ..self.clone() };
+        some.called.intersect(owners);
+        some.born.intersect(owners);
+        some
     }
 }
 
@@ -103,7 +93,7 @@ impl<'a> Walk<'a> {
             blocks,
         };
         walk.reach(start, Block::ENTRY, &Owners::born(0));
-        walk.reach(step, Block::ENTRY, &Owners { sought: Arc::new(tokens), ..Owners::default() });
+        walk.reach(step, Block::ENTRY, &Owners { sought: tokens, ..Owners::default() });
         while let Some(number) = walk.work.pop() {
             walk.visit(number, |_, _| {});
         }
@@ -122,7 +112,7 @@ impl<'a> Walk<'a> {
         let ((id, block), split) = (self.blocks[number], self.split);
         let (func, roles) = (&split.module.funcs[id], split.roles[id].unwrap_or_default());
         let mut owners = self.at_start[number].clone();
-        let (mut asked, mut status) = (None, None);
+        let (mut asked, mut answer) = (None, None);
         for inst in &func.blocks[block].insts {
             match inst.op {
                 Op::Store { ptr, value } if Some(ptr) == roles.owner && Some(value) != roles.token => {
@@ -137,7 +127,7 @@ impl<'a> Walk<'a> {
                 Op::Call(ref call) => {
                     if let Some(callee) = split.roles[call.callee] {
                         owners = self.call(call.callee, &owners);
-                        (asked, status) = (None, call.results.first().copied().filter(|_| callee.status));
+                        (asked, answer) = (None, call.results.first().copied().filter(|_| callee.status));
                     }
                 }
                 _ => {}
@@ -145,13 +135,13 @@ impl<'a> Walk<'a> {
         }
         see(&owners, Deed::End);
         match &func.blocks[block].term {
-            Term::Ret(_) if suspends_at(func, roles, block).is_some() => {}
+            _ if status(func, roles, block).is_some_and(|status| status != 0) => {}
             Term::Ret(_) => {
                 if self.at_return[id].unite(&owners) {
                     self.callers[id.index()].iter().for_each(|&caller| self.work.push(caller));
                 }
             }
-            Term::Switch(switch) if Some(switch.value) == status => {
+            Term::Switch(switch) if Some(switch.value) == answer => {
                 self.reach(id, switch.edges()[switch.arm(0)].to, &owners);
             }
             Term::Switch(switch) if Some(switch.value) == asked => self.by_owner(id, switch, &owners),
@@ -165,11 +155,11 @@ impl<'a> Walk<'a> {
         if !owners.is_running() && owners.sought.is_empty() {
             return Owners::default();
         }
-        let mut entering = Owners { born: Arc::default(), ..owners.clone() };
-        Set::unite_shared(&mut entering.called, &owners.born);
+        let mut entering = Owners { born: Set::default(), ..owners.clone() };
+        entering.called.unite(&owners.born);
         self.reach(callee, Block::ENTRY, &entering);
         let mut back = owners.only(&self.at_return[callee].called);
-        Set::unite_shared(&mut back.born, &self.at_return[callee].born);
+        back.born.unite(&self.at_return[callee].born);
         back
     }
 
@@ -177,7 +167,7 @@ impl<'a> Walk<'a> {
         let mut others = owners.running();
         for (&case, edge) in switch.cases().iter().zip(&switch.edges()[1..]) {
             if others.remove(case as u32) {
-                self.reach(id, edge.to, &owners.has(case as u32));
+                self.reach(id, edge.to, &owners.only(&Set::from_iter([case as u32])));
             }
         }
         self.reach(id, switch.edges()[0].to, &owners.only(&others));
@@ -185,17 +175,17 @@ impl<'a> Walk<'a> {
 
     /// Those that run came by a call, with the token 0. A token that is sought runs once a case names it.
     fn by_token(&mut self, id: Func, switch: &Switch, owners: &Owners) {
-        let mut sought = Set::clone(&owners.sought);
+        let mut sought = owners.sought.clone();
         for (&case, edge) in switch.cases().iter().zip(&switch.edges()[1..]) {
             if sought.remove(case as u32) {
                 self.reach(id, edge.to, &Owners::born(case as u32));
             }
         }
-        self.reach(id, switch.edges()[0].to, &Owners { sought: Arc::new(sought), ..Owners::default() });
+        self.reach(id, switch.edges()[0].to, &Owners { sought, ..Owners::default() });
         self.reach(
             id,
             switch.edges()[switch.arm(0)].to,
-            &Owners { sought: Arc::default(), ..owners.clone() },
+            &Owners { sought: Set::default(), ..owners.clone() },
         );
     }
 }
@@ -204,14 +194,16 @@ fn literal(func: &Function, value: Value) -> Option<u32> {
     func.values.constant(value).map(|literal| literal.bits() as u32)
 }
 
-/// The status that `block` returns, if that is a literal.
+/// The status that `block` returns if that is a literal, by itself or through a block that only stores.
 pub(super) fn status(func: &Function, roles: Roles, block: Block) -> Option<u32> {
     match &func.blocks[block].term {
         Term::Ret(values) if roles.status => literal(func, values[0]),
+        Term::Jump(edge) if roles.status => {
+            let next = &func.blocks[edge.to];
+            let Term::Ret(values) = &next.term else { return None };
+            let status = literal(func, *edge.args.first().filter(|_| next.params[0] == values[0])?)?;
+            (status != 0 && !next.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))).then_some(status)
+        }
         _ => None,
     }
-}
-
-fn suspends_at(func: &Function, roles: Roles, block: Block) -> Option<u32> {
-    status(func, roles, block).filter(|&status| status != 0)
 }

@@ -1,12 +1,18 @@
 //! Emits a unit as one function.
+//!
+//! A suspension stores its routine's state and returns the token; each caller in turn stores its own and hands
+//! the token on. Continuing goes the other way: each caller makes its call again, with the token, and loads its
+//! own state only once that call has returned.
 
 mod allocas;
+mod calls;
 mod control;
-mod waits;
+mod restore;
+mod save;
 
-use frame_layout::inside::{Body, Entry, Homes, Routine, RoutineId, Unit, Vertex};
+use frame_layout::inside::{Atom, Body, Entry, Homes, Routine, RoutineId, Slot, Unit, Vertex};
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Function, Op, Scalar, Shape, Shapes, Type, Value};
+use xir_core::{Block, Function, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
 
 use crate::Error;
 use crate::abi::{Abi, Roles};
@@ -54,8 +60,10 @@ struct Emitter<'a> {
     /// How many ways lead to each vertex.
     arrivals: SecondaryMap<Vertex, u32>,
     pending: Vec<(Vertex, Block)>,
-    /// The block that only hands a callee's status on.
-    relay: Option<Block>,
+    /// The exits that can share their stores.
+    exits: save::Exits,
+    /// The slots that were loaded once for several entries.
+    fetched: restore::Fetched,
 }
 
 impl<'a> Emitter<'a> {
@@ -92,7 +100,8 @@ impl<'a> Emitter<'a> {
             blocks: SecondaryMap::new(),
             arrivals,
             pending: Vec::new(),
-            relay: None,
+            exits: save::Exits::default(),
+            fetched: restore::Fetched::new(),
         }
     }
 
@@ -108,24 +117,38 @@ impl<'a> Emitter<'a> {
             self.roles.token.into_iter().for_each(|token| self.w.store(owner, token));
             self.roles.owner = Some(owner);
         }
-        let mut targets: Vec<_> = self.unit.gates.iter().map(|gate| (gate.entry, Block::ENTRY)).collect();
-        if let Some(tile) = self.tile.as_mut().filter(|_| this.continues && !abi.has_dispatcher(self.id)) {
-            targets.iter_mut().for_each(|target| target.1 = self.w.func.add_block());
-            driver::dispatch(abi, &mut self.w, self.roles, tile, self.id, &targets);
-        }
-        for (gate, (_, block)) in self.unit.gates.iter().zip(targets) {
-            (self.w.block, self.w.pos) = (block, None);
-            self.gate(gate);
-            while let Some((vertex, block)) = self.pending.pop() {
-                self.w.block = block;
-                self.vertex(vertex);
-            }
+        self.count_exits();
+        self.gates();
+        while let Some((vertex, block)) = self.pending.pop() {
+            self.w.block = block;
+            self.vertex(vertex);
         }
         let mut func = self.w.func;
         allocas::place(&mut func, &self.locals);
         xir_core::ssa::construct(&mut func, &self.variables)
             .map_err(|error| Error::Internal(error.to_string()))?;
         Ok((func, self.roles))
+    }
+
+    fn frame(&mut self) -> (&mut Tile<'a>, &mut Writer) {
+        (self.tile.as_mut().expect("a routine that waits has the tile"), &mut self.w)
+    }
+
+    fn slot(&self, item: u32) -> &'a Slot {
+        &self.homes.slots[self.homes.slot(item).expect("what is stored has a slot")]
+    }
+
+    /// `atom` on the stack.
+    fn atom(&mut self, atom: &Atom) -> Value {
+        let shape = atom.scalar.map_or_else(|| self.abi.bytes[&(atom.range.len() as u32)], Into::into);
+        self.part(self.routine.pieces[atom.piece].root, atom.range.start, shape)
+    }
+
+    /// `atom` in the frame, if it is not a scalar.
+    fn bytes(&mut self, item: u32, atom: &Atom) -> Value {
+        let (offset, shape) = (self.slot(item).offset(), self.abi.bytes[&(atom.range.len() as u32)]);
+        let (tile, w) = self.frame();
+        tile.at(w, offset, shape)
     }
 
     fn copied(&mut self, value: Value) -> &mut Copied {
@@ -189,6 +212,12 @@ impl<'a> Emitter<'a> {
             return;
         }
         let mut op = op.clone();
+        if let Op::Binary { dst, a, .. } = op
+            && self.routine.bounds[dst] != 0
+        {
+            self.variable(dst);
+            op = Op::Unary { op: UnOp::Copy, dst, a };
+        }
         op.map_uses(|value| self.operand(value));
         op.defs_mut().iter_mut().for_each(|def| *def = self.value(*def));
         self.w.push(op);

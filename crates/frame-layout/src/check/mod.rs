@@ -1,25 +1,25 @@
 //! An independent check of a layout.
 //!
-//! It reads the routines and their certified paths, and believes nothing that was derived from them. It finds
-//! what is live in a way of its own, by following each use backward, and then holds that:
+//! It reads the routines and their certified paths, and believes nothing that was derived from them:
 //!
-//! 1. every slot is aligned, inside the frame, and large enough for its memory;
-//! 2. at each point, every live item is stored, passed again, or recomputed from such items;
-//! 3. what is stored at a point overlaps nothing else there, nor the token, nor anything of a callee;
-//! 4. a piece in place overlaps no other that is live where it is touched.
+//! 1. Every slot is aligned, inside the frame, and large enough.
+//! 2. What is stored at a point overlaps nothing else there, nor the token, nor anything of a callee.
+//! 3. Nothing that the layout throws away is used. Layout goes backward from the uses; this goes forward from the
+//!    losses. A wait loses all that is not stored, passed again or recomputed. A write to a piece in place loses
+//!    the pieces that share its room.
 
-mod live;
+mod intact;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
 use coro_analysis::Certificate;
-use xir_core::Verified;
 use xir_core::entity::SecondaryMap;
+use xir_core::{Block, Scalar, Verified};
 
 use crate::Layout;
-use crate::frame::{Bits, Slot, SlotId};
+use crate::frame::{Bits, Slot};
 use crate::routine::{PieceId, PointId, RoutineId};
 use crate::set::Set;
 
@@ -33,20 +33,20 @@ pub enum CheckError {
     /// A slot is misaligned, too small or outside the frame.
     #[error("the slot at bits {0:?} is misaligned, too small or outside the frame")]
     Misplaced(Range<u64>),
-    /// Something live has no way back.
-    #[error("{item} is live at {point}, but is neither stored nor recomputed")]
+    /// Something is used after the layout has thrown it away.
+    #[error("{item} is used in {block}, but the frame has not kept it")]
     Lost {
         /// Its name.
         item: String,
-        /// The token or call.
-        point: String,
+        /// Where it is used.
+        block: String,
     },
     /// Two things that are live together share a bit.
     #[error("two live values share bit {bit} of the frame at {point}")]
     Overlap {
         /// One shared bit.
         bit: u64,
-        /// The token, call or function.
+        /// The token, call or block.
         point: String,
     },
 }
@@ -100,9 +100,14 @@ impl Checker<'_> {
                 u64::from(program.module.shapes.size(routine.pieces[piece].shape)) * 8,
             )?;
         }
-        let live = live::Live::new(program, id);
-        routine.points.keys().try_for_each(|point| self.point(id, point, &live.at_points[point]))?;
-        self.pieces(id, &live)?;
+        if let Some(selector) = homes.selector {
+            self.placed(
+                &homes.slots[selector],
+                (routine.sites().count() as u64).next_power_of_two().ilog2().into(),
+            )?;
+        }
+        routine.points.keys().try_for_each(|point| self.point(id, point))?;
+        intact::check(self.layout, id)?;
 
         let own = homes.slots.values().map(|slot| slot.range.clone());
         let mut below: Bits = own.collect();
@@ -111,33 +116,25 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Rules 2 and 3.
-    fn point(&self, id: RoutineId, point: PointId, live: &[u32]) -> Result<(), CheckError> {
+    /// Rule 2.
+    fn point(&self, id: RoutineId, point: PointId) -> Result<(), CheckError> {
         let (program, homes) = (&self.layout.program, &self.layout.frame.homes[id]);
-        let (routine, waits) = (&program.routines[id], &program.waits[id]);
-        let (wait, site) = (&waits.points[point], routine.site(routine.points[point]));
-        let lost = |item| CheckError::Lost {
-            item: program.show_item(id, item),
-            point: program.show_point(id, point),
-        };
-
-        let (mut at_hand, mut slots, mut pieces) = (wait.stored.clone(), Vec::new(), Set::default());
-        for item in wait.stored.iter() {
+        let routine = &program.routines[id];
+        let (block, site) = (routine.points[point], routine.site(routine.points[point]));
+        let (mut slots, mut pieces) = (Vec::new(), Set::default());
+        for item in program.waits[id].points[point].stored.iter() {
             match routine.atom(item) {
                 Some(atom) if homes.in_place[atom.piece].is_some() => _ = pieces.insert(atom.piece.as_u32()),
-                _ => slots.push(homes.slot(item).ok_or_else(|| lost(item))?),
+                atom => {
+                    let slot = homes.slot(item).ok_or_else(|| lost(self.layout, id, block, item))?;
+                    let bytes = atom
+                        .filter(|atom| atom.scalar != Some(Scalar::Bool))
+                        .map_or(0, |atom| atom.range.len());
+                    self.placed(&homes.slots[slot], bytes as u64 * 8)?;
+                    slots.push(slot);
+                }
             }
         }
-        at_hand.unite(&waits.given);
-        for op in &wait.derived {
-            let mut ready = true;
-            op.each_use(|operand| routine.each_need(operand, |item| ready &= at_hand.contains(item)));
-            at_hand.extend(ready.then(|| routine.item_of(op.defs()[0])));
-        }
-        if let Some(&item) = live.iter().find(|&&item| !at_hand.contains(item)) {
-            return Err(lost(item));
-        }
-
         let handed = site.iter().flat_map(|(_, call)| &call.args).filter_map(|&arg| routine.places.get(arg));
         pieces.extend(handed.filter_map(|place| Some(routine.piece(place.root)?.as_u32())));
         slots.extend(pieces.iter().filter_map(|piece| homes.in_place[PieceId::from_u32(piece)].expand()));
@@ -147,23 +144,10 @@ impl Checker<'_> {
         ranges.push(self.layout.frame.token.range.clone());
         disjoint(ranges).map_err(|bit| CheckError::Overlap { bit, point: program.show_point(id, point) })
     }
+}
 
-    /// Rule 4.
-    fn pieces(&self, id: RoutineId, live: &live::Live) -> Result<(), CheckError> {
-        let (program, homes) = (&self.layout.program, &self.layout.frame.homes[id]);
-        if homes.in_place.values().filter(|slot| slot.is_some()).count() < 2 {
-            return Ok(());
-        }
-        live.each_meeting(program, id, |pieces| {
-            let mut slots: Vec<SlotId> =
-                pieces.iter().filter_map(|&piece| homes.in_place[piece].expand()).collect();
-            slots.sort_unstable();
-            slots.dedup();
-            let point = || format!("@{}", program.routines[id].func.name);
-            disjoint(slots.iter().map(|&slot| homes.slots[slot].range.clone()).collect())
-                .map_err(|bit| CheckError::Overlap { bit, point: point() })
-        })
-    }
+fn lost(layout: &Layout, id: RoutineId, block: Block, item: u32) -> CheckError {
+    CheckError::Lost { item: layout.program.show_item(id, item), block: layout.program.show_block(id, block) }
 }
 
 /// Fails with a bit that two of `ranges` share.

@@ -98,11 +98,11 @@ fn values(body: Body<'_>, mut points: Vec<Set>, join: bool, homes: &mut Homes) {
         let [a, b] = [param, arg].map(|value| leader(&mut leaders, routine.item_of(value) as usize));
         let alike = bits[a] == bits[b] || bits[a] == 0 || bits[b] == 0;
         if a != b && routine.func.values.constant(arg).is_none() && alike && !points[a].meets(&points[b]) {
-            let (large, small) = if points[a].weight() >= points[b].weight() { (a, b) } else { (b, a) };
-            let moved = std::mem::take(&mut points[small]);
-            points[large].unite(&moved);
-            bits[large] = bits[large].max(std::mem::take(&mut bits[small]));
-            leaders[small] = large;
+            let (kept, gone) = (a.min(b), a.max(b));
+            let moved = std::mem::take(&mut points[gone]);
+            points[kept].unite(&moved);
+            bits[kept] = bits[kept].max(std::mem::take(&mut bits[gone]));
+            leaders[gone] = kept;
         }
     }
     for item in (0..points.len()).filter(|&item| bits[item] != 0) {

@@ -2,7 +2,7 @@
 
 use xir_core::cfg::Cfg;
 use xir_core::entity::SecondaryMap;
-use xir_core::{BinOp, CastOp, Op, Term, Value};
+use xir_core::{BinOp, Block, CastOp, Op, Term, Value};
 
 use crate::routine::Routine;
 
@@ -16,6 +16,8 @@ pub(crate) fn bits_for(largest: u64) -> u32 {
 
 pub(super) struct Widths<'a> {
     routine: &'a Routine,
+    /// For a value that a `gep` checks before its block ends, the bits of an index in range.
+    checked: SecondaryMap<Value, Option<u8>>,
     /// `None` if every value has the width of its type.
     known: Option<SecondaryMap<Value, u8>>,
 }
@@ -24,7 +26,11 @@ impl<'a> Widths<'a> {
     /// Starts from no bits at all, so that a loop which only passes small numbers round stays small.
     pub(super) fn new(routine: &'a Routine) -> Self {
         let (func, cfg) = (&routine.func, Cfg::of(&routine.func));
-        let mut widths = Self { routine, known: Some(SecondaryMap::with_capacity(func.values.len())) };
+        let mut widths = Self {
+            routine,
+            checked: checked(routine),
+            known: Some(SecondaryMap::with_capacity(func.values.len())),
+        };
         func.params.iter().for_each(|&param| _ = widths.raise(param, u64::BITS));
         for _ in 0..SWEEPS {
             let mut again = false;
@@ -47,7 +53,7 @@ impl<'a> Widths<'a> {
                 return widths;
             }
         }
-        Self { routine, known: None }
+        Self { known: None, ..widths }
     }
 
     pub(super) fn of(&self, value: Value) -> u32 {
@@ -65,6 +71,7 @@ impl<'a> Widths<'a> {
     fn raise(&mut self, value: Value, bits: u32) -> bool {
         let is_int = self.routine.func.values.scalar(value).is_some_and(|ty| ty.is_int());
         let bits = if is_int { bits.min(self.full(value)) } else { self.full(value) } as u8;
+        let bits = bits.min(self.checked[value].unwrap_or(u8::MAX));
         let Some(known) = &mut self.known else { return false };
         let old = known[value];
         known[value] = old.max(bits);
@@ -74,9 +81,6 @@ impl<'a> Widths<'a> {
     fn result(&self, op: &Op) -> u32 {
         let literal = |value| self.routine.func.values.constant(value).map(|literal| literal.bits());
         match *op {
-            Op::Binary { dst, .. } if self.routine.bounds[dst] != 0 => {
-                bits_for(u64::from(self.routine.bounds[dst]) - 1)
-            }
             Op::Binary { op, a, b, .. } => {
                 let (left, right) = (self.of(a), self.of(b));
                 let count = |count: u64| (count % u64::from(self.full(a))) as u32;
@@ -95,4 +99,26 @@ impl<'a> Widths<'a> {
             _ => u64::BITS,
         }
     }
+}
+
+/// Nothing waits within a block, so a value that is an index in the block that defines it is in range wherever it
+/// waits. So is the narrower one that it was extended from, if that is defined there too.
+fn checked(routine: &Routine) -> SecondaryMap<Value, Option<u8>> {
+    let (mut checked, mut asked) = (SecondaryMap::new(), SecondaryMap::<Value, Option<(Block, u8)>>::new());
+    for (block, data) in routine.func.blocks.iter() {
+        for inst in data.insts.iter().rev() {
+            let &[dst] = inst.op.defs() else { continue };
+            let own = routine.bounds[dst].checked_sub(1).map(|last| bits_for(last.into()) as u8);
+            let Some(bits) = own.or(asked[dst].filter(|asked| asked.0 == block).map(|asked| asked.1)) else {
+                continue;
+            };
+            checked[dst] = Some(bits);
+            match inst.op {
+                Op::Binary { a, .. } if own.is_some() => asked[a] = Some((block, bits)),
+                Op::Cast { op: CastOp::Zext | CastOp::Sext, a, .. } => asked[a] = Some((block, bits)),
+                _ => {}
+            }
+        }
+    }
+    checked
 }

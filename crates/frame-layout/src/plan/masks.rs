@@ -13,8 +13,9 @@ use super::{Entry, Gate, Mode, Restore, Unit};
 use crate::flow::{Body, Flow, Link, Live, Vertex, VertexData, postorder};
 use crate::frame::Homes;
 use crate::routine::{PointId, RoutineId};
-use crate::set::{Set, Worklist};
+use crate::set::Set;
 use crate::wait::Waits;
+use crate::worklist::Worklist;
 
 pub(super) struct Masks<'a> {
     mode: &'a Mode<'a>,
@@ -134,7 +135,7 @@ impl<'a> Masks<'a> {
         for (&param, &arg) in routine.func.blocks[edge.to].params.iter().zip(&edge.args) {
             let (param, arg) = (routine.item_of(param), routine.item_of(arg));
             let stays = clean.contains(arg) && self.homes.slot(param) == self.homes.slot(arg);
-            _ = if stays { after.insert(param) } else { after.remove(param) };
+            after.put(param, stays);
         }
         after
     }

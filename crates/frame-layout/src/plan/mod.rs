@@ -24,6 +24,9 @@ const GROWTH: usize = 30;
 /// So few instructions are always worth copying.
 const SMALL: usize = 24;
 
+/// More entries than this get functions of their own only if that spares loads, stores or tests.
+const MANY: usize = 64;
+
 /// A way into a routine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
@@ -152,7 +155,9 @@ impl<'a> Mode<'a> {
             let add = |total: usize, group| Some(total + walker.walk(group)).filter(|&total| total <= limit);
             Some((copies.groups(&entries).into_iter().try_fold(0, add)?.saturating_sub(shared), copies, id))
         };
-        [Copies::Fresh, Copies::All].into_iter().filter_map(offer).collect()
+        // Where nothing overlaps, one function is as exact as many, and quicker to compile.
+        let pointless = |offer: &(usize, _, _)| offer.0 == 0 && entries.len() > MANY;
+        [Copies::Fresh, Copies::All].into_iter().filter_map(offer).filter(|offer| !pointless(offer)).collect()
     }
 }
 

@@ -6,7 +6,8 @@ use xir_core::{Block, Const, Edge, Inst, Op, Shapes, Term};
 
 use super::{PieceId, Routine};
 use crate::effects::Effects;
-use crate::set::{Set, Worklist};
+use crate::set::Set;
+use crate::worklist::Worklist;
 
 /// What an instruction does to a piece.
 #[derive(Clone, Copy)]
@@ -45,7 +46,7 @@ pub(super) fn sink_zeroing(routine: &mut Routine, effects: &Effects, shapes: &Sh
         for (arm, &next) in cfg.succs(block).iter().enumerate() {
             let mut due = pending.clone();
             due.intersect(&wanted[next.index()]);
-            owed[next].iter().for_each(|later| due.subtract(later));
+            owed[next].iter().for_each(|later| _ = due.subtract(later));
             if cfg.succs(block).len() == 1 {
                 insts.extend(due.iter().map(zero));
             } else if !due.is_empty() {
@@ -84,7 +85,7 @@ fn owed(cfg: &Cfg, events: &Events) -> SecondaryMap<Block, Option<Set>> {
         let block = cfg.rpo()[rank];
         let mut set = owed[block].clone().unwrap_or_default();
         for event in &events[block] {
-            _ = if event.zeroes { set.insert(event.piece) } else { set.remove(event.piece) };
+            set.put(event.piece, event.zeroes);
         }
         for &next in cfg.succs(block) {
             if Set::meet(&mut owed[next], &set) {
@@ -104,7 +105,7 @@ fn wanted(cfg: &Cfg, events: &Events) -> Vec<Set> {
         let (block, mut set) = (cfg.rpo()[count - 1 - number], Set::default());
         cfg.succs(block).iter().for_each(|next| _ = set.unite(&wanted[next.index()]));
         for event in events[block].iter().rev() {
-            _ = if event.zeroes { set.remove(event.piece) } else { set.insert(event.piece) };
+            set.put(event.piece, !event.zeroes);
         }
         if wanted[block.index()].unite(&set) {
             let ranks = cfg.preds(block).iter().filter_map(|&pred| cfg.rank(pred));

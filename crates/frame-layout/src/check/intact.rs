@@ -1,0 +1,171 @@
+//! Follows forward which items still have their values. An instruction without effects may compute from lost
+//! ones, and its result is then lost too; nothing else may use one.
+
+use xir_core::cfg::Lists;
+use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::{Block, Edge, Op, Term, Value};
+
+use super::{CheckError, disjoint, lost};
+use crate::Layout;
+use crate::flow::{Body, Vertex, VertexData, is_pure, postorder};
+use crate::routine::{PieceId, PointId, RoutineId};
+use crate::set::Set;
+use crate::worklist::Worklist;
+
+pub(super) fn check(layout: &Layout, id: RoutineId) -> Result<(), CheckError> {
+    let (body, flow) = (layout.program.body(id), &layout.program.waits[id].flow);
+    let checker = Checker { layout, id, body, rivals: rivals(layout, id) };
+    let succs: Lists<Vertex> = flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
+    let (order, mut rank) = (postorder(&succs), vec![0; flow.len()]);
+    order.iter().rev().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
+
+    let (mut states, mut work) = (vec![None; flow.len()], Worklist::new(flow.len()));
+    let params: Set = body.routine.func.params.iter().map(|&param| body.routine.item_of(param)).collect();
+    for (vertex, _) in flow.iter().filter(|(_, data)| data.block == Some(Block::ENTRY)) {
+        states[vertex.index()] = Some(params.clone());
+        work.push(rank[vertex.index()]);
+    }
+    // Sets only shrink, so what is lost at one visit is lost at the fixed point.
+    while let Some(vertex) = work.pop().map(|at| order[flow.len() - 1 - at]) {
+        let (data, mut intact) = (&flow[vertex], states[vertex.index()].clone().unwrap_or_default());
+        data.block.map_or(Ok(()), |block| checker.block(block, data, &mut intact))?;
+        for link in &data.links {
+            let mut after = intact.clone();
+            if let Some((block, arm)) = data.block.zip(link.arm) {
+                checker.pass(
+                    &body.routine.func.blocks[block].term.edges()[arm as usize],
+                    &intact,
+                    &mut after,
+                );
+                body.routine.info[block].point.into_iter().for_each(|point| checker.wait(point, &mut after));
+            }
+            if Set::meet(&mut states[link.to.index()], &after) {
+                work.push(rank[link.to.index()]);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// For each piece in place, the atoms of the others that share its room.
+fn rivals(layout: &Layout, id: RoutineId) -> SecondaryMap<PieceId, Set> {
+    let (routine, homes) = (&layout.program.routines[id], &layout.frame.homes[id]);
+    let placed =
+        homes.in_place.iter().filter_map(|(piece, slot)| Some((piece, &homes.slots[slot.expand()?])));
+    let mut placed: Vec<_> = placed.collect();
+    placed.sort_by_key(|(_, slot)| (slot.range.start, slot.range.end));
+    let rooms: Vec<_> = placed.chunk_by(|a, b| a.1.range == b.1.range).collect();
+    let atoms = |piece: PieceId| routine.pieces[piece].items.clone();
+    let own: Vec<Set> =
+        rooms.iter().map(|room| room.iter().flat_map(|tenant| atoms(tenant.0)).collect()).collect();
+    let (mut all, mut rivals) = (own.clone(), SecondaryMap::new());
+    for (at, room) in rooms.iter().enumerate() {
+        for next in (at + 1..rooms.len()).take_while(|&next| rooms[next][0].1.overlaps(room[0].1)) {
+            all[at].unite(&own[next]);
+            all[next].unite(&own[at]);
+        }
+        for &(piece, _) in *room {
+            rivals[piece] = all[at].clone();
+            atoms(piece).for_each(|atom| _ = Set::remove(&mut rivals[piece], atom));
+        }
+    }
+    rivals
+}
+
+struct Checker<'a> {
+    layout: &'a Layout,
+    id: RoutineId,
+    body: Body<'a>,
+    rivals: SecondaryMap<PieceId, Set>,
+}
+
+impl Checker<'_> {
+    /// An item that `value` needs and `intact` lacks.
+    fn lacks(&self, value: Value, intact: &Set) -> Option<u32> {
+        let mut missing = None;
+        self.body
+            .routine
+            .each_need(value, |item| missing = missing.or((!intact.contains(item)).then_some(item)));
+        missing
+    }
+
+    fn block(&self, block: Block, vertex: &VertexData, intact: &mut Set) -> Result<(), CheckError> {
+        let (routine, program) = (self.body.routine, &self.layout.program);
+        let (data, mut missing) =
+            (&routine.func.blocks[block], vertex.wants.iter().find(|&item| !intact.contains(item)));
+        for inst in &data.insts {
+            self.apart(block, &inst.op)?;
+            missing = missing.or(self.run(&inst.op, intact));
+        }
+        if vertex.decides || matches!(data.term, Term::Ret(_)) {
+            data.term.each_operand(|value| missing = missing.or(self.lacks(value, intact)));
+        }
+        // What the callee needs in order to continue must be there, though the call may never return.
+        if let Some(((callee, call), point)) = routine.site(block).zip(routine.info[block].point) {
+            let (mut kept, stored) = (intact.clone(), &program.waits[self.id].points[point].stored);
+            self.wait(point, &mut kept);
+            let again = call.args.iter().zip(&program.routines[callee].func.params);
+            let mut again = again.filter(|pair| program.is_passed_again(callee, *pair.1));
+            missing = missing.or(again.find_map(|(&arg, _)| self.lacks(arg, &kept)));
+            self.body.each_atom(&data.insts[data.insts.len() - 1].op, |atom, effect, _| {
+                missing = missing.or((effect.late && !stored.contains(atom)).then_some(atom));
+            });
+        }
+        missing.map_or(Ok(()), |item| Err(lost(self.layout, self.id, block, item)))
+    }
+
+    /// Runs `op`, and gives an item that it must have and lacks.
+    fn run(&self, op: &Op, intact: &mut Set) -> Option<u32> {
+        let (routine, mut missing) = (self.body.routine, None);
+        op.each_use(|value| missing = missing.or(self.lacks(value, intact)));
+        self.body.each_atom(op, |atom, effect, _| {
+            missing = missing.or((effect.reads && !intact.contains(atom)).then_some(atom))
+        });
+        self.body.each_atom(op, |atom, effect, whole| _ = effect.kills && whole && intact.insert(atom));
+        self.body.each_effect(op, |root, effect| {
+            routine
+                .piece(root)
+                .filter(|_| effect.writes)
+                .into_iter()
+                .for_each(|piece| _ = intact.subtract(&self.rivals[piece]));
+        });
+        op.defs().iter().for_each(|&def| _ = intact.put(routine.item_of(def), missing.is_none()));
+        missing.filter(|_| !is_pure(op))
+    }
+
+    /// The pieces that one instruction touches must not share room, whatever is live.
+    fn apart(&self, block: Block, op: &Op) -> Result<(), CheckError> {
+        let (homes, mut slots) = (&self.layout.frame.homes[self.id], Vec::new());
+        self.body.each_effect(op, |root, _| {
+            slots.extend(self.body.routine.piece(root).and_then(|piece| homes.in_place[piece].expand()));
+        });
+        slots.sort_unstable();
+        slots.dedup();
+        disjoint(slots.iter().map(|&slot| homes.slots[slot].range.clone()).collect())
+            .map_err(|bit| CheckError::Overlap { bit, point: self.layout.program.show_block(self.id, block) })
+    }
+
+    fn pass(&self, edge: &Edge, before: &Set, after: &mut Set) {
+        let routine = self.body.routine;
+        for (&param, &arg) in routine.func.blocks[edge.to].params.iter().zip(&edge.args) {
+            after.put(routine.item_of(param), self.lacks(arg, before).is_none());
+        }
+    }
+
+    /// Keeps what is there after `point`, whether or not the routine really waited.
+    fn wait(&self, point: PointId, intact: &mut Set) {
+        let (routine, waits) = (self.body.routine, &self.layout.program.waits[self.id]);
+        let (wait, block) = (&waits.points[point], routine.points[point]);
+        let mut kept = wait.stored.clone();
+        kept.unite(&waits.given);
+        if let Some(call) = routine.info[block].callee.and(routine.func.blocks[block].insts.last()) {
+            kept.extend(call.op.defs().iter().map(|&result| routine.item_of(result)));
+            self.body
+                .each_atom(&call.op, |atom, effect, whole| _ = effect.settles && whole && kept.insert(atom));
+        }
+        kept.intersect(intact);
+        wait.derived.iter().for_each(|op| _ = self.run(op, &mut kept));
+        kept.intersect(intact);
+        *intact = kept;
+    }
+}

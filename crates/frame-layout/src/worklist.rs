@@ -1,0 +1,37 @@
+//! The order in which dataflow problems are solved.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Pending numbers, each at most once, taken in ascending sweeps. Number nodes in the direction of the flow.
+#[derive(Debug)]
+pub struct Worklist {
+    /// Each number with the sweep that takes it.
+    pending: BinaryHeap<Reverse<(u32, u32)>>,
+    queued: Vec<bool>,
+    last: Option<(u32, u32)>,
+}
+
+impl Worklist {
+    /// An empty list for the numbers below `count`.
+    pub fn new(count: usize) -> Self {
+        Self { pending: BinaryHeap::new(), queued: vec![false; count], last: None }
+    }
+
+    /// Adds `number` unless it is pending.
+    pub fn push(&mut self, number: usize) {
+        if !std::mem::replace(&mut self.queued[number], true) {
+            let number = number as u32;
+            let sweep = self.last.map_or(0, |(sweep, last)| sweep + u32::from(number <= last));
+            self.pending.push(Reverse((sweep, number)));
+        }
+    }
+
+    /// Takes the next number.
+    pub fn pop(&mut self) -> Option<usize> {
+        let Reverse(next) = self.pending.pop()?;
+        self.last = Some(next);
+        self.queued[next.1 as usize] = false;
+        Some(next.1 as usize)
+    }
+}
