@@ -5,6 +5,7 @@
 mod compile;
 mod console;
 mod convert;
+mod emit;
 mod explain;
 mod failure;
 mod files;
@@ -43,6 +44,8 @@ enum Command {
     Verify(verify::Args),
     /// Show what waits in the frame at each token, where, and why.
     Explain(explain::Args),
+    /// Write the checked machine code as an object with a C header, or as a listing.
+    Emit(emit::Args),
     /// Write a module as a binary capture.
     Capture(convert::CaptureArgs),
     /// Print a module as text.
@@ -82,6 +85,7 @@ fn dispatch(command: &Command, console: &Console<'_>) -> Result<(), Failure> {
         Command::Replay(args) => replay::run(args, console),
         Command::Verify(args) => verify::run(args, console),
         Command::Explain(args) => explain::run(args, console),
+        Command::Emit(args) => emit::run(args, console),
         Command::Capture(args) => convert::capture(args, console),
         Command::Print(args) => convert::print(args, console),
         Command::Completions { shell } => {

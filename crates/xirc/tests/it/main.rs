@@ -5,5 +5,6 @@ mod common;
 mod differential;
 mod fixtures;
 mod frames;
+mod objects;
 mod saving;
 mod schedulers;

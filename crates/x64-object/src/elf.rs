@@ -1,0 +1,62 @@
+//! The ELF file: the image as `.text`, a symbol for each routine, the table of traps and the unwind tables.
+
+use object::write::{Object, Relocation, SectionId, StandardSection, Symbol, SymbolSection};
+use object::{
+    Architecture, BinaryFormat, Endianness, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
+    SymbolFlags, SymbolKind, SymbolScope,
+};
+use x64_decode_check::Checked;
+
+use crate::{Error, Symbols, unwind};
+
+/// The encoder aligns loops on the assumption that the image starts a cache line.
+const CODE_ALIGN: u64 = 64;
+
+pub(crate) fn write(code: &Checked, symbols: &Symbols) -> Result<Vec<u8>, Error> {
+    let format = |error: object::write::Error| Error::Format(error.to_string());
+    let mut file = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    let text = file.section_id(StandardSection::Text);
+    file.set_section_data(text, &code.image().bytes[..], CODE_ALIGN);
+    for (routine, name) in code.image().routines.iter().zip(code.names()) {
+        let (name, scope) = match routine.bytes.start {
+            start if start == symbols.start => (symbols.global("start"), SymbolScope::Dynamic),
+            start if start == symbols.step => (symbols.global("step"), SymbolScope::Dynamic),
+            _ => (format!("{}.{}", symbols.prefix, name.escape_debug()), SymbolScope::Compilation),
+        };
+        let symbol = symbol(name, SymbolKind::Text, text, routine.bytes.len());
+        file.add_symbol(Symbol { value: routine.bytes.start.into(), scope, ..symbol });
+    }
+
+    let words = code.traps().iter().flat_map(|trap| [trap.code, trap.pos.map_or(0, |pos| pos.line())]);
+    let traps: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
+    let data = file.section_id(StandardSection::ReadOnlyData);
+    file.add_symbol(symbol(symbols.global("traps"), SymbolKind::Data, data, traps.len()));
+    file.set_section_data(data, traps, 4);
+
+    let (tables, section) = (unwind::tables(code)?, file.section_id(StandardSection::EhFrame));
+    file.set_section_data(section, tables.bytes.into_vec(), 8);
+    let (kind, encoding) = (RelocationKind::Relative, RelocationEncoding::Generic);
+    let (symbol, flags) = (file.section_symbol(text), RelocationFlags::Generic { kind, encoding, size: 32 });
+    for gimli::write::Relocation { offset, addend, .. } in tables.relocations {
+        file.add_relocation(section, Relocation { offset: offset as u64, symbol, addend, flags })
+            .map_err(format)?;
+    }
+
+    // Without this note, a linker makes the program's stack executable.
+    file.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
+    file.write().map_err(format)
+}
+
+/// A global symbol at the start of `section`.
+fn symbol(name: String, kind: SymbolKind, section: SectionId, size: usize) -> Symbol {
+    Symbol {
+        name: name.into(),
+        value: 0,
+        size: size as u64,
+        kind,
+        scope: SymbolScope::Dynamic,
+        weak: false,
+        section: SymbolSection::Section(section),
+        flags: SymbolFlags::None,
+    }
+}

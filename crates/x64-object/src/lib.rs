@@ -1,0 +1,76 @@
+//! Checked machine code for use outside this process: an ELF [`object()`] with a C header, or a [`listing()`].
+//!
+//! The code is copied as it was checked. This crate knows nothing of how it was made, and adds no
+//! instruction: what the code needs from its host is C in the header.
+//!
+//! ```
+//! let source = xir_core::Module::parse("xir 1\ncoro @main() {\ns:\nsuspend Once\nt:\nresume Once\nret\n}")?;
+//! let certificate = coro_analysis::analyze(&source, source.func("main").unwrap(), &Default::default())?;
+//! let layout = frame_layout::layout(&source, &certificate, &Default::default())?;
+//! let (split, interface) = coro_split::split(&source, &certificate, &layout, &Default::default())?.into_parts();
+//! let plan = x64_target::lower(&split, &[interface.start(), interface.step()])?;
+//! let allocation = x64_alloc::allocate(&plan, &x64_alloc::plan(&plan)?)?;
+//! let code = x64_decode_check::check(&plan, &allocation, x64_encoder::encode(&plan, &allocation)?)?;
+//!
+//! let object = x64_object::object(&code, &interface, "once")?;
+//! assert!(object.elf().starts_with(b"\x7fELF"));
+//! assert!(object.header().contains("int once_step(once_frame *frame, once_context *context)"));
+//! assert!(x64_object::listing(&plan, &code).to_string().contains("ret"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod elf;
+mod header;
+mod listing;
+mod symbols;
+mod unwind;
+
+use frame_layout::Interface;
+use x64_decode_check::Checked;
+
+pub use listing::listing;
+use symbols::Symbols;
+
+/// Why there is no object.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The code and the interface do not belong together.
+    #[error("the code has no entry `@{0}` with the signature that its interface describes")]
+    Entry(String),
+    /// A function has a parameter that this release cannot spell in C.
+    #[error("`@{0}` has a parameter that the C header cannot pass")]
+    Parameter(String),
+    /// A routine moves the stack pointer in a way that this release cannot describe.
+    #[error("no unwind table can be derived for `@{0}`")]
+    Unwind(String),
+    /// The file format cannot hold the code.
+    #[error("the object cannot be written: {0}")]
+    Format(String),
+}
+
+/// A relocatable file for x86-64 System V, and its header.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    elf: Vec<u8>,
+    header: String,
+}
+
+impl Object {
+    /// The ELF file. It needs no symbol from outside.
+    pub fn elf(&self) -> &[u8] {
+        &self.elf
+    }
+
+    /// The header, for C11 and C++11.
+    pub fn header(&self) -> &str {
+        &self.header
+    }
+}
+
+/// The object for the `code` of a split module. Every C name starts with `name`, made into an identifier.
+pub fn object(code: &Checked, interface: &Interface, name: &str) -> Result<Object, Error> {
+    let _span = tracing::info_span!("object").entered();
+    let symbols = Symbols::new(code, interface, name)?;
+    Ok(Object { elf: elf::write(code, &symbols)?, header: header::write(code, interface, &symbols)? })
+}

@@ -1,0 +1,61 @@
+//! `xirc emit`.
+
+use std::path::{Path, PathBuf};
+
+use frame_layout::Interface;
+
+use super::compile::{CompileArgs, Layout, stages};
+use super::input::Input;
+use super::{Console, Failure, files};
+use crate::{MachineCode, Pipeline};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("form").required(true))]
+pub(super) struct Args {
+    /// The module, or `-` for standard input.
+    file: PathBuf,
+    /// Write an ELF object to NAME.o, and its C header to NAME.h.
+    #[arg(long, group = "form", requires = "output")]
+    object: bool,
+    /// Write the disassembly, with the plan's instruction above each site.
+    #[arg(long, group = "form")]
+    asm: bool,
+    /// Where to write [default: standard output, but an object needs a file].
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// What the header's names start with [default: NAME].
+    #[arg(long, value_name = "WORD", requires = "object")]
+    prefix: Option<String>,
+    #[command(flatten)]
+    compile: CompileArgs,
+}
+
+pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
+    let output = args.output.as_deref().unwrap_or("-".as_ref());
+    if args.object {
+        return object(args, output, console);
+    }
+    let (code, _) = machine_code(args, console)?;
+    files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
+}
+
+fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failure> {
+    let header = output.with_extension("h");
+    let stem = output.file_stem().filter(|_| output != "-" && output != header);
+    let stem =
+        stem.ok_or_else(|| Failure::usage("--object needs `-o NAME.o`, and writes NAME.h beside it"))?;
+    let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
+    let (code, interface) = machine_code(args, console)?;
+    let object = x64_object::object(&code.checked, &interface, &prefix)
+        .map_err(|why| Failure::refused(files::name(&args.file), why))?;
+    files::write(output, object.elf(), console)?;
+    files::write(&header, object.header().as_bytes(), console)
+}
+
+fn machine_code(args: &Args, console: &Console<'_>) -> Result<(MachineCode, Interface), Failure> {
+    let input = Input::load(&args.file)?;
+    stages(&mut Pipeline::new(args.compile.options(Layout::Aos)), &input, console, |pipeline| {
+        let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
+        Ok((pipeline.machine_code(split, &[interface.start(), interface.step()])?, interface))
+    })
+}

@@ -1,0 +1,134 @@
+//! `xirc emit`: objects linked into C and C++ programs, their headers, and listings.
+#![cfg(all(target_arch = "x86_64", target_os = "linux"))]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::common::{Output, Scratch, finish, fixture, text, xirc};
+
+const C: &str = "cc -std=c11";
+const CXX: &str = "c++ -std=c++11";
+const STRICT: &str = "-Wall -Wextra -Wconversion -Wshadow -pedantic -Werror";
+
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/objects").join(name)
+}
+
+/// Writes `NAME.o` and `NAME.h`.
+fn emit(scratch: &Scratch, source: &Path, name: &str, options: &str) {
+    let object = scratch.path(&format!("{name}.o"));
+    assert_eq!(xirc("emit", source, &format!("--object -o {} {options}", object.display())).done(), "");
+}
+
+/// Runs the compiler `command` on `source`, in the scratch folder. Linker warnings are errors too.
+fn compile(scratch: &Scratch, command: &str, source: &Path, objects: &str) -> Output {
+    let mut words = command.split(' ');
+    let mut compiler = Command::new(words.next().unwrap());
+    compiler.args(words).args(["-I.", "-Wl,--fatal-warnings"]).arg(source).args(objects.split_whitespace());
+    finish(compiler.current_dir(scratch.path("")))
+}
+
+#[track_caller]
+fn passes(scratch: &Scratch, command: &str, source: &str, objects: &str) {
+    compile(scratch, command, &sample(source), objects).done();
+    assert_eq!(finish(&mut Command::new(scratch.path("a.out"))).done(), "ok\n");
+}
+
+#[test]
+fn two_objects_run_in_one_program() {
+    let scratch = Scratch::new();
+    for name in ["squares", "hosted"] {
+        emit(&scratch, &sample(&format!("{name}.xir")), name, "");
+    }
+    for command in [format!("{C} {STRICT} -O2"), format!("{CXX} {STRICT} -no-pie")] {
+        passes(&scratch, &command, "both.c", "squares.o hosted.o");
+    }
+}
+
+#[test]
+fn a_tile_runs_lane_by_lane_from_a_shared_library() {
+    let scratch = Scratch::new();
+    emit(&scratch, &sample("squares.xir"), "squares", "--layout soa");
+    compile(&scratch, "cc -shared -Wl,-z,text -o squares.so", "squares.o".as_ref(), "").done();
+    passes(&scratch, &format!("{C} {STRICT} -Wl,-rpath,$ORIGIN"), "lanes.c", "squares.so");
+}
+
+#[test]
+fn the_stack_unwinds_from_every_instruction() {
+    let scratch = Scratch::new();
+    emit(&scratch, &sample("deep.xir"), "deep", "");
+    passes(&scratch, "cc -O1", "unwind.c", "deep.o");
+}
+
+#[test]
+fn a_stale_header_does_not_link() {
+    let scratch = Scratch::new();
+    emit(&scratch, &sample("squares.xir"), "squares", "--layout soa");
+    emit(&scratch, &sample("squares.xir"), "newer", "--prefix squares");
+    compile(&scratch, C, &sample("lanes.c"), "newer.o").assert_fails(1, "squares_start_");
+}
+
+/// Compiles the headers `names` in one file, as C and as C++, with `rest` after them.
+fn include(scratch: &Scratch, names: &[String], rest: &str) {
+    let includes: String = names.iter().map(|name| format!("#include \"{name}.h\"\n").repeat(2)).collect();
+    let source = scratch.write("all.c", includes + rest);
+    for compiler in [C, CXX] {
+        compile(scratch, &format!("{compiler} {STRICT} -fsyntax-only"), &source, "").done();
+    }
+}
+
+#[test]
+fn the_header_of_any_program_is_valid() {
+    let scratch = Scratch::new();
+    let random = (0..8).map(|seed| xir_gen::random(seed, &Default::default()).module.to_string());
+    let semantics =
+        fs::read_dir(fixture("semantics")).unwrap().map(|file| fs::read_to_string(file.unwrap().path()));
+    let rooted = semantics.map(Result::unwrap).filter(|text| text.contains(" @main("));
+    let emit = |(at, source): (usize, String)| {
+        let (name, layout) = (format!("p{at}"), ["--layout aos", "--layout soa"][at % 2]);
+        emit(&scratch, &scratch.write("in.xir", source), &name, layout);
+        name
+    };
+    include(&scratch, &random.chain(rooted).enumerate().map(emit).collect::<Vec<_>>(), "");
+}
+
+#[test]
+fn names_stay_text() {
+    let scratch = Scratch::new();
+    let source = text(
+        "extern @main.(i8)|extern @main_(i8)|coro @main(%class: i8, %frame: buf<bool>, %NULL: i8, %_: i8, %.: i8) {|s:
+         call @main.(%class)|call @main_(%NULL)|suspend a.b, export c i8 %_, export c_ i8 %.|t:|resume a.b
+         suspend a_b, export c i8 %_, ext if queued(read i8 %_), ext if boundary()|u:|resume a_b|ret|}",
+    );
+    emit(&scratch, &scratch.write("in.xir", source), "9-é*", "");
+    let uses = "int tokens[] = {xir9_token_a_b, xir9_token_a_b_2};";
+    include(&scratch, &["9-é*".into()], uses);
+    assert!(fs::read_to_string(scratch.path("9-é*.h")).unwrap().contains("return \"a.b\";"));
+}
+
+#[test]
+fn the_listing_has_each_plan_instruction_above_its_code() {
+    let listing = xirc("emit", &sample("deep.xir"), "--asm").done();
+    let lines: Vec<_> = listing.lines().collect();
+    let at = lines.iter().position(|line| line.contains("; ") && line.contains("= Sdiv.W64")).unwrap();
+    assert!(
+        lines[at + 1..].iter().take_while(|line| !line.contains(';')).any(|line| line.contains(" idiv "))
+    );
+    assert!(["@descend:", "; jump table of L", "; trap user"].iter().all(|words| listing.contains(words)));
+}
+
+#[test]
+fn an_object_needs_a_name_and_a_valid_module() {
+    let (scratch, source) = (Scratch::new(), sample("deep.xir"));
+    let path = |name| scratch.path(name).display().to_string();
+    for options in ["", "--object", "--object --asm", "--asm --prefix p"] {
+        xirc("emit", &source, options).assert_fails(2, "error");
+    }
+    for output in ["-".into(), path("deep.h")] {
+        xirc("emit", &source, &format!("--object -o {output}")).assert_fails(2, "NAME.o");
+    }
+    xirc("emit", &source, &format!("--object --entry nobody -o {}", path("deep.o")))
+        .assert_fails(1, "@nobody");
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
+}
