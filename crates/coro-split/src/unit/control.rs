@@ -15,6 +15,7 @@ impl Emitter<'_> {
         {
             self.owner_at_start(block);
             self.instructions(vertex, block);
+            self.settle(vertex);
             self.w.pos = self.routine.func.blocks[block].term_pos;
             next = self.terminator(vertex, block);
         }

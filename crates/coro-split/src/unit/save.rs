@@ -89,6 +89,15 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// Stores the values that `vertex` stores as soon as it has defined them. They take whole bytes.
+    pub(super) fn settle(&mut self, vertex: Vertex) {
+        let (values, _) = self.sources(&self.unit.settled[vertex], |value| value);
+        if !values.is_empty() {
+            let (tile, w) = self.frame();
+            tile.store(w, values, &Bits::default());
+        }
+    }
+
     /// The edge to take if the callee at `point` waits: it stores `items` and the `selector`, and hands on the
     /// `status`.
     pub(super) fn relay(

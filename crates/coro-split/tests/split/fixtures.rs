@@ -1,8 +1,9 @@
 //! The fixtures, with their `frame` and `growth` directives.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
-use xir_core::{Const, Module, Type};
+use xir_core::{Const, Module, TrapKind, Type};
 use xir_gen::{Argument, Program};
 
 use crate::harness::{Subject, options};
@@ -33,15 +34,21 @@ fn runs(text: &str) -> impl Iterator<Item = Subject> {
     })
 }
 
+fn fixture(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(path)
+}
+
 fn read(path: impl AsRef<Path>) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(path)).unwrap()
+    std::fs::read_to_string(fixture(path)).unwrap()
+}
+
+fn files(folder: &str) -> BTreeSet<PathBuf> {
+    fixture(folder).read_dir().unwrap().map(|file| file.unwrap().path()).collect()
 }
 
 fn check(folder: &str) {
     let mut count = 0;
-    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(folder).read_dir().unwrap()
-    {
-        let path = file.unwrap().path();
+    for path in files(folder) {
         println!("{}", path.display());
         let text = read(&path);
         let limit = |key| text.lines().find_map(|line| line.strip_prefix(key)?.trim().parse::<f64>().ok());
@@ -87,4 +94,34 @@ fn workloads_are_near_their_bounds_and_below_llvm() {
         product *= f64::from(bytes) / f64::from(llvm);
     }
     assert!(product.powf(0.25) <= 0.7);
+}
+
+/// The interpreter checks every access against its type, and the harness the other lanes.
+#[test]
+fn a_scribbled_frame_gives_a_result_or_a_trap() {
+    // In these, no loop without a suspension has its bound in the frame.
+    let more = ["memory", "extensions", "calls"].map(|name| format!("semantics/{name}.xir").into());
+    let (mut rng, mut outcomes) = (fastrand::Rng::with_seed(4), Vec::new());
+    for text in files("frames").into_iter().chain(more).map(read) {
+        for subject in runs(&text).filter(|subject| subject.layout.frame_bytes() < 1000) {
+            let split = subject.split(&options(rng.u32(..2) * 3, false));
+            for _ in 0..10 {
+                let scribble = |_: &_, frame: &mut [u8]| {
+                    (0..3).for_each(|_| frame[rng.usize(..frame.len())] = rng.u8(..))
+                };
+                outcomes.extend(subject.run(&split, scribble).outcome);
+            }
+        }
+    }
+    assert!(outcomes.contains(&Err(TrapKind::Frame)) && outcomes.iter().any(Result::is_ok));
+}
+
+#[test]
+fn the_renderer_is_explained() {
+    let explanation = frame_layout::explain(&runs(&read("workloads/renderer.xir")).next().unwrap().layout);
+    let (text, dot) = (explanation.to_string(), explanation.dot());
+    let row = text.lines().find(|line| line.contains("%material")).unwrap();
+    assert!(row.contains("3 bits") && row.ends_with("the host at Surface"), "{row}");
+    assert_eq!(dot.matches(" -> ").count(), 12);
+    assert!(dot.contains(r#""Closest" -> "Background" [label="0 bytes"];"#));
 }

@@ -1,1 +1,127 @@
+//! The check must refuse each kind of wrong layout.
 
+use xir_core::entity::EntityRef;
+use xir_core::{Module, Verified};
+
+use super::*;
+use crate::frame::{Homes, SlotId};
+
+const ROOT: RoutineId = RoutineId::ROOT;
+
+const SCALARS: &str = "xir 1
+coro @pause(%v: i64) -> i64 {
+start:
+  suspend Inner
+woken:
+  resume Inner
+  ret %v
+}
+coro @main(%a: i64, %b: i64, %c: i64) -> i64 {
+start:
+  %d = add i64 %a, 1
+  suspend Outer
+woken:
+  resume Outer
+  %x = call @pause(%b)
+  %y = call @pause(%c)
+  %s = add i64 %x, %y
+  %t = mul i64 %s, %a
+  %u = xor i64 %t, %d
+  ret %u
+}";
+
+fn laid_out(text: &str) -> (Verified, Certificate, Layout) {
+    let module = Module::parse(text).unwrap();
+    let certificate =
+        coro_analysis::analyze(&module, module.func("main").unwrap(), &Default::default()).unwrap();
+    let layout = crate::layout(&module, &certificate, &Default::default()).unwrap();
+    assert_eq!(check(&module, &certificate, &layout), Ok(()));
+    (module, certificate, layout)
+}
+
+fn refusal(text: &str, spoil: impl FnOnce(&mut Layout)) -> CheckError {
+    let (module, certificate, mut layout) = laid_out(text);
+    spoil(&mut layout);
+    check(&module, &certificate, &layout).unwrap_err()
+}
+
+/// The item called `name` that is live at the first point of routine `id`.
+fn item(layout: &Layout, id: RoutineId, name: &str) -> u32 {
+    let live = &layout.program.waits[id].points[PointId::new(0)].live;
+    live.iter().find(|&item| layout.program.show_item(id, item) == name).unwrap()
+}
+
+fn slot<'a>(layout: &'a mut Layout, id: RoutineId, name: &str) -> &'a mut Slot {
+    let slot = layout.frame.homes[id].slot(item(layout, id, name)).unwrap();
+    &mut layout.frame.homes[id].slots[slot]
+}
+
+#[test]
+fn overlaps_are_refused() {
+    let with = |other: fn(&mut Layout) -> u64| {
+        refusal(SCALARS, |layout| {
+            let start = other(layout) / 64 * 64;
+            slot(layout, ROOT, "%a").range = start..start + 64;
+        })
+    };
+    let neighbour = with(|layout| slot(layout, ROOT, "%c").range.start);
+    let callee = refusal(SCALARS, |layout| {
+        slot(layout, RoutineId::new(1), "%v").range = slot(layout, ROOT, "%a").range.clone()
+    });
+    let token = with(|layout| layout.frame.token.range.start);
+    for error in [neighbour, callee, token] {
+        assert!(matches!(error, CheckError::Overlap { .. }), "{error}");
+    }
+}
+
+#[test]
+fn misplaced_slots_are_refused() {
+    let spoilers: [fn(&mut Layout); 4] = [
+        |layout| slot(layout, ROOT, "%a").range = 32..96,
+        |layout| slot(layout, ROOT, "%a").range.end -= 32,
+        |layout| layout.frame.bytes -= 8,
+        |layout| layout.frame.token.range.end = layout.frame.token.range.start + 1,
+    ];
+    for spoil in spoilers {
+        assert!(matches!(refusal(SCALARS, spoil), CheckError::Misplaced(_)));
+    }
+}
+
+#[test]
+fn lost_values_are_refused() {
+    let dropped = refusal(SCALARS, |layout| {
+        let item = item(layout, ROOT, "%c");
+        layout.program.waits[ROOT].points[PointId::new(0)].stored.remove(item);
+    });
+    assert_eq!(dropped.to_string(), "%c is used in @main:woken, but the frame has not kept it");
+    let forgotten =
+        refusal(SCALARS, |layout| layout.program.waits[ROOT].points[PointId::new(2)].derived.clear());
+    assert!(matches!(forgotten, CheckError::Lost { .. }));
+    let not_given = refusal(SCALARS, |layout| {
+        let (callee, item) = (RoutineId::new(1), item(layout, RoutineId::new(1), "%v"));
+        layout.program.waits[callee].given.insert(item);
+    });
+    assert!(matches!(not_given, CheckError::Lost { .. }));
+}
+
+#[test]
+fn arrays_that_meet_only_between_suspensions_are_kept_apart() {
+    let text = include_str!("../../../../fixtures/frames/reverse-between-suspensions.xir");
+    let error = refusal(text, |layout| {
+        let Homes { slots, in_place, .. } = &mut layout.frame.homes[ROOT];
+        let both: Vec<SlotId> = in_place.values().filter_map(|slot| slot.expand()).collect();
+        slots[both[1]].range = slots[both[0]].range.clone();
+    });
+    assert!(matches!(error, CheckError::Lost { .. }), "{error}");
+}
+
+#[test]
+fn another_module_is_refused() {
+    let ((module, certificate, layout), other) = (laid_out(SCALARS), laid_out(&SCALARS.replace("xor", "or")));
+    assert_eq!(check(&other.0, &certificate, &layout), Err(CheckError::Seal));
+    assert_eq!(check(&module, &certificate, &other.2), Err(CheckError::Seal));
+    assert_eq!(
+        crate::layout(&other.0, &certificate, &Default::default()).unwrap_err(),
+        crate::Error::OtherModule
+    );
+}

@@ -29,9 +29,10 @@ pub(super) fn transitions(
     let (program, frame) = (&layout.program, &layout.frame);
     let mode = Mode::new(program, frame, SecondaryMap::new());
     let mut traffic = SecondaryMap::<RoutineId, SecondaryMap<PointId, Traffic>>::new();
-    let mut by_unit = HashMap::new();
+    let (mut by_unit, mut settled) = (HashMap::new(), Set::default());
     for (id, units) in mode.units().into_iter() {
         for (at, unit) in units.into_iter().enumerate() {
+            unit.settled.values().for_each(|values| _ = settled.unite(values));
             for (vertex, data) in unit.flow.iter() {
                 if let Some(point) = data.block.and_then(|block| mode.exit(id, block)) {
                     traffic[id][point].stores.unite(&unit.stores[vertex]);
@@ -72,7 +73,11 @@ pub(super) fn transitions(
                 }
             };
             let own = unit.filter(|unit| unit.0 == id).and_then(|unit| by_unit.get(&(id, unit.1, point)));
-            let stores = own.unwrap_or(&traffic[id][point].stores);
+            let stores = &mut own.unwrap_or(&traffic[id][point].stores).clone();
+            if way.from == Owner::Entry && id == RoutineId::ROOT {
+                stores.unite(&settled);
+                stores.intersect(&program.waits[id].points[point].stored);
+            }
             let mask = |set: &Set| {
                 (0..).zip(&items[place(way.to)]).filter(|at| set.contains(*at.1)).map(|at| at.0).collect()
             };

@@ -35,13 +35,15 @@ impl<'a> Masks<'a> {
         walker.walk(entries);
         let mut flow = walker.flow();
         let starts: Vec<_> = entries.iter().map(|&entry| (entry, walker.start_vertex(entry))).collect();
+        let settled = self.settled(&flow, &starts);
+        settled.iter().for_each(|(vertex, values)| flow[vertex].wants = values.clone());
         let clean = self.clean(&flow, &starts);
         let mut stores = SecondaryMap::new();
         for ((vertex, clean), &(block, _)) in clean.into_iter().enumerate().zip(&walker.blocks) {
             let Some(point) = self.mode.exit(self.id, block) else { continue };
             let (vertex, mut clean) = (Vertex::new(vertex), clean.unwrap_or_default());
             let suspend = self.body.routine.suspend(point);
-            self.run(block, &mut clean);
+            self.run(block, &flow[vertex], &mut clean);
             let clean = suspend.map_or_else(|| clean.clone(), |suspend| self.pass(&suspend.resume, &clean));
             let mut wants = self.waits.points[point].stored.clone();
             wants.retain(|item| self.is_in_place(item) || !clean.contains(item));
@@ -52,7 +54,7 @@ impl<'a> Masks<'a> {
         let needed = self.body.liveness(&flow);
         let gates = starts.iter().map(|&(entry, start)| self.gate(entry, start, &needed)).collect();
         let owners = walker.blocks.iter().map(|&(_, known)| known).collect();
-        Unit { gates, flow, owners, needed, stores }
+        Unit { gates, flow, owners, needed, stores, settled }
     }
 
     fn is_in_place(&self, item: u32) -> bool {
@@ -63,6 +65,58 @@ impl<'a> Masks<'a> {
     fn call(&self, point: PointId) -> Option<&'a Op> {
         let (routine, block) = (self.body.routine, self.body.routine.points[point]);
         routine.info[block].callee.and(routine.func.blocks[block].insts.last()).map(|inst| &inst.op)
+    }
+
+    /// Where the start of the root shares its function with continuations, the values that it alone defines would
+    /// be dirty for them all. Those that have a slot to themselves are stored once, where they are defined.
+    fn settled(&self, flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> SecondaryMap<Vertex, Set> {
+        let (routine, mut settled) = (self.body.routine, SecondaryMap::<Vertex, Set>::new());
+        if self.id != RoutineId::ROOT || starts.len() == 1 || starts[0].0 != Entry::Fresh {
+            return settled;
+        }
+        let mut shared = vec![false; flow.len()];
+        let mut pending: Vec<_> = starts[1..].iter().filter_map(|start| start.1).collect();
+        while let Some(vertex) = pending.pop() {
+            if !std::mem::replace(&mut shared[vertex.index()], true) {
+                pending.extend(flow[vertex].links.iter().map(|link| link.to));
+            }
+        }
+        let sole = self.sole_tenants();
+        for (vertex, data) in flow.iter().filter(|(vertex, _)| !shared[vertex.index()]) {
+            let Some(block) = data.block else { continue };
+            let code = &routine.func.blocks[block];
+            let params = if block == Block::ENTRY { &routine.func.params } else { &code.params };
+            let insts = &code.insts[..code.insts.len() - usize::from(routine.info[block].callee.is_some())];
+            let defined = params.iter().chain(insts.iter().flat_map(|inst| inst.op.defs()));
+            settled[vertex] =
+                defined.map(|&value| routine.item_of(value)).filter(|&item| sole.contains(item)).collect();
+        }
+        settled
+    }
+
+    /// The items that wait in whole bytes which nothing else ever uses.
+    fn sole_tenants(&self) -> Set {
+        let mut waiting = Set::default();
+        self.waits.points.values().for_each(|wait| _ = waiting.unite(&wait.stored));
+        let range = |slot| self.homes.slots[slot].range.clone();
+        let mut rooms: Vec<_> =
+            waiting.iter().filter_map(|item| Some((range(self.homes.slot(item)?), Some(item)))).collect();
+        let others = self.homes.in_place.values().filter_map(|slot| slot.expand()).chain(self.homes.selector);
+        rooms.extend(others.map(|slot| (range(slot), None)));
+        for (_, callee) in self.body.routine.sites() {
+            rooms.extend(
+                self.mode.frame.footprints[callee].ranges().iter().map(|range| (range.clone(), None)),
+            );
+        }
+        rooms.sort_unstable_by_key(|room| room.0.start);
+        let (mut sole, mut reached) = (Set::default(), 0);
+        for (at, (range, item)) in rooms.iter().enumerate() {
+            let alone =
+                reached <= range.start && rooms.get(at + 1).is_none_or(|next| range.end <= next.0.start);
+            sole.extend(item.filter(|_| alone && range.end - range.start >= 8));
+            reached = reached.max(range.end);
+        }
+        sole
     }
 
     /// The items that are clean at the start of each vertex.
@@ -90,7 +144,7 @@ impl<'a> Masks<'a> {
             let (Some(block), Some(mut set)) = (flow[vertex].block, clean[vertex.index()].clone()) else {
                 continue;
             };
-            self.run(block, &mut set);
+            self.run(block, &flow[vertex], &mut set);
             let edges = self.body.routine.func.blocks[block].term.edges();
             for (to, arm) in flow[vertex].links.iter().filter_map(|link| Some((link.to, link.arm?))) {
                 if Set::meet(&mut clean[to.index()], &self.pass(&edges[arm as usize], &set)) {
@@ -101,14 +155,16 @@ impl<'a> Masks<'a> {
         clean
     }
 
-    fn run(&self, block: Block, clean: &mut Set) {
+    /// Moves `clean` to the end of `block`.  What its `vertex` wants is what it settles.
+    fn run(&self, block: Block, vertex: &VertexData, clean: &mut Set) {
         let routine = self.body.routine;
         for inst in &routine.func.blocks[block].insts {
             if clean.is_empty() {
-                return;
+                break;
             }
             self.step(&inst.op, clean);
         }
+        clean.unite(&vertex.wants);
         // Only what waits during a call is kept apart from the callee's pieces.
         if let Some(point) = routine.info[block].callee.and(routine.info[block].point) {
             clean.intersect(&self.waits.points[point].stored);

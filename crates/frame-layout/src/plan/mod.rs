@@ -73,6 +73,8 @@ pub struct Unit {
     pub needed: Live,
     /// For each block that ends in a wait, the items to store.
     pub stores: SecondaryMap<Vertex, Set>,
+    /// For each block, the values that it defines and stores at once, since shared code only passes them on.
+    pub settled: SecondaryMap<Vertex, Set>,
 }
 
 /// What code is being made for.
@@ -149,11 +151,17 @@ impl<'a> Mode<'a> {
         if entries.len() == 1 {
             return Vec::new();
         }
-        let shared = walker.walk(&entries);
+        let (shared, calls) = (walker.walk(&entries), self.program.routines[id].sites().count());
         let limit = shared + budget.min(4 * shared + SMALL);
         let offer = |copies: Copies| {
             let add = |total: usize, group| Some(total + walker.walk(group)).filter(|&total| total <= limit);
-            Some((copies.groups(&entries).into_iter().try_fold(0, add)?.saturating_sub(shared), copies, id))
+            // In functions of their own, calls cannot share the code that continues them.
+            let apart = if copies == Copies::All { calls.saturating_sub(1) * scope::CALL } else { 0 };
+            Some((
+                copies.groups(&entries).into_iter().try_fold(apart, add)?.saturating_sub(shared),
+                copies,
+                id,
+            ))
         };
         // Where nothing overlaps, one function is as exact as many, and quicker to compile.
         let pointless = |offer: &(usize, _, _)| offer.0 == 0 && entries.len() > MANY;

@@ -7,6 +7,9 @@ use super::{Entry, Mode};
 use crate::flow::{Flow, Link, Vertex, VertexData};
 use crate::routine::{Routine, RoutineId, Version};
 
+/// About how many instructions surround a call of a routine.
+pub(super) const CALL: usize = 6;
+
 /// What is known of the owner in a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Known {
@@ -33,8 +36,8 @@ impl Known {
             _ if info.versions.is_empty() => Ways::Plain(&info.arms),
             Self::Unknown => Ways::ByOwner(&info.versions),
             Self::Is(owner) => {
-                let version = info.versions.iter().find(|version| version.owners.contains(owner));
-                Ways::Plain(version.map_or(&[], |version| &version.arms))
+                let found = info.choices.binary_search_by_key(&owner, |choice| choice.0);
+                Ways::Plain(found.map_or(&[], |at| &info.versions[info.choices[at].1 as usize].arms))
             }
         }
     }
@@ -77,7 +80,10 @@ impl<'a> Walker<'a> {
             let edges = self.routine.func.blocks[block].term.edges();
             pending.extend(self.arms(block, known).iter().rev().map(|&arm| (edges[arm as usize].to, later)));
         }
-        self.blocks.iter().map(|&(block, _)| self.routine.func.blocks[block].inst_count()).sum()
+        let size = |&(block, _): &(Block, Known)| {
+            self.routine.func.blocks[block].inst_count() + self.routine.info[block].callee.map_or(0, |_| CALL)
+        };
+        self.blocks.iter().map(size).sum()
     }
 
     /// The first block that `entry` runs, unless it is a call that never returns.

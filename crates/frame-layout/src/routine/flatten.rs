@@ -157,6 +157,10 @@ impl Flattener<'_> {
         let info = &mut self.routine.info[block];
         info.segment = Some(segment);
         (info.versions, info.mixed) = code.versions(seg);
+        for (version, at) in info.versions.iter().zip(0..) {
+            info.choices.extend(version.owners.iter().map(|owner| (owner, at)));
+        }
+        info.choices.sort_unstable();
         info.arms = match code.exit(seg) {
             Exit::Branch => code.arms(seg),
             _ => (0..new.term.edges().len() as u32).collect(),

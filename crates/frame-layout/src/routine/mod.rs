@@ -68,6 +68,8 @@ pub struct BlockInfo {
     pub arms: Arms,
     /// Who takes which, the most owners last. Empty if all agree.
     pub versions: Vec<Version>,
+    /// Each of their owners, ascending, with the position of its version.
+    pub choices: Vec<(u32, u32)>,
     /// Whether some owner needs the condition although each of its nodes has one arm.
     pub mixed: bool,
     /// The only owners that can be here, if a return could bring another.
