@@ -7,6 +7,7 @@ use xir_core::{CastOp, Func, Scalar, Type};
 use super::{Context, INSTANCE, kind};
 use crate::error::Result;
 use crate::graph::Node;
+use crate::names::spell;
 use crate::{ANY_EXPORT, Function, Item, Manifest};
 
 /// An exported function.
@@ -36,7 +37,10 @@ impl Context<'_> {
             self.module.define(self.module.declare(&function.symbol, kind, &params, &function.results)?)?;
         let (mut args, instance) = (b.params(), b.param(function.params.len())?);
         args.pop();
-        args.iter().enumerate().try_for_each(|(at, arg)| b.name(arg, &format!("arg{at}")))?;
+        for (arg, at) in args.iter().zip(0..) {
+            let given = self.wasm.local_names.get(&(node.as_u32(), at));
+            b.name(arg, &given.map_or_else(|| format!("arg{at}"), |name| spell(name)))?;
+        }
         b.name(instance, "instance")?;
         b.call(setup, &[instance.into()])?;
         let results = self.call(&mut b, node, Some(instance), args)?;

@@ -1,8 +1,11 @@
 //! The options of every command that compiles, and running stages on behalf of one.
 
+use std::path::Path;
+
 use clap::ValueEnum;
 
 use super::input::Input;
+use super::wasm::WasmArgs;
 use super::{Console, Failure};
 use crate::{Error, Options, Pipeline, Stage, Storage};
 
@@ -20,7 +23,7 @@ pub(super) enum Layout {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiling")]
 pub(super) struct CompileArgs {
-    /// The root: the fn or coro that the host starts [default: main].
+    /// The root: the fn or coro that the host starts, or a WebAssembly export [default: main].
     #[arg(long, value_name = "NAME")]
     pub(super) entry: Option<String>,
     /// How frames lie in memory [default: aos, but soa for the wavefront scheduler].
@@ -32,14 +35,21 @@ pub(super) struct CompileArgs {
     /// Print the result of a stage on standard error. Repeat it, or separate stages with commas.
     #[arg(long, value_name = "STAGE", value_delimiter = ',')]
     dump: Vec<Stage>,
+    #[command(flatten)]
+    pub(super) wasm: WasmArgs,
 }
 
 impl CompileArgs {
-    /// The options that these ask for, with `layout` unless they name another.
-    pub(super) fn options(&self, layout: Layout) -> Options {
+    /// Reads the module at `path` as these ask.
+    pub(super) fn load(&self, path: &Path) -> Result<Input, Failure> {
+        Input::load(path, self.entry.as_deref(), &self.wasm.suspend)
+    }
+
+    /// The options that these ask for `input`, with `layout` unless they name another.
+    pub(super) fn options(&self, input: &Input, layout: Layout) -> Options {
         let mut options = Options { dump: self.dump.clone(), ..Options::default() };
-        if let Some(entry) = &self.entry {
-            options.entry = entry.strip_prefix('@').unwrap_or(entry).into();
+        if let Some(root) = input.root.as_deref().or(input.manifest.as_ref().map(|_| xir_wasm::ANY_EXPORT)) {
+            options.entry = root.into();
         }
         if let Some(nodes) = self.budget {
             options.analysis = options.analysis.with_budget(nodes);

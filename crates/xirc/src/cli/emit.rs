@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use frame_layout::Interface;
 
 use super::compile::{CompileArgs, Layout, stages};
-use super::input::Input;
 use super::{Console, Failure, files};
 use crate::{MachineCode, Pipeline};
 
@@ -53,8 +52,8 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
 }
 
 fn machine_code(args: &Args, console: &Console<'_>) -> Result<(MachineCode, Interface), Failure> {
-    let input = Input::load(&args.file)?;
-    stages(&mut Pipeline::new(args.compile.options(Layout::Aos)), &input, console, |pipeline| {
+    let input = args.compile.load(&args.file)?;
+    stages(&mut Pipeline::new(args.compile.options(&input, Layout::Aos)), &input, console, |pipeline| {
         let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
         Ok((pipeline.machine_code(split, &[interface.start(), interface.step()])?, interface))
     })

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::compile::{CompileArgs, Layout, stages};
-use super::input::Input;
 use super::{Console, Failure};
 use crate::Pipeline;
 
@@ -19,8 +18,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
-    let input = Input::load(&args.file)?;
-    let mut pipeline = Pipeline::new(args.compile.options(Layout::Aos));
+    let input = args.compile.load(&args.file)?;
+    let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
     let layout = stages(&mut pipeline, &input, console, |pipeline| pipeline.split(&input.module))?.layout;
     let explanation = frame_layout::explain(&layout);
     Ok(if args.dot { console.print(explanation.dot()) } else { console.print(explanation) }?)

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use xir_core::{Diagnostic, Verified, limits};
+use xir_wasm::Manifest;
 
-use super::{Failure, files};
-use crate::Error;
+use super::{Failure, files, wasm};
+use crate::{Error, Options};
 
 /// A module, and the file that it came from.
 pub(super) struct Input {
@@ -14,21 +15,38 @@ pub(super) struct Input {
     pub(super) name: String,
     pub(super) bytes: Vec<u8>,
     pub(super) module: Verified,
+    /// If the module is, or was once, WebAssembly.
+    pub(super) manifest: Option<Manifest>,
+    /// The root that the command line, or else the kind of input, selects.
+    pub(super) root: Option<String>,
     /// What reading and verifying took.
     pub(super) time: Duration,
 }
 
 impl Input {
-    pub(super) fn load(path: &Path) -> Result<Self, Failure> {
+    /// Reads the file at `path`, given the values of `--entry` and `--suspend`.
+    pub(super) fn load(path: &Path, entry: Option<&str>, suspend: &[String]) -> Result<Self, Failure> {
         let start = Instant::now();
         let (name, bytes) = (files::name(path), files::read(path, limits::FILE_BYTES)?);
-        let module = xir_core::read(&bytes).map_err(|error| Failure::Refused(error.render(&name)))?;
-        Ok(Self { name, bytes, module, time: start.elapsed() })
+        let (module, manifest) = if xir_wasm::is_wasm(&bytes) {
+            wasm::translate(&name, &bytes, suspend).map(|(module, manifest)| (module, Some(manifest)))?
+        } else {
+            let module = xir_core::read(&bytes).map_err(|error| Failure::Refused(error.render(&name)))?;
+            let manifest = Manifest::of(&module).map_err(|why| Failure::refused(&name, why))?;
+            wasm::check_translated(&module, manifest.as_ref(), suspend)?;
+            (module, manifest)
+        };
+        let root = match (&manifest, entry) {
+            (Some(manifest), _) => wasm::root(&name, manifest, entry)?,
+            (None, Some(entry)) => Some(entry.strip_prefix('@').unwrap_or(entry).into()),
+            (None, None) => Some(Options::default().entry).filter(|main| module.func(main).is_some()),
+        };
+        Ok(Self { name, bytes, module, manifest, root, time: start.elapsed() })
     }
 
     /// The refusal for `error` in compiling `root`, pointing into the text if it can.
     pub(super) fn refuse(&self, error: &Error, root: &str) -> Failure {
-        let place = error.place(&self.module, root);
+        let place = error.place(&self.module, root).filter(|_| !xir_wasm::is_wasm(&self.bytes));
         match place.and_then(|(place, word)| Diagnostic::at(&self.bytes, place, word, &error.to_string())) {
             Some(diagnostic) => Failure::Refused(diagnostic.render(&self.name)),
             None => Failure::refused(&self.name, error),

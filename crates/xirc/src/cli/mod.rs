@@ -13,6 +13,7 @@ mod input;
 mod replay;
 mod run;
 mod verify;
+mod wasm;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -28,7 +29,8 @@ use failure::Failure;
 const STACK_BYTES: usize = 256 << 20;
 
 const AFTER_HELP: &str = "\
-FILE is XIR text or a binary capture, told apart by content; `-` is standard input.
+FILE is XIR text, a binary capture or WebAssembly (binary or text), told apart by content;
+`-` is standard input.
 
 Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped.";
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::input::Input;
+use super::wasm::WasmArgs;
 use super::{Console, Failure, files};
 
 #[derive(clap::Args)]
@@ -12,12 +13,15 @@ pub(super) struct Args {
     /// Also refuse it unless it names this module as its source.
     #[arg(long, value_name = "FILE")]
     source: Option<PathBuf>,
+    #[command(flatten)]
+    wasm: WasmArgs,
 }
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let (name, bytes) = (files::name(&args.evidence), files::read(&args.evidence, files::DATA_BYTES)?);
     let evidence = x64_template_proof::verify_evidence(&bytes).map_err(|why| Failure::refused(&name, why))?;
-    if let Some(input) = args.source.as_deref().map(Input::load).transpose()?
+    if let Some(input) =
+        args.source.as_deref().map(|path| Input::load(path, None, &args.wasm.suspend)).transpose()?
         && input.module.seal() != evidence.source()
     {
         return Err(Failure::refused(

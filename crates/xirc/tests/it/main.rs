@@ -8,3 +8,4 @@ mod frames;
 mod objects;
 mod saving;
 mod schedulers;
+mod wasm;

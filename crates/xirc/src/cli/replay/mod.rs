@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::compile::{CompileArgs, Layout, stages};
-use super::input::Input;
 use super::{Console, Failure, files};
 use crate::Pipeline;
 use report::{Front, Report};
@@ -29,8 +28,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
-    let input = Input::load(&args.file)?;
-    let mut options = args.compile.options(Layout::Aos);
+    let input = args.compile.load(&args.file)?;
+    let mut options = args.compile.options(&input, Layout::Aos);
     options.split.fused = args.fused;
     let mut pipeline = Pipeline::new(options);
     let (front, code, evidence) = stages(&mut pipeline, &input, console, |pipeline| {

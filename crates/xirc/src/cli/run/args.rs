@@ -7,12 +7,13 @@ use clap::ValueEnum;
 
 use crate::Options;
 use crate::cli::compile::{CompileArgs, Layout};
+use crate::cli::input::Input;
 
 const AFTER_HELP: &str = "\
 Output, one item a line:
   ext NAME V ...              a handler ran on these values
   suspend TOKEN NAME=V ...    a suspension, with its exports
-  print V                     a call of @print_i64 or @print_f64
+  print V                     a call of @print_i64 or @print_f64, or of an import print_TYPE
   suspends COUNT              with --quiet or --instances
   return V ... | trap KIND    the outcome
   buf NAME V ...              each buffer, at the end
@@ -20,6 +21,7 @@ Output, one item a line:
 Examples:
   xirc run counter.xir --arg=3
   xirc run renderer.xir --instances 64 --arg=8 --arg=6 '--arg=[0*192]' --scheduler persistent
+  xirc run reader.wasm --entry sum --suspend env.read --ext env.read=4,2,0
   xirc run counter.xir --arg=9 --stop-after 4 --save paused; xirc run counter.xir --restore paused";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -59,7 +61,8 @@ pub(in crate::cli) struct Args {
     /// Values handed in turn, over and over, to the writable bindings of an Extension.
     #[arg(long = "ext", value_name = "NAME=V,V,...", value_parser = pair::<String>)]
     pub(super) extensions: Vec<(String, String)>,
-    /// Write a buffer parameter to a file, raw and little-endian, in place of printing it.
+    /// Write a buffer parameter to a file, raw and little-endian, in place of printing it. WebAssembly has
+    /// the buffer `memory`.
     #[arg(long = "out", value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
     pub(super) outputs: Vec<(String, PathBuf)>,
     /// Count the suspensions in place of printing them and the Extensions.
@@ -107,6 +110,10 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "F", conflicts_with = "instances", help_heading = "Saving")]
     pub(super) restore: Option<PathBuf>,
 
+    /// The most that WebAssembly memory can grow to, in bytes or with K, M or G. Only used pages take room.
+    #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = super::instance::size, help_heading = "WebAssembly")]
+    pub(super) max_memory: u64,
+
     #[command(flatten)]
     pub(super) compile: CompileArgs,
 }
@@ -123,17 +130,15 @@ impl Args {
         self.save.is_some() || self.restore.is_some() || interleaved && self.instances.is_some()
     }
 
-    /// How to compile a module that has `tokens`.
-    pub(super) fn options<'a>(&self, tokens: impl Iterator<Item = &'a String>) -> Options {
-        let mut options = self.compile.options(if self.scheduler == Scheduler::Wavefront {
-            Layout::Soa
-        } else {
-            Layout::Aos
-        });
+    /// How to compile `input`.
+    pub(super) fn options(&self, input: &Input) -> Options {
+        let mut options = self
+            .compile
+            .options(input, if self.scheduler == Scheduler::Wavefront { Layout::Soa } else { Layout::Aos });
         if self.scheduler == Scheduler::Fused {
             (options.split.fused, options.split.count) = (true, true);
             if !self.quiet() || self.stop_after.is_some() || self.max_suspends.is_some() {
-                options.split.visible = tokens.cloned().collect();
+                options.split.visible = input.module.tokens.values().cloned().collect();
             }
         }
         options

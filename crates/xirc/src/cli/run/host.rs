@@ -98,6 +98,7 @@ impl Host for Printer<'_, '_> {
         match (name, params, results) {
             ("print_i64", [Type::Scalar(Scalar::I64)], [])
             | ("print_f64", [Type::Scalar(Scalar::F64)], []) => Some(0),
+            (_, _, []) if super::instance::prints(name, params) => Some(0),
             _ => None,
         }
     }

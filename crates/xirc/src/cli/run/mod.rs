@@ -3,6 +3,7 @@
 mod args;
 mod frames;
 mod host;
+mod instance;
 mod outcome;
 mod program;
 mod saving;
@@ -12,13 +13,14 @@ mod values;
 
 use std::time::Instant;
 
-use xir_core::{Func, Term, Verified};
+use xir_core::host::Buffer;
+use xir_core::{Term, Verified};
 
 pub(super) use args::Args;
 
 use super::compile::stages;
 use super::input::Input;
-use super::{Console, Failure};
+use super::{Console, Failure, wasm};
 use crate::Pipeline;
 use frames::Job;
 use host::Shared;
@@ -30,26 +32,29 @@ use values::{Param, Values};
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let start = Instant::now();
     let shared = Shared::new(args, console)?;
-    let input = Input::load(&args.file)?;
-    let (source, mut options) = (&input.module, args.options(input.module.tokens.values()));
-
-    let named_root =
-        (args.compile.entry.is_some() || source.func(&options.entry).is_some()).then_some(&*options.entry);
-    let restored =
-        args.restore.as_deref().map(|path| Restored::load(path, source, named_root)).transpose()?;
-    if let Some(restored) = &restored {
-        options.entry = restored.saved.interface().root().into();
+    let restored = args.restore.as_deref().map(Restored::load).transpose()?;
+    let given = &args.compile.wasm.suspend;
+    let suspend = restored.as_ref().filter(|_| given.is_empty()).map_or(given, |it| &it.suspend);
+    let input = Input::load(&args.file, args.compile.entry.as_deref(), suspend)?;
+    let (source, mut options) = (&input.module, args.options(&input));
+    match (&restored, &input.manifest, &input.root) {
+        (Some(restored), ..) => options.entry = restored.root(&input, args.compile.entry.is_some())?.into(),
+        (None, Some(manifest), None) => return Err(wasm::no_export(&input.name, manifest, "main")),
+        _ => {}
     }
     let mut pipeline = Pipeline::new(options);
     let (program, split) = Program::compile(args, &input, restored.as_ref(), &mut pipeline, console)?;
     let root = stages(&mut pipeline, &input, console, |pipeline| pipeline.root(source))?;
     let compile_time = start.elapsed();
 
-    let Values { scalars, buffers: mut named } = arguments(args, source, root, restored.as_ref())?;
+    let mut params = Param::all(&source.funcs[root]);
+    let mut instance = instance::take(&mut params, args, &input, restored.as_ref())?;
+    let Values { scalars, buffers: mut named } = arguments(args, &input, &params, restored.as_ref())?;
     warn_of_unused_scripts(&shared, source);
     let origins = named.iter().map(|it| it.origin).collect();
-    let saver = split.as_ref().map(|split| Saver { source, split, origins });
-    let buffers: Vec<_> = named.iter_mut().map(|it| it.buffer.share()).collect();
+    let saver = split.as_ref().map(|split| Saver { input: &input, split, origins, suspend });
+    let buffers: Vec<_> =
+        named.iter_mut().map(|it| &mut it.buffer).chain(&mut instance).map(Buffer::share).collect();
     let job =
         Job { shared: &shared, scalars: &scalars, buffers: &buffers, restored: restored.as_ref(), saver };
 
@@ -61,7 +66,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     };
     let run_time = start.elapsed();
 
-    let printed = outcome.print(args, &input, &mut named, console);
+    let printed = outcome.print(args, &input, &mut named, instance, console);
     if args.time {
         let (compile, run) = (compile_time.as_secs_f64(), run_time.as_secs_f64());
         console.note(format_args!("compile {compile:.6} s\nrun {run:.6} s"));
@@ -71,19 +76,21 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
 
 fn arguments(
     args: &Args,
-    source: &Verified,
-    root: Func,
+    input: &Input,
+    params: &[Param],
     restored: Option<&Restored>,
 ) -> Result<Values, Failure> {
-    let params = Param::all(&source.funcs[root]);
-    let is_buffer = |name| params.iter().any(|param| param.ty.element().is_some() && param.name == name);
+    let is_buffer = |name| {
+        params.iter().any(|param| param.ty.element().is_some() && param.name == name)
+            || input.manifest.is_some() && name == instance::MEMORY
+    };
     if let Some((name, _)) = args.outputs.iter().find(|(name, _)| !is_buffer(name.as_str())) {
         return Err(Failure::usage(format_args!("--out: the root has no buffer `%{name}`")));
     }
     match (restored, args.instances) {
-        (Some(restored), _) => restored.values(&params, &args.args),
-        (None, Some(count)) => Values::parse_numbered(&params, &args.args, count),
-        (None, None) => Values::parse(&params, &args.args),
+        (Some(restored), _) => restored.values(params, &args.args),
+        (None, Some(count)) => Values::parse_numbered(params, &args.args, count),
+        (None, None) => Values::parse(params, &args.args),
     }
 }
 

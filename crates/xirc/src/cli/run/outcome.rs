@@ -1,10 +1,10 @@
 //! How a run ended, and printing that.
 
-use xir_core::host::Fault;
+use xir_core::host::{Buffer, Fault};
 use xir_core::{Const, Trap};
 
-use super::Args;
 use super::values::Named;
+use super::{Args, instance};
 use crate::cli::input::Input;
 use crate::cli::{Console, Failure, files};
 
@@ -36,11 +36,12 @@ impl Outcome {
         args: &Args,
         input: &Input,
         buffers: &mut [Named],
+        mut instance: Option<Buffer>,
         console: &Console<'_>,
     ) -> Result<(), Failure> {
         let trap = match self.ending {
             Ending::Faulted(instance, Fault::Trap(trap)) => Some((instance, trap)),
-            Ending::Faulted(_, fault) => return Err(fault.into()),
+            Ending::Faulted(_, fault) => return Err(instance::explain(fault, input)),
             _ => None,
         };
         // Files come first, so that a reader who closes the pipe does not cost them.
@@ -53,6 +54,11 @@ impl Outcome {
         for (name, path) in &args.outputs {
             let mut named = buffers.iter().filter(|it| it.name == *name);
             named.try_for_each(|it| files::write(path, it.buffer.bytes(), console))?;
+            if let (instance::MEMORY, Some(manifest), Some(instance)) =
+                (&**name, &input.manifest, &mut instance)
+            {
+                files::write(path, instance::memory(manifest, instance), console)?;
+            }
         }
 
         if args.quiet() {

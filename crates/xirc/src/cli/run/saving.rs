@@ -4,11 +4,12 @@ use std::path::Path;
 
 use coro_runtime::{Frame, SaveError, Saved};
 use serde::{Deserialize, Serialize};
-use xir_core::host::Buf;
+use xir_core::host::{Buf, Buffer};
 use xir_core::{Type, Verified};
 
 use super::scripts::{Cursors, Script};
 use super::values::{Named, Origin, Param, Values};
+use crate::cli::input::Input;
 use crate::cli::{Failure, files};
 
 /// What the command keeps in [`Saved::note`]. A later version is a further variant.
@@ -19,14 +20,17 @@ enum Note {
         origins: Vec<Origin>,
         /// The place in each `--ext`, by name.
         cursors: Vec<(String, usize)>,
+        /// The values of `--suspend`.
+        suspend: Vec<String>,
     },
 }
 
 /// All that saving needs from before the run.
 pub(super) struct Saver<'a> {
-    pub(super) source: &'a Verified,
+    pub(super) input: &'a Input,
     pub(super) split: &'a Verified,
     pub(super) origins: Vec<Origin>,
+    pub(super) suspend: &'a [String],
 }
 
 impl Saver<'_> {
@@ -38,11 +42,14 @@ impl Saver<'_> {
         scripts: &[Script],
         cursors: &Cursors,
     ) -> Result<Vec<u8>, Failure> {
-        let saved = Saved::new(self.source.seal(), self.split, frame);
+        let saved = Saved::new(self.input.module.seal(), self.split, frame);
         let mut saved = saved.map_err(|why| Failure::refused("cannot save", why))?;
-        buffers.iter().for_each(|&buffer| saved.add_buffer(buffer, buffer.len()));
+        for (at, &buffer) in buffers.iter().enumerate() {
+            let manifest = self.input.manifest.as_ref().filter(|_| at + 1 == buffers.len());
+            saved.add_buffer(buffer, manifest.map_or(buffer.len(), |manifest| manifest.used(buffer)));
+        }
         let cursors = scripts.iter().map(|script| script.name.clone()).zip(cursors.current.clone()).collect();
-        let note = Note::Version1 { origins: self.origins.clone(), cursors };
+        let note = Note::Version1 { origins: self.origins.clone(), cursors, suspend: self.suspend.to_vec() };
         saved.set_note(postcard::to_stdvec(&note).expect("plain data serializes"));
         Ok(saved.to_bytes())
     }
@@ -54,28 +61,41 @@ pub(super) struct Restored {
     pub(super) saved: Saved,
     origins: Vec<Origin>,
     cursors: Vec<(String, usize)>,
+    pub(super) suspend: Vec<String>,
 }
 
 impl Restored {
-    /// Reads the file at `path`, which must hold an instance of `source`, and of `root` if that is given.
-    pub(super) fn load(path: &Path, source: &Verified, root: Option<&str>) -> Result<Self, Failure> {
+    /// Reads the file at `path`.
+    pub(super) fn load(path: &Path) -> Result<Self, Failure> {
         let (name, bytes) = (files::name(path), files::read(path, files::DATA_BYTES)?);
-        let refuse = |why| refuse(&name, why);
-        let saved = Saved::from_bytes(&bytes).map_err(refuse)?;
-        saved.check(source.seal(), root.unwrap_or(saved.interface().root())).map_err(refuse)?;
+        let saved = Saved::from_bytes(&bytes).map_err(|why| refuse(&name, why))?;
         // Another host's note is none of ours, and its instance continues all the same.
-        let (origins, cursors) = match postcard::take_from_bytes(saved.note()) {
-            Ok((Note::Version1 { origins, cursors }, [])) => (origins, cursors),
+        let (origins, cursors, suspend) = match postcard::take_from_bytes(saved.note()) {
+            Ok((Note::Version1 { origins, cursors, suspend }, [])) => (origins, cursors, suspend),
             _ => Default::default(),
         };
-        Ok(Self { name, saved, origins, cursors })
+        Ok(Self { name, saved, origins, cursors, suspend })
+    }
+
+    /// Its root, if it is an instance of `input`. That must be the root of `input` too, but a default one of
+    /// WebAssembly binds only if it was `named`.
+    pub(super) fn root(&self, input: &Input, named: bool) -> Result<&str, Failure> {
+        let own = self.saved.interface().root();
+        let wanted = input.root.as_deref().filter(|_| named || input.manifest.is_none()).unwrap_or(own);
+        self.saved.check(input.module.seal(), wanted).map(|()| own).map_err(|why| refuse(&self.name, why))
+    }
+
+    /// The last buffer that it carries.
+    pub(super) fn last_buffer(&self) -> Result<Buffer, Failure> {
+        let last = self.saved.buffers().last().unwrap_or(Err(SaveError::Malformed));
+        last.map_err(|why| refuse(&self.name, why))
     }
 
     /// The buffers to go on with. `texts` are for all of `params`, for their buffers alone, or none.
     pub(super) fn values(&self, params: &[Param], texts: &[String]) -> Result<Values, Failure> {
         let buffers: Vec<_> = params.iter().filter(|param| matches!(param.ty, Type::Buf(_))).collect();
-        let carried =
-            self.saved.buffers().collect::<Result<Vec<_>, _>>().map_err(|why| refuse(&self.name, why))?;
+        let carried: Result<Vec<_>, _> = self.saved.buffers().take(buffers.len()).collect();
+        let carried = carried.map_err(|why| refuse(&self.name, why))?;
         let carried = buffers.iter().zip(carried).enumerate().map(|(at, (param, buffer))| Named {
             name: param.name.clone(),
             buffer,

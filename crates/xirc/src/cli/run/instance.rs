@@ -1,0 +1,62 @@
+//! The instance of a WebAssembly module: a last buffer that the command supplies and never prints.
+
+use xir_core::host::{Buffer, Fault};
+use xir_core::{Scalar, Type};
+use xir_wasm::Manifest;
+
+use super::args::Args;
+use super::saving::Restored;
+use super::values::Param;
+use crate::cli::input::Input;
+use crate::cli::{Failure, wasm};
+
+/// What `--out` calls linear memory.
+pub(super) const MEMORY: &str = "memory";
+
+/// Takes the instance off `params`, and gives the saved one or a new one.
+pub(super) fn take(
+    params: &mut Vec<Param>,
+    args: &Args,
+    input: &Input,
+    restored: Option<&Restored>,
+) -> Result<Option<Buffer>, Failure> {
+    let Some(manifest) = &input.manifest else { return Ok(None) };
+    if params.pop().is_none_or(|last| last.ty != Type::Buf(Scalar::I8)) {
+        return Err(Failure::refused(&input.name, "the root's last parameter is not an instance"));
+    }
+    let new = || manifest.instance(args.max_memory).map_err(|why| Failure::refused(&input.name, why));
+    restored.map_or_else(new, Restored::last_buffer).map(Some)
+}
+
+/// The bytes of linear memory.
+pub(super) fn memory<'a>(manifest: &Manifest, instance: &'a mut Buffer) -> &'a [u8] {
+    let (end, len) = (manifest.used(instance.share()), manifest.memory(instance.share()).len());
+    &instance.bytes()[(end - len) as usize..end as usize]
+}
+
+/// Whether the extern is an import `print_T` of one `T`, from any module.
+pub(super) fn prints(name: &str, params: &[Type]) -> bool {
+    let [Type::Buf(Scalar::I8), Type::Scalar(ty)] = params else { return false };
+    name.ends_with(&format!(".print_{ty}"))
+}
+
+/// The failure for `fault`, in WebAssembly's terms if an import was missing.
+pub(super) fn explain(fault: Fault, input: &Input) -> Failure {
+    let mut imports = wasm::imports(input.manifest.as_ref());
+    match imports.find(|(_, symbol)| matches!(&fault, Fault::NoExtern(name) if **name == **symbol)) {
+        Some((path, _)) => Failure::refused(
+            &input.name,
+            format_args!("it called the import `{path}`, which nothing supplies; try --suspend {path}"),
+        ),
+        None => fault.into(),
+    }
+}
+
+/// Reads a number of bytes, such as `65536`, `64K`, `16MiB` or `1G`.
+pub(super) fn size(text: &str) -> Result<u64, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"]];
+    let power = units.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(unit)));
+    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power?));
+    bytes().ok_or("a size is a number of bytes, perhaps followed by K, M or G")
+}
