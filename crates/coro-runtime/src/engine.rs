@@ -34,6 +34,26 @@ pub trait Runner {
     /// Calls the entry [`Interface::step`].
     fn step(&mut self, tile: &mut [u8], lane: usize) -> Result<u32, Fault>;
 
+    /// Starts an instance if `scalars` are given, or else steps it, and steps on for as long as `go_on` holds of
+    /// the host, the tile and the token waited at. An engine can override this to check only once.
+    #[inline]
+    fn run(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+        mut go_on: impl FnMut(&mut Self::Host, &mut [u8], u32) -> Result<bool, Fault>,
+    ) -> Result<u32, Fault> {
+        let mut token = match scalars {
+            Some(scalars) => self.start(tile, lane, scalars)?,
+            None => self.step(tile, lane)?,
+        };
+        while token != 0 && go_on(self.host(), tile, token)? {
+            token = self.step(tile, lane)?;
+        }
+        Ok(token)
+    }
+
     /// The [`Interface::out_words`] that both entries get as `%out`. They are zero at first.
     fn out(&self) -> &[u64];
 

@@ -32,6 +32,7 @@ mod accessor;
 mod bridge;
 mod engine;
 mod frame;
+mod handlers;
 #[allow(unsafe_code, reason = "mapping and calling machine code")]
 mod native;
 mod saved;

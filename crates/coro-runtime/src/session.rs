@@ -3,11 +3,12 @@
 use std::fmt;
 use std::ops::ControlFlow;
 
-use frame_layout::{Extension, Interface};
-use xir_core::host::{Buf, Fault, Host, Link};
+use frame_layout::Interface;
+use xir_core::host::{Buf, Fault, Host};
 use xir_core::{Const, Lifetime, Type};
 
 use crate::bridge::Bridge;
+use crate::handlers::Handlers;
 use crate::{Engine, Frame, Runner, mismatch};
 
 /// Where a step left an instance.
@@ -33,9 +34,8 @@ impl State {
 pub struct Session<'a, E: Engine + 'a, H: Host + 'a> {
     runner: E::Runner<'a, Bridge<'a, H>>,
     interface: &'a Interface,
-    /// By token, from number 1. Empty if no token has an Extension, which is what the fast path tests.
-    handlers: Vec<Vec<(&'a Extension, Option<Link>)>>,
-    values: Vec<Const>,
+    handlers: Handlers<'a>,
+    results: Vec<Const>,
 }
 
 impl<'a, E: Engine, H: Host> Session<'a, E, H> {
@@ -46,20 +46,9 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         if !interface.params().iter().map(|param| param.ty()).filter(|ty| ty.element().is_some()).eq(given) {
             return Err(mismatch(format_args!("these are not the buffers of `@{}`", interface.root())));
         }
-        let mut widest = interface.results().len();
-        let mut link = |ext: &'a Extension| {
-            let bindings: Vec<_> = ext.bindings().iter().map(|it| (it.access(), it.field().ty())).collect();
-            widest = widest.max(bindings.len());
-            (ext, host.link_handler(ext.name(), &bindings))
-        };
-        let tokens = interface.tokens().iter();
-        let mut handlers: Vec<Vec<_>> =
-            tokens.map(|token| token.extensions().iter().map(&mut link).collect()).collect();
-        if handlers.iter().all(Vec::is_empty) {
-            handlers.clear();
-        }
+        let handlers = Handlers::link(interface, &mut host);
         let runner = engine.bind(buffers, Bridge::new(interface, host))?;
-        Ok(Self { runner, interface, handlers, values: Vec::with_capacity(widest) })
+        Ok(Self { runner, interface, handlers, results: Vec::with_capacity(interface.results().len()) })
     }
 
     /// The program that it runs.
@@ -110,15 +99,14 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         if let Some(scalars) = scalars {
             self.check(scalars)?;
         }
-        // A view of our own, so that tile and lane can stay in registers across steps.
-        let mut own = Frame { interface: self.interface, tile: frame.tile, lane: frame.lane };
         let token = match self.handlers.is_empty() {
-            true => self.drive::<false>(&mut own, scalars, watch),
-            false => self.drive::<true>(&mut own, scalars, watch),
+            true => self.drive::<false>(frame, scalars, watch),
+            false => self.drive::<true>(frame, scalars, watch),
         };
         token.map(State::of).inspect_err(|_| self.interface.finish(frame.tile, frame.lane))
     }
 
+    /// Without `HANDLERS`, the loop has nothing in it but the step and `watch`.
     #[inline]
     fn drive<const HANDLERS: bool>(
         &mut self,
@@ -126,54 +114,21 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         scalars: Option<&[Const]>,
         mut watch: impl FnMut(&mut H, &mut Frame<'_>, u32) -> Result<ControlFlow<()>, Fault>,
     ) -> Result<u32, Fault> {
-        let mut token = match scalars {
-            Some(scalars) => self.runner.start(frame.tile, frame.lane, scalars)?,
-            None => self.step::<HANDLERS>(frame)?,
-        };
-        while token != 0 {
-            let flow = watch(self.host(), frame, token)?;
+        let (interface, lane, handlers) = (self.interface, frame.lane, &mut self.handlers);
+        if HANDLERS && scalars.is_none() {
+            handlers.run(&mut self.runner.host().host, frame, frame.waiting_at(), Lifetime::Resumed)?;
+        }
+        self.runner.run(frame.tile, lane, scalars, |Bridge { host, .. }, tile, token| {
+            let go_on = watch(host, &mut Frame { interface, tile, lane }, token)?.is_continue();
             if HANDLERS {
-                self.handle(frame, token, Lifetime::Queued)?;
-            }
-            if flow.is_break() {
-                break;
-            }
-            token = self.step::<HANDLERS>(frame)?;
-        }
-        Ok(token)
-    }
-
-    #[inline]
-    fn step<const HANDLERS: bool>(&mut self, frame: &mut Frame<'_>) -> Result<u32, Fault> {
-        if HANDLERS {
-            self.handle(frame, frame.waiting_at(), Lifetime::Resumed)?;
-        }
-        self.runner.step(frame.tile, frame.lane)
-    }
-
-    /// Runs one group of `token`'s handlers. An invalid token has none, and the next step traps.
-    #[inline]
-    fn handle(&mut self, frame: &mut Frame<'_>, token: u32, lifetime: Lifetime) -> Result<(), Fault> {
-        let handlers = self.handlers.get((token as usize).wrapping_sub(1)).map_or(&[][..], Vec::as_slice);
-        for &(ext, link) in handlers.iter().filter(|(ext, _)| ext.lifetime() == lifetime) {
-            let link = link.ok_or_else(|| Fault::NoHandler(ext.name().into()))?;
-            self.values.clear();
-            self.values.extend(ext.bindings().iter().map(|binding| match binding.access().reads() {
-                true => binding.field().read(frame.tile, frame.lane),
-                false => Const::new(binding.field().ty(), 0),
-            }));
-            self.runner.host().host.handle(link, &mut self.values)?;
-            for (binding, value) in ext.bindings().iter().zip(&self.values) {
-                if binding.access().writes() {
-                    binding.field().write(
-                        frame.tile,
-                        frame.lane,
-                        Const::new(binding.field().ty(), value.bits()),
-                    );
+                let frame = &mut Frame { interface, tile, lane };
+                handlers.run(host, frame, token, Lifetime::Queued)?;
+                if go_on {
+                    handlers.run(host, frame, frame.waiting_at(), Lifetime::Resumed)?;
                 }
             }
-        }
-        Ok(())
+            Ok(go_on)
+        })
     }
 
     fn check(&self, scalars: &[Const]) -> Result<(), Fault> {
@@ -189,9 +144,9 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
 
     pub(crate) fn host_and_results(&mut self) -> (&mut H, &[Const]) {
         let results = self.interface.results().iter().zip(self.runner.out());
-        self.values.clear();
-        self.values.extend(results.map(|(&ty, &bits)| Const::new(ty, bits)));
-        (&mut self.runner.host().host, &self.values)
+        self.results.clear();
+        self.results.extend(results.map(|(&ty, &bits)| Const::new(ty, bits)));
+        (&mut self.runner.host().host, &self.results)
     }
 }
 

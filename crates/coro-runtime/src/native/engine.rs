@@ -148,6 +148,28 @@ impl<H: Host> Runner for NativeRunner<'_, H> {
         unsafe { self.bound.call(self.step, place, &self.step_words) }.map(|token| token as u32)
     }
 
+    #[inline(always)]
+    fn run(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+        mut go_on: impl FnMut(&mut H, &mut [u8], u32) -> Result<bool, Fault>,
+    ) -> Result<u32, Fault> {
+        let mut token = match scalars {
+            Some(scalars) => self.start(tile, lane, scalars)?,
+            None => self.step(tile, lane)?,
+        };
+        let step = self.step;
+        self.bound.pass(&self.step_words);
+        while token != 0 && go_on(&mut self.bound.host, tile, token)? {
+            let place = [tile.as_mut_ptr().expose_provenance() as u64, lane as u64];
+            // SAFETY: As in `start`. The first call checked this tile and this stack, and `go_on` can change neither.
+            token = unsafe { self.bound.call_again(step, place) }? as u32;
+        }
+        Ok(token)
+    }
+
     #[inline]
     fn out(&self) -> &[u64] {
         &self.out

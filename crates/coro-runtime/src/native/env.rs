@@ -118,9 +118,29 @@ impl<'a, H: Host> Bound<'a, H> {
         if stack::here().wrapping_sub(self.env.stack_limit) >= self.stack_size {
             return Err(TrapKind::Stack.into());
         }
+        self.pass(words);
+        // SAFETY: The caller vouches for the words, and the limit is on the stack in use.
+        unsafe { self.call_again(entry, first) }
+    }
+
+    /// Makes `words` those of the calls that follow.
+    #[inline(always)]
+    pub(super) fn pass(&mut self, words: &[u64]) {
         self.env.words = words.as_ptr();
-        // SAFETY: The caller vouches for the words. The environment is the start of all of `self`, which
-        // `call_extern::<H>` relies on, and its limit is on the stack in use.
+    }
+
+    /// Calls `entry` with the words that were passed last.
+    ///
+    /// # Safety
+    /// As for [`Self::call`], which has already succeeded on the stack in use.
+    #[inline(always)]
+    pub(super) unsafe fn call_again(
+        &mut self,
+        entry: Entry,
+        first: [u64; abi::ENTRY_REGISTER_WORDS],
+    ) -> Result<u64, Fault> {
+        // SAFETY: The caller vouches for the words and the stack. The environment is the start of all of `self`,
+        // which `call_extern::<H>` relies on.
         let returned = unsafe { entry(first[0], first[1], ptr::from_mut(self).cast()) };
         match returned.status {
             0 => Ok(returned.result),
