@@ -150,6 +150,16 @@ mod tests {
     }
 
     #[test]
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    fn zeros_take_no_memory() {
+        let mut buffer = Buffer::zeroed(Scalar::I8, 1 << 30).unwrap();
+        buffer.share().set(1 << 29, Const::from(1_i8)).unwrap();
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let resident_pages: u64 = statm.split(' ').nth(1).unwrap().parse().unwrap();
+        assert!(resident_pages * 4096 < buffer.share().len() / 2);
+    }
+
+    #[test]
     fn an_absurd_size_is_an_error() {
         assert!(Buffer::zeroed(Scalar::I64, u64::MAX).is_err());
         assert!(Buffer::zeroed(Scalar::I8, 1 << 60).is_err());

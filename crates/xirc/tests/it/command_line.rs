@@ -181,3 +181,14 @@ fn another_process_verifies_evidence_unless_it_is_damaged_or_for_another_module(
     bytes[100] ^= 1;
     xirc("verify", &scratch.write("evidence", bytes), "").assert_fails(1, "damaged");
 }
+
+#[test]
+fn the_perf_map_names_each_routine() {
+    let mut command = process("run", &fixture("workloads/counter.xir"), "--arg=0 --perf-map");
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    let path = format!("/tmp/perf-{}.map", child.id());
+    let map = fs::read_to_string(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    assert!(map.contains("start\n") && map.contains("step\n"), "{map}");
+}

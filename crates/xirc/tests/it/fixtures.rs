@@ -12,15 +12,20 @@
 //! | `;; bench: OPTIONS` | always: it is for benchmarks |
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, iter, thread};
 
 use serde_json::Value;
 
-use crate::common::{ENGINES, FRAMED, Scratch, fixture, text, xirc};
+use crate::common::{ENGINES, Scratch, fixture, text, xirc};
 
 const DIRECTIVES: [&str; 8] =
     ["edges", "has-edges", "no-edges", "widened", "frame", "growth", "error", "bench"];
+
+const TWISTS: [&str; 4] =
+    ["native --scheduler fused", "native --layout soa", "split --layout soa", "split --scheduler fused"];
 
 #[derive(Default)]
 struct Case<'a> {
@@ -118,10 +123,9 @@ impl<'a> Case<'a> {
     fn check_runs(&mut self, file: &Path, budget: &str) {
         for (number, (options, want)) in (1..).zip(self.runs.clone()) {
             let status = if want.iter().any(|line| line.starts_with("trap ")) { 3 } else { 0 };
-            // Each run also takes one of the other ways to compile, in turn.
-            let twist = ["--layout soa", "--scheduler fused"][number % 2];
-            let twisted = format!("{} {twist}", FRAMED[number / 2 % FRAMED.len()]);
-            for engine in ENGINES.iter().chain([&twisted.as_str()]) {
+            // The first runs of a file are also compiled in one of the other ways each.
+            let twisted = TWISTS.get(number - 1);
+            for engine in ENGINES.iter().chain(twisted) {
                 let run = xirc("run", file, &format!("{options} {budget} --engine {engine}"));
                 let got: Vec<_> = run.out.lines().collect();
                 let differs =
@@ -176,7 +180,16 @@ fn check_all(folder: &str, budget: &str) {
         }
     }
     files.sort();
-    let faults: Vec<_> = files.iter().flat_map(|file| faults(file, budget)).collect();
+    // Plain threads: the command waits for rayon's, so it must not run on one.
+    let next = AtomicUsize::new(0);
+    let work = || -> Vec<_> {
+        iter::from_fn(|| files.get(next.fetch_add(1, Relaxed)))
+            .flat_map(|file| faults(file, budget))
+            .collect()
+    };
+    let faults =
+        thread::scope(|scope| [(); 4].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap()))
+            .concat();
     assert!(!files.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
 }
 

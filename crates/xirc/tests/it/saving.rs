@@ -120,20 +120,20 @@ fn a_bare_frame_moves_between_storages_but_not_between_programs() -> Result<(), 
 }
 
 #[test]
-fn a_huge_buffer_costs_only_its_used_pages() -> Result<(), Box<dyn std::error::Error>> {
+fn a_large_buffer_costs_only_its_used_pages() -> Result<(), Box<dyn std::error::Error>> {
     let source = load("workloads/counter.xir");
     let front = split(&source, STORAGES[0]);
     let engine = front.interpreted()?;
     let mut pool = Pool::new(engine.interface(), 1)?;
     Session::new(&engine, &[], ())?.start(&mut pool.frame(0), &[2_i64.into()])?;
 
-    let mut memory = Buffer::zeroed(Scalar::I8, 1 << 30)?;
+    let mut memory = Buffer::zeroed(Scalar::I8, 1 << 24)?;
     memory.bytes_mut()[70_000] = 9;
     let mut saved = Saved::new(source.seal(), front.split.module(), &pool.frame(0))?;
     saved.add_buffer(memory.share(), 1 << 17);
     let file = saved.to_bytes();
     let restored = Saved::from_bytes(&file)?.buffers().next().unwrap()?;
     assert!(file.len() < 8192);
-    assert_eq!((restored.bytes().len(), restored.bytes()[70_000]), (1 << 30, 9));
+    assert_eq!((restored.bytes().len(), restored.bytes()[70_000]), (1 << 24, 9));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Compiling as far as the engine needs.
 
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::process;
 
 use coro_runtime::Native;
@@ -10,7 +11,7 @@ use super::args::{Args, Engine};
 use super::saving::Restored;
 use crate::cli::compile::stages;
 use crate::cli::input::Input;
-use crate::cli::{Console, Failure, files};
+use crate::cli::{Console, Failure};
 use crate::{Interpreted, Pipeline};
 
 /// What runs the program.
@@ -46,10 +47,19 @@ impl Program {
         }
         let native = stages(pipeline, input, console, |pipeline| pipeline.native(split, interface))?;
         if args.perf_map {
-            let mut map = Vec::new();
-            native.executable().write_perf_map(&mut map)?;
-            files::write(Path::new(&format!("/tmp/perf-{}.map", process::id())), &map, console)?;
+            let path = format!("/tmp/perf-{}.map", process::id());
+            write_perf_map(&native, &path)
+                .map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))?;
         }
         Ok((Self::Native(native.into()), kept))
     }
+}
+
+/// Anyone can put a link where the map belongs, so it is always a new file.
+fn write_perf_map(native: &Native, path: &str) -> io::Result<()> {
+    let mut file = BufWriter::new(
+        File::create_new(path).or_else(|_| fs::remove_file(path).and_then(|()| File::create_new(path)))?,
+    );
+    native.executable().write_perf_map(&mut file)?;
+    file.flush()
 }
