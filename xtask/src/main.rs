@@ -3,6 +3,7 @@
 //! Each command is a module with an `Args` type and a `run` function.
 
 mod audit;
+mod bench;
 mod generate;
 mod replay;
 
@@ -17,6 +18,8 @@ use clap::Parser;
 enum Command {
     /// Check the authority rule, the crate graph and the use of `unsafe`.
     Audit(audit::Args),
+    /// Compare compile time, memory and run time with LLVM 22.
+    Bench(bench::Args),
     /// Write a large or a random program, and print arguments for it.
     Gen(generate::Args),
     /// Run and check every stage on a module, as `xirc replay` does.
@@ -26,6 +29,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Audit(args) => audit::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Gen(args) => generate::run(args),
         Command::Replay(args) => return replay::run(args),
     };

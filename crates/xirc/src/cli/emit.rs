@@ -19,11 +19,17 @@ pub(super) struct Args {
     /// Write the disassembly, with the plan's instruction above each site.
     #[arg(long, group = "form")]
     asm: bool,
+    /// Write the split module as LLVM IR text.
+    #[arg(long, group = "form")]
+    llvm: bool,
+    /// With --llvm, leave the splitting to LLVM's own coroutines.
+    #[arg(long, conflicts_with_all = ["object", "asm"])]
+    unsplit: bool,
     /// Where to write [default: standard output, but an object needs a file].
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// What the header's names start with [default: NAME].
-    #[arg(long, value_name = "WORD", requires = "object")]
+    /// What the symbols start with [default: NAME for an object, xir for LLVM].
+    #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
     #[command(flatten)]
     compile: CompileArgs,
@@ -33,6 +39,9 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let output = args.output.as_deref().unwrap_or("-".as_ref());
     if args.object {
         return object(args, output, console);
+    }
+    if args.llvm {
+        return files::write(output, llvm(args, console)?.as_bytes(), console);
     }
     let (code, _) = machine_code(args, console)?;
     files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
@@ -57,4 +66,20 @@ fn machine_code(args: &Args, console: &Console<'_>) -> Result<(MachineCode, Inte
         let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
         Ok((pipeline.machine_code(split, &[interface.start(), interface.step()])?, interface))
     })
+}
+
+fn llvm(args: &Args, console: &Console<'_>) -> Result<String, Failure> {
+    let (input, mut options) = (args.compile.load(&args.file)?, xir_llvm::Options::default());
+    options.prefix = args.prefix.clone().unwrap_or(options.prefix);
+    let text =
+        stages(&mut Pipeline::new(args.compile.options(&input, Layout::Aos)), &input, console, |pipeline| {
+            Ok(if args.unsplit {
+                // LLVM has no use for the certificate, but it is what refuses a transfer past an export.
+                xir_llvm::coroutine(&input.module, pipeline.certify(&input.module)?.root(), &options)
+            } else {
+                let split = pipeline.split(&input.module)?.split;
+                xir_llvm::split(split.module(), split.interface(), &options)
+            })
+        })?;
+    text.map_err(|why| Failure::refused(&input.name, why))
 }

@@ -46,7 +46,7 @@ enum Command {
     Verify(verify::Args),
     /// Show what waits in the frame at each token, where, and why.
     Explain(explain::Args),
-    /// Write the checked machine code as an object with a C header, or as a listing.
+    /// Write checked machine code as an object with a C header or as a listing, or write LLVM IR.
     Emit(emit::Args),
     /// Write a module as a binary capture.
     Capture(convert::CaptureArgs),

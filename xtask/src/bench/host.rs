@@ -1,0 +1,316 @@
+//! One run of a program: its `xirc run` options, and a C host that does the same with LLVM's code.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use xir_core::{Const, Func, Scalar, Term, TrapKind, Type, Verified};
+
+use super::Peer;
+
+/// Room for any frame of a split module. Only what is used is ever mapped.
+const SPLIT_FRAME_BYTES: usize = 256 << 20;
+
+/// A value, so many times.
+type Run = (Const, u64);
+
+enum Argument {
+    Instance(Scalar),
+    Scalar(Const),
+    Buffer { name: String, element: Scalar, runs: Vec<Run> },
+}
+
+pub(super) struct Invocation {
+    module: Verified,
+    root: Func,
+    options: Vec<String>,
+    instances: Option<u64>,
+    args: Vec<Argument>,
+}
+
+impl Invocation {
+    /// Reads the `options` of `xirc run`.
+    pub(super) fn parse(module: Verified, options: &str) -> Result<Self> {
+        let options: Vec<_> =
+            options.split_whitespace().map(|word| word.trim_matches(['\'', '"']).to_owned()).collect();
+        let (mut entry, mut instances, mut texts) = ("main", None, Vec::new());
+        let mut words = options.iter().flat_map(|word| word.splitn(2, '='));
+        while let Some(option) = words.next() {
+            let mut value = || words.next().with_context(|| format!("{option} needs a value"));
+            match option {
+                "--quiet" => {}
+                "--entry" => entry = value()?,
+                "--instances" => instances = Some(value()?.parse()?),
+                "--arg" => texts.push(value()?),
+                // These change how we run, but not what the run does.
+                "--scheduler" | "--layout" | "--threads" => _ = value()?,
+                _ => bail!("LLVM's host has no option {option}"),
+            }
+        }
+        let root = module.func(entry).with_context(|| format!("there is no @{entry}"))?;
+        let (func, numbered) = (&module.funcs[root], usize::from(instances.is_some()));
+        ensure!(texts.len() + numbered == func.params.len(), "@{entry} has {} parameters", func.params.len());
+        let texts = std::iter::repeat_n(None, numbered).chain(texts.into_iter().map(Some));
+        let args = func.params.iter().zip(texts).map(|(&param, text)| match (func.values.ty(param), text) {
+            (Type::Scalar(ty), None) => Ok(Argument::Instance(ty)),
+            (Type::Scalar(ty), Some(text)) => Ok(Argument::Scalar(Const::parse(ty, text)?)),
+            (Type::Buf(element), Some(text)) => Ok(Argument::Buffer {
+                name: func.show(param).to_string().split_off(1),
+                element,
+                runs: runs(element, text)?,
+            }),
+            _ => bail!("{} cannot be given", func.show(param)),
+        });
+        let args = args.collect::<Result<_>>()?;
+        Ok(Self { module, root, options, instances, args })
+    }
+
+    pub(super) fn entry(&self) -> &str {
+        &self.module.funcs[self.root].name
+    }
+
+    /// The options for `xirc run`, which is always quiet.
+    pub(super) fn options(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().map(String::as_str).filter(|&option| option != "--quiet").chain(["--quiet"])
+    }
+
+    /// The C source of the host.
+    pub(super) fn host(&self, peer: Peer) -> String {
+        let kinds: String = TrapKind::ALL.iter().map(|kind| format!("\"{kind}\",")).collect();
+        let instances = self.instances.unwrap_or(1);
+        let mut c = format!(
+            "#define TRAP_KINDS {kinds}\n#define INSTANCES {instances}\n{}\n",
+            include_str!("host.c")
+        );
+        self.write_data(&mut c).and_then(|()| self.write_run(&mut c, peer)).expect("a String takes any text");
+        c
+    }
+
+    /// The buffers, what prints the outcome, and handlers that leave their bindings as they find them.
+    fn write_data(&self, c: &mut String) -> std::fmt::Result {
+        let mut show = String::new();
+        for (at, arg) in self.args.iter().enumerate() {
+            let Argument::Buffer { name, element, runs } = arg else { continue };
+            let length: u64 = runs.iter().map(|run| run.1).sum();
+            writeln!(c, "static const int64_t length{at} = {length};")?;
+            write!(c, "static uint{}_t data{at}[{length} + 1] = {{", element.size() * 8)?;
+            let mut start = 0;
+            for &(value, count) in runs.iter().filter(|run| run.1 > 0) {
+                if value.bits() != 0 {
+                    write!(c, "[{start} ... {}] = {}u, ", start + count - 1, value.bits())?;
+                }
+                start += count;
+            }
+            writeln!(c, "}};")?;
+            write!(
+                show,
+                r#"printf("buf {name}"); for (int64_t i = 0; i < {length}; i++) show("{element}", data{at}[i]);"#
+            )?;
+            writeln!(show, r#" puts("");"#)?;
+        }
+        writeln!(c, "static void show_buffers(void) {{\n{show}}}")?;
+        writeln!(c, "static void show_results(const uint64_t *results) {{")?;
+        if self.instances.is_none() {
+            let results = self.module.funcs[self.root].results.iter().enumerate();
+            let results: String =
+                results.map(|(at, ty)| format!(r#"show("{ty}", results[{at}]); "#)).collect();
+            writeln!(c, r#"printf("return"); {results}puts("");"#)?;
+        }
+        writeln!(c, "}}")?;
+        let mut handlers = BTreeSet::new();
+        for block in self.module.funcs.values().flat_map(|func| func.blocks.values()) {
+            if let Term::Suspend(suspend) = &block.term {
+                handlers.extend(suspend.extensions.iter().map(|ext| &ext.name));
+            }
+        }
+        handlers.iter().enumerate().try_for_each(|(at, name)| {
+            writeln!(c, "void handler{at}(uint64_t *) __asm__(\"xir_extension_{name}\");\nvoid handler{at}(uint64_t *bindings) {{}}")
+        })
+    }
+
+    /// The function that runs one instance to its end.
+    fn write_run(&self, c: &mut String, peer: Peer) -> std::fmt::Result {
+        // Each is a C type and an expression.
+        let (mut all, mut scalars, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, arg) in self.args.iter().enumerate() {
+            let (kind, words) = match *arg {
+                Argument::Instance(ty) => (&mut scalars, vec![(c_type(ty), "instance".into())]),
+                Argument::Scalar(value) => {
+                    let (ty, bits) = (c_type(value.ty()), value.ty().size() * 8);
+                    (
+                        &mut scalars,
+                        vec![(ty, format!("__builtin_bit_cast({ty}, (uint{bits}_t){}u)", value.bits()))],
+                    )
+                }
+                Argument::Buffer { .. } => {
+                    (&mut buffers, vec![("void *", format!("data{at}")), ("int64_t", format!("length{at}"))])
+                }
+            };
+            all.extend(words.clone());
+            kind.extend(words);
+        }
+        let mut call = |result: &str, name: &str, words: &[&[(&str, String)]]| {
+            let (types, values): (Vec<_>, Vec<_>) = words.concat().into_iter().unzip();
+            writeln!(c, "{result} {name}({});", types.join(", "))
+                .map(|()| format!("{name}({})", values.join(", ")))
+        };
+        let body = match peer {
+            Peer::Coro => {
+                let list = buffers
+                    .iter()
+                    .enumerate()
+                    .map(|(at, word)| format!("xir_buffers[{at}] = (uint64_t){}; ", word.1));
+                format!(
+                    "extern uint64_t xir_buffers[];\n{}\nCoroutine *coroutine = {};
+                     for (; coroutine->resume; count++) coroutine->resume(coroutine);
+                     uint64_t *results = coroutine->promise;",
+                    list.collect::<String>(),
+                    call("Coroutine *", "xir_start", &[&scalars])?
+                )
+            }
+            Peer::Split => {
+                let fixed =
+                    [("void *", "tile".into()), ("int64_t", "0".into()), ("uint64_t *", "results".into())];
+                format!(
+                    "static uint64_t results[{} + 1];\nvoid *tile = xir_allocate({SPLIT_FRAME_BYTES});
+                     for (int32_t token = {}; token; count++) token = {};",
+                    self.module.funcs[self.root].results.len(),
+                    call("int32_t", "xir_start", &[&fixed, &all])?,
+                    call("int32_t", "xir_step", &[&fixed, &buffers])?
+                )
+            }
+        };
+        writeln!(
+            c,
+            "static uint64_t *run(uint64_t instance, uint64_t *suspensions) {{\nuint64_t count = 0;\n{body}"
+        )?;
+        writeln!(c, "*suspensions += count;\nreturn results;\n}}")
+    }
+}
+
+/// Fails unless `xirc run` printed `ours` where the host printed `theirs`.
+pub(super) fn check_outputs(ours: &str, theirs: &str) -> Result<()> {
+    let decode = |word: &str| {
+        let (ty, bits) = word.split_once(':')?;
+        Some(Const::new(Scalar::from_name(ty)?, u64::from_str_radix(bits, 16).ok()?).to_string())
+    };
+    let line = |line: &str| {
+        line.split(' ').map(|word| decode(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
+    };
+    let trapped = theirs.lines().any(|line| line.starts_with("trap"));
+    let mut ours = ours.lines().filter(|line| !(trapped && line.starts_with("suspends")));
+    let mut theirs = theirs.lines().map(line);
+    loop {
+        match (ours.next(), theirs.next()) {
+            (None, None) => return Ok(()),
+            (ours, theirs) if ours == theirs.as_deref() => {}
+            (ours, theirs) => {
+                bail!(
+                    "the outputs differ:\nxirc: {:.300}\nLLVM: {:.300}",
+                    ours.unwrap_or(""),
+                    theirs.unwrap_or_default()
+                )
+            }
+        }
+    }
+}
+
+fn runs(element: Scalar, text: &str) -> Result<Vec<Run>> {
+    let items =
+        text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).context("a buffer must be a list")?;
+    let run = |item: &str| {
+        let (value, count) = item.split_once('*').unwrap_or((item, "1"));
+        Ok((Const::parse(element, value)?, count.parse()?))
+    };
+    items.split_terminator(',').map(run).collect()
+}
+
+fn c_type(ty: Scalar) -> &'static str {
+    match ty {
+        Scalar::Bool => "bool",
+        Scalar::I8 => "int8_t",
+        Scalar::I16 => "int16_t",
+        Scalar::I32 => "int32_t",
+        Scalar::I64 => "int64_t",
+        Scalar::F32 => "float",
+        Scalar::F64 => "double",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use xir_gen::Features;
+
+    use super::super::tools::{CLANG, clang_version};
+    use super::*;
+
+    fn xirc(args: &[&str]) -> String {
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        assert!(
+            matches!(xirc::cli::run(args, &mut out, &mut err), 0 | 3),
+            "{}",
+            String::from_utf8_lossy(&err)
+        );
+        String::from_utf8(out).unwrap()
+    }
+
+    fn agrees_with_the_interpreter(peer: Peer) {
+        if clang_version().is_none() {
+            return eprintln!("skipped: {CLANG} is missing");
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let [source, text, host, program] =
+            ["p.xir", "p.ll", "host.c", "p"].map(|name| dir.path().join(name).to_str().unwrap().to_owned());
+        for seed in 0..8 {
+            let generated =
+                xir_gen::random(seed, &Features { extensions: peer == Peer::Coro, ..Features::default() });
+            std::fs::write(&source, generated.module.to_string()).unwrap();
+            let options: String = generated.args.iter().map(|arg| format!("--arg={arg} ")).collect();
+            let invocation =
+                Invocation::parse(xir_core::read(&std::fs::read(&source).unwrap()).unwrap(), &options)
+                    .unwrap();
+            let form = (peer == Peer::Coro).then_some("--unsplit");
+            xirc(&["emit", "--llvm", &source, "-o", &text].into_iter().chain(form).collect::<Vec<_>>());
+            std::fs::write(&host, invocation.host(peer)).unwrap();
+            let level = if seed % 2 == 0 { "-O0" } else { "-O2" };
+            let mut clang = Command::new(CLANG);
+            assert!(
+                clang.args([level, "-w", &text, &host, "-lm", "-o", &program]).status().unwrap().success(),
+                "seed {seed}"
+            );
+            let theirs = String::from_utf8(Command::new(&program).output().unwrap().stdout).unwrap();
+            let ours = xirc(
+                &["run", &source, "--engine=source"]
+                    .into_iter()
+                    .chain(invocation.options())
+                    .collect::<Vec<_>>(),
+            );
+            check_outputs(&ours, &theirs).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        }
+    }
+
+    #[test]
+    fn llvm_coroutines_agree_with_the_interpreter() {
+        agrees_with_the_interpreter(Peer::Coro);
+    }
+
+    #[test]
+    fn split_modules_in_llvm_agree_with_the_interpreter() {
+        agrees_with_the_interpreter(Peer::Split);
+    }
+
+    #[test]
+    fn a_wrong_value_or_a_missing_line_is_noticed() {
+        let ours = "suspends 2\nreturn -1 0.5\n";
+        assert!(check_outputs(ours, "suspends 2\nreturn i8:ff f32:3f000000\n").is_ok());
+        for theirs in [
+            "suspends 3\nreturn i8:ff f32:3f000000\n",
+            "suspends 2\nreturn i8:fe f32:3f000000\n",
+            "suspends 2\n",
+        ] {
+            assert!(check_outputs(ours, theirs).is_err(), "{theirs}");
+        }
+    }
+}

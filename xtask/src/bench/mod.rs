@@ -1,0 +1,90 @@
+//! `cargo xtask bench`: this compiler against LLVM's coroutines.
+//!
+//! Both sides run as processes, turn by turn, and their outputs must agree. Each figure is the best of its rounds.
+
+mod compile;
+mod host;
+mod run;
+mod tools;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use tools::Tools;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// Compile time and peak memory on large modules, against -O0
+    Compile,
+    /// One suspension and resumption, against -O2
+    Resume,
+    /// The `;; bench:` lines of the workloads, against -O2
+    Run,
+}
+
+/// What LLVM is given.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Peer {
+    /// The source, with `llvm.coro.*`
+    Coro,
+    /// Our split module, which compares the back ends alone. It cannot have Extensions
+    Split,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Modules in place of the large shapes and the workloads. With them, the default part is `run`
+    files: Vec<PathBuf>,
+    /// The parts to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    part: Vec<Part>,
+    /// Only the shapes and files whose name holds one of these
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    filter: Vec<String>,
+    /// How often each side is measured
+    #[arg(long, default_value = "3")]
+    rounds: NonZero<u32>,
+    /// The instructions in each large shape [default: the shape's own]
+    #[arg(long)]
+    size: Option<usize>,
+    /// What LLVM is given
+    #[arg(long, default_value = "coro")]
+    peer: Peer,
+    /// The seconds after which a process is stopped
+    #[arg(long, default_value_t = 120)]
+    timeout: u32,
+    /// The `xirc` to measure [default: a release build of this workspace's]
+    #[arg(long)]
+    xirc: Option<PathBuf>,
+}
+
+impl Args {
+    fn wants(&self, part: Part) -> bool {
+        self.part.contains(&part) || self.part.is_empty() && (self.files.is_empty() || part == Part::Run)
+    }
+
+    fn selects(&self, name: &str) -> bool {
+        self.filter.is_empty() || self.filter.iter().any(|text| name.contains(text))
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let tools = Tools::find(&args)?;
+    let compiled = if args.wants(Part::Compile) { compile::compare(&tools, &args)? } else { 0 };
+    ensure!(
+        compiled + run::compare(&tools, &args)? > 0,
+        "nothing was measured: no shape or `;; bench:` line is selected"
+    );
+    Ok(())
+}
+
+fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
+
+/// The name of `file` in a table.
+fn stem(file: &std::path::Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into()
+}
