@@ -17,6 +17,17 @@ fn optimized(module: &Verified) -> Verified {
     result.unwrap_or_else(|error| panic!("{error}\n{module}"))
 }
 
+fn assert_agree(before: &Verified, inputs: impl IntoIterator<Item = Vec<Arg<'static>>>) {
+    let after = optimized(before);
+    let mut engines = [before, &after].map(|module| Interpreter::new(module, ()));
+    for args in inputs {
+        let [expected, found] = engines
+            .each_mut()
+            .map(|engine| engine.call(Func::from_u32(0), &args).map_err(|fault| fault.trap()));
+        assert_eq!(found, expected, "on {args:?}\n{before}\n{after}");
+    }
+}
+
 fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
@@ -81,16 +92,43 @@ fn algebra_keeps_every_result() {
         let rng = &mut Rng::with_seed(seed);
         let types = [Bool, pick(rng, &[I8, I16, I32]), pick(rng, &[I32, I64])];
         let before = algebra(rng, types).unwrap();
-        let after = optimized(&before);
-        let mut engines = [&before, &after].map(|module| Interpreter::new(module, ()));
-        for _ in 0..12 {
-            let args: Vec<Arg> =
-                [types, types].concat().into_iter().map(|ty| telling(rng, ty).into()).collect();
-            let [expected, found] = engines
-                .each_mut()
-                .map(|engine| engine.call(Func::from_u32(0), &args).map_err(|fault| fault.trap()));
-            assert_eq!(found, expected, "seed {seed} on {args:?}\n{before}\n{after}");
-        }
+        let input = |_| [types, types].concat().into_iter().map(|ty| telling(rng, ty).into()).collect();
+        assert_agree(&before, (0..12).map(input));
+    }
+}
+
+/// Sums a byte that counts while `op` holds against a bound, which may grow as well.
+fn counting(rng: &mut Rng) -> Result<Verified> {
+    let module = ModuleBuilder::new();
+    let mut b = module.define(module.declare("main", FuncKind::Fn, &[I8.into()], &[I64])?)?;
+    let bound = b.binary(BinOp::And, b.param(0)?, pick(rng, &[7, 63, 127, 255]))?;
+    let (i, bound) = (b.var_from(pick(rng, &[0i8, 0, 1, 100, 127, -1]))?, b.var_from(bound)?);
+    let (sum, rounds, this) = (b.var(I64), b.var(I64), b.begin_loop()?);
+    let holds = b.compare(pick(rng, &CmpOp::ALL[..10]), i, bound)?;
+    if rng.bool() {
+        b.break_unless(this, holds)?
+    } else {
+        b.if_then(holds, |b| b.break_loop(this))?
+    }
+    let more = b.compare(CmpOp::Slt, rounds, 300)?;
+    b.break_unless(this, more)?;
+    let (wide, high) = (b.cast(CastOp::Sext, i, I64)?, b.binary(BinOp::Lshr, i, 3)?);
+    let high = b.cast(CastOp::Zext, high, I64)?;
+    [(sum, wide), (sum, high)].into_iter().try_for_each(|(sum, part)| b.update(sum, BinOp::Add, part))?;
+    b.update(rounds, BinOp::Add, 1)?;
+    b.update(bound, BinOp::Add, pick(rng, &[0, 0, 1]))?;
+    b.update(i, BinOp::Add, pick(rng, &[1, 1, 2, 65, -1]))?;
+    b.end_loop()?;
+    b.ret([sum])?;
+    b.finish()?;
+    module.finish()
+}
+
+#[test]
+fn counters_that_wrap_are_not_taken_for_bounded() {
+    for seed in seeds(1500) {
+        let before = counting(&mut Rng::with_seed(seed)).unwrap();
+        assert_agree(&before, [7i8, 63, 127, -1].map(|bound| vec![bound.into()]));
     }
 }
 

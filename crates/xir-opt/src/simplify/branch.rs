@@ -1,7 +1,7 @@
 //! Decides branches, and learns from the one that leads to a block.
 
 use xir_core::entity::EntityRef;
-use xir_core::{BinOp, CmpOp, Term, UnOp, Value};
+use xir_core::{BinOp, CmpOp, Scalar, Term, UnOp, Value};
 
 use super::{Expr, Simplifier};
 use crate::edit::{Arm, take_term};
@@ -45,6 +45,9 @@ impl Simplifier<'_> {
                 self.renames.set(param, self.renames.get(equal));
             }
         }
+        if is_reentered {
+            self.bound_parameters();
+        }
         only.into_iter().for_each(|arm| self.learn(arm));
         true
     }
@@ -85,8 +88,12 @@ impl Simplifier<'_> {
     /// Rebuilds the terminator of the current block.
     pub(super) fn leave(&mut self) {
         let mut term = take_term(&mut self.func.blocks[self.block]);
-        // An argument stays a variable even where its value is known: it is already in a register.
-        term.map_uses(|value| self.resolve(value));
+        // A number stays a variable even where its value is known, since it is already in a register. A flag
+        // that is a literal lets the jump be threaded.
+        term.map_uses(|value| match self.ty(value) {
+            Scalar::Bool => self.operand(value),
+            _ => self.resolve(value),
+        });
         let known = |value| self.constant(self.decided(value).unwrap_or(value));
         let taken = match &mut term {
             Term::Br(cond, edges) => {
@@ -104,12 +111,13 @@ impl Simplifier<'_> {
             self.outcome.cut_edges = true;
         }
         for (edge, index) in term.edges().iter().zip(0..) {
+            let is_first = matches!(self.entries[edge.to.index()], Entry::Never);
+            for (param, &arg) in self.func.blocks[edge.to].params.iter().zip(&edge.args) {
+                let earlier = if is_first { 0 } else { self.infos[param.index()].bits };
+                self.infos[param.index()].bits = earlier | self.bits(arg);
+            }
             let entry = &mut self.entries[edge.to.index()];
-            *entry = if let Entry::Never = entry {
-                Entry::Once(Arm { from: self.block, index })
-            } else {
-                Entry::Often
-            };
+            *entry = if is_first { Entry::Once(Arm { from: self.block, index }) } else { Entry::Often };
         }
         self.func.blocks[self.block].term = term;
     }

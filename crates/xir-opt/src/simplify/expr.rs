@@ -81,7 +81,7 @@ impl Expr {
 }
 
 /// Every bit up to the highest of `bits`.
-fn up_to(bits: u64) -> u64 {
+pub(super) fn up_to(bits: u64) -> u64 {
     u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
 }
 
@@ -95,7 +95,8 @@ impl Simplifier<'_> {
             Expr::Unary(UnOp::Clz | UnOp::Ctz | UnOp::Popcnt, _) => up_to(ty.bits().into()),
             Expr::Select(_, a, b) => self.bits(a) | self.bits(b),
             Expr::Cast(CastOp::Zext | CastOp::Trunc, a) => self.bits(a),
-            Expr::Len(_) => i64::MAX as u64,
+            // No address space holds more.
+            Expr::Len(_) => u64::MAX >> 4,
             Expr::Binary(op, a, b) => {
                 let (x, y) = (self.bits(a), self.bits(b));
                 let count = self.constant(b).map(|count| count % u64::from(ty.bits()));

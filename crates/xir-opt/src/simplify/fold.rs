@@ -87,6 +87,7 @@ impl Simplifier<'_> {
                 self.with(op, x, c + d)
             }
             (Lshr, Some((Shl, x, d))) if c == d => self.with(And, x, ones >> c),
+            (Shl, Some((Lshr | Ashr, x, d))) if c == d => self.with(And, x, ones << c),
             (Xor, _) if let (1, Some(flag)) = (c, self.flag(a)) => {
                 let flag = self.unary(UnOp::Not, flag);
                 self.cast(Zext, flag, ty)

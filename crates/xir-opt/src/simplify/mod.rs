@@ -5,6 +5,7 @@
 
 mod branch;
 mod compare;
+mod counter;
 mod divide;
 mod expr;
 mod fold;
