@@ -9,6 +9,7 @@ use xir_core::{Func, FuncKind, Function, Module, Op};
 pub(crate) struct CallGraph {
     callees: Lists<Func>,
     roots: EntitySet<Func>,
+    pub(crate) root_count: usize,
     /// The functions with bodies, callees before their callers.
     pub(crate) bottom_up: Vec<Func>,
     pub(crate) recursive: EntitySet<Func>,
@@ -37,7 +38,7 @@ impl CallGraph {
         }
         let mut is_root = EntitySet::new();
         is_root.extend(roots.iter().copied());
-        Self { callees, roots: is_root, bottom_up, recursive, uses, writers }
+        Self { callees, roots: is_root, root_count: roots.len(), bottom_up, recursive, uses, writers }
     }
 
     pub(crate) fn is_root(&self, func: Func) -> bool {

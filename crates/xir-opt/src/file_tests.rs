@@ -27,6 +27,8 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
         "select" => _ = control::convert_to_selects(func, cx),
         "rotate" => _ = loops::rotate(func),
         "hoist" => _ = loops::hoist(func, cx),
+        "delay" => memory::delay_loads(func, cx),
+        "returns" => _ = control::copy_returns(func),
         "sink" => sink::run(func, cx),
         _ => panic!("there is no pass `{pass}`"),
     }

@@ -48,6 +48,7 @@ mod pipeline;
 mod schedule;
 mod simplify;
 mod sink;
+mod tabulate;
 
 use xir_core::{FuncKind, Verified, VerifyErrors};
 
@@ -94,5 +95,6 @@ pub fn optimize(module: Verified, roots: &[&str], options: &Options) -> Result<V
     let mut module = module.into_module();
     schedule::run(&mut module, &roots, options);
     calls::remove_unreached(&mut module, &roots);
+    tabulate::run(&mut module);
     Ok(module.verify()?)
 }

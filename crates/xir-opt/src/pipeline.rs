@@ -7,10 +7,10 @@
 use xir_core::entity::{EntitySet, PrimaryMap};
 use xir_core::{Func, Function, Shapes, Table, TableData};
 
-use crate::control::{convert_to_selects, thread_jumps, tidy};
+use crate::control::{convert_to_selects, copy_returns, thread_jumps, tidy};
 use crate::edit::has_cycle;
 use crate::loops::{hoist, rotate, unroll};
-use crate::memory::{promote, remove_dead_stores};
+use crate::memory::{delay_loads, promote, remove_dead_stores};
 use crate::{dead, params, simplify, sink};
 
 /// What a pass may know about the rest of the module.
@@ -40,6 +40,8 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
         }
         remove_dead_stores(func, cx);
         sink::run(func, cx);
+        reshape(func, copy_returns);
+        delay_loads(func, cx);
         func.compact();
     }
 }

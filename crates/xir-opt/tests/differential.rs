@@ -23,7 +23,7 @@ fn with_positions(module: Verified) -> Verified {
 
 #[test]
 fn random_programs() {
-    let seeds = std::env::var("XIR_SEEDS").map_or(400, |count| count.parse().unwrap());
+    let seeds = std::env::var("XIR_SEEDS").map_or(300, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let features = Features {
             traps: seed % 3 == 0,

@@ -132,6 +132,31 @@ fn counters_that_wrap_are_not_taken_for_bounded() {
     }
 }
 
+/// Chooses among literals by a byte, with or without gaps and a default that does the same.
+fn choosing(rng: &mut Rng) -> Result<Verified> {
+    let module = ModuleBuilder::new();
+    let mut b = module.define(module.declare("main", FuncKind::Fn, &[I8.into()], &[I32, Bool])?)?;
+    let ((done, results), failed) = (b.block_with(&[I32, Bool]), b.block());
+    let (first, stride, count) = (pick(rng, &[0, 1, 120, 250, -3]), rng.i64(1..3), rng.i64(2..7));
+    let default = if rng.bool() { failed.into() } else { done.with([Const::from(-1), true.into()]) };
+    let case = |at| ((first + at * stride) & 255, done.with([Const::from(rng.i32(..)), rng.bool().into()]));
+    b.switch(b.param(0)?, default, (0..count).map(case))?;
+    b.switch_to(failed)?;
+    b.trap(xir_core::TrapKind::User, 1)?;
+    b.switch_to(done)?;
+    b.ret(results)?;
+    b.finish()?;
+    module.finish()
+}
+
+#[test]
+fn tables_agree_with_their_switches_on_every_selector() {
+    for seed in seeds(100) {
+        let before = choosing(&mut Rng::with_seed(seed)).unwrap();
+        assert_agree(&before, (i8::MIN..=i8::MAX).map(|selector| vec![selector.into()]));
+    }
+}
+
 /// Writes one function, which takes two buffers, two `ref<{i64, [4 x i64]}>` and a depth.
 struct Writer<'a> {
     b: FunctionBuilder<'a>,

@@ -1,7 +1,7 @@
 //! If-conversion: a branch whose arms are cheap and meet at once becomes `select`s.
 
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Edge, Function, Op, Term, Value};
+use xir_core::{BinOp, Block, Edge, Function, Op, Term, Value};
 
 use crate::cost;
 use crate::edit::same;
@@ -9,6 +9,8 @@ use crate::pipeline::Context;
 
 /// The most that both arms and the `select`s may cost together. A mispredicted branch costs about 15.
 const BUDGET: u32 = 6;
+/// How many instructions before a branch are searched for what it tests.
+const WINDOW: usize = 16;
 
 /// Says whether anything changed.
 pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
@@ -25,7 +27,7 @@ pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
         let Some((yes, no)) = pairs.find(|(yes, no)| yes.edge.to == no.edge.to) else { continue };
         let args = yes.edge.args.iter().zip(&no.edge.args).filter(|&(&a, &b)| !same(&func.values, a, b));
         let selects: u32 = args.map(|(&a, &b)| select_cost(func, id, *cond, a, b)).sum();
-        if yes.cost + no.cost + selects > BUDGET {
+        if yes.cost + no.cost + selects > BUDGET || wraps_a_counter(func, id, *cond, [yes, no]) {
             continue;
         }
         let (cond, arms, mut edge, others) =
@@ -72,6 +74,27 @@ impl<'a> Side<'a> {
             block.insts.iter().map(|inst| harmless(&inst.op).then(|| cost::of(&inst.op, &func.values)));
         Some(Self { block: Some(edge.to), edge: onward, cost: costs.sum::<Option<u32>>()? })
     }
+}
+
+/// Whether the branch tests a counter that steps by a literal, and one arm starts it over. Such a branch is
+/// predicted well, and a `select` would put its latency into every step.
+fn wraps_a_counter(func: &Function, block: Block, cond: Value, [yes, no]: [&Side; 2]) -> bool {
+    let blocks = [Some(block), yes.block, no.block].into_iter().flatten();
+    let nearby = blocks.flat_map(|id| func.blocks[id].insts.iter().rev().take(WINDOW));
+    let definition = |value| nearby.clone().map(|inst| &inst.op).find(|op| op.defs() == [value]);
+    let before_step = |value| match definition(value) {
+        Some(&Op::Binary { op: BinOp::Add, a, b, .. }) => func.values.constant(b).map(|_| a),
+        _ => None,
+    };
+    let Some(&Op::Compare { a: tested, .. }) = definition(cond) else { return false };
+    let wraps = |stepped, reset| {
+        before_step(stepped).is_some_and(|counter| {
+            let starts_over = func.values.constant(reset).is_some()
+                || (tested == stepped && before_step(reset) == Some(counter));
+            starts_over && (tested == stepped || tested == counter)
+        })
+    };
+    yes.edge.args.iter().zip(&no.edge.args).any(|(&a, &b)| a != b && (wraps(a, b) || wraps(b, a)))
 }
 
 /// Machines have no cheap conditional move for floats, except to take the lesser or greater of two.

@@ -120,7 +120,8 @@ impl<'a> Plan<'a> {
                 node.level = node.level.max(below.level + 1);
             }
         }
-        node.is_candidate = !recursive && node.size.insts <= CANDIDATE;
+        node.is_candidate = !recursive
+            && node.size.insts <= if self.graph.uses[func] == 2 { MERGED_CALLEE } else { CANDIDATE };
         node
     }
 
@@ -152,13 +153,16 @@ impl<'a> Plan<'a> {
     /// For each call in `func`, whether to copy its callee. The deepest loops and smallest callees go first.
     fn choose_copies(&self, id: Func, func: &Function) -> Vec<bool> {
         let loops = (func.blocks.len() > 1).then(|| Loops::with_irreducible(&Cfg::of(func)));
+        // What the host calls is called often. If it does little but pass the call on, it had better be the callee.
+        let is_wrapper = self.graph.is_root(id) && self.nodes[id].size.insts <= SMALL;
         let (mut chosen, mut sites) = (Vec::new(), Vec::new());
         for (block, data) in &func.blocks {
             for inst in &data.insts {
                 let Op::Call(call) = &inst.op else { continue };
                 let depth = loops.as_ref().map_or(0, |loops| loops.depth(block));
                 if let Some(size) = self.nodes[call.callee].finished
-                    && size.insts <= worth(call, func, depth)
+                    && (size.insts <= worth(call, func, depth)
+                        || (is_wrapper && self.graph.uses[call.callee] == 2))
                 {
                     // The call itself goes away, so the tiniest callees cost nothing.
                     let insts = size.insts.saturating_sub(3 + call.args.len());
@@ -170,6 +174,9 @@ impl<'a> Plan<'a> {
         sites.sort_unstable();
         let Node { size, mut room, .. } = self.nodes[id];
         room.insts = room.insts.min(weight(size.insts) * self.growth / 1024).min(4 * size.insts + CANDIDATE);
+        if is_wrapper {
+            room.insts = room.insts.max(GROWTH / 2 / self.graph.root_count);
+        }
         sites
             .into_iter()
             .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, slots }));

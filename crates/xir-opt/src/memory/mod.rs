@@ -1,11 +1,13 @@
 //! What is known about memory, and the passes that need nothing else.
 
 mod bulk;
+mod delay;
 mod place;
 mod promote;
 mod stores;
 mod writes;
 
+pub(crate) use delay::delay_loads;
 pub(crate) use place::{Place, Places, Position};
 pub(crate) use promote::promote;
 pub(crate) use stores::remove_dead_stores;
