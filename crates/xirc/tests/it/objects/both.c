@@ -84,7 +84,8 @@ static void hosted(void) {
 
     votes_against = true;
     CHECK(start(&frame, &context) == hosted_token_Ask);
-    CHECK(hosted_step(&frame, &context, NULL, 0) == hosted_trap_user && context.trap_code == 77);
+    CHECK(hosted_step(&frame, &context, NULL, 0) == hosted_trap_user);
+    CHECK(context.trap_code == 77 && context.trap_line == 12);
 
     stops_at_note = true;
     CHECK(start(&frame, &context) == hosted_stopped && strcmp(order, "pn") == 0);

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::common::{Output, Scratch, finish, fixture, text, xirc};
+use xirc::{Pipeline, Storage};
+
+use crate::common::{Output, Scratch, finish, fixture, load, split, text, xirc};
 
 const C: &str = "cc -std=c11";
 const CXX: &str = "c++ -std=c++11";
@@ -67,6 +69,19 @@ fn a_stale_header_does_not_link() {
     emit(&scratch, &sample("squares.xir"), "squares", "--layout soa");
     emit(&scratch, &sample("squares.xir"), "newer", "--prefix squares");
     compile(&scratch, C, &sample("lanes.c"), "newer.o").assert_fails(1, "squares_start_");
+}
+
+#[test]
+fn code_is_refused_with_another_programs_interface() {
+    let [ours, other] =
+        ["workloads/counter.xir", "workloads/lexer.xir"].map(|name| split(&load(name), Storage::Aos));
+    let (module, interface) = ours.split.into_parts();
+    let code = Pipeline::new(Default::default())
+        .machine_code(module, &[interface.start(), interface.step()])
+        .unwrap();
+    assert!(x64_object::object(&code.checked, &interface, "p").is_ok());
+    let refused = x64_object::object(&code.checked, other.split.interface(), "p");
+    assert_eq!(refused, Err(x64_object::Error::Entry(interface.start().into())));
 }
 
 /// Compiles the headers `names` in one file, as C and as C++, with `rest` after them.
