@@ -4,3 +4,4 @@ mod cases;
 mod fixtures;
 mod harness;
 mod properties;
+mod tangle;

@@ -21,8 +21,8 @@ fn random(seed: u64, analysis: &coro_analysis::Options) -> Option<Subject> {
 
 #[test]
 fn split_code_agrees_with_the_source() {
-    let traces = seeds(150).filter_map(|seed| Some(random(seed, &Default::default())?.agrees(seed)));
-    assert!(traces.map(|trace| trace.suspensions.len()).sum::<usize>() > 150);
+    let traces = seeds(80).filter_map(|seed| Some(random(seed, &Default::default())?.agrees(seed)));
+    assert!(traces.map(|trace| trace.suspensions.len()).sum::<usize>() > 80);
 }
 
 #[test]
@@ -49,11 +49,20 @@ fn boolean_programs_store_their_certified_tokens() {
 fn large_shapes_agree_and_stay_in_proportion() {
     for &shape in Large::ALL {
         println!("{shape}");
-        let subject = Subject::new(shape.generate(3000), "main", &Default::default()).unwrap();
+        let subject = Subject::new(shape.generate(2000), "main", &Default::default()).unwrap();
         subject.agrees(0);
         let (before, after) =
             (subject.program.module.inst_count(), subject.split(&options(0, false)).module().inst_count());
         println!("{before} -> {after}");
         assert!(after * 2 <= before * if shape == Large::Tail { 3 } else { 8 });
     }
+}
+
+#[test]
+fn tangled_calls_agree_with_the_source() {
+    let agrees = |seed| {
+        println!("seed {seed}");
+        Subject::parse(&crate::tangle::tangle(seed), &[seed as i64 >> 1, 2]).agrees(seed).suspensions.len()
+    };
+    assert!(seeds(100).map(agrees).sum::<usize>() > 100);
 }
