@@ -12,6 +12,9 @@ const FEWEST_IN_TABLE: usize = 4;
 /// A table may have this many entries for each case, or be as small as a byte's range.
 const TABLE_SLACK: u64 = 8;
 
+/// A return of more results than this is not repeated.
+const MOST_RETURNED: usize = 4;
+
 /// A lowered `switch` on `word`.
 #[derive(Clone, Copy)]
 struct Search {
@@ -23,9 +26,9 @@ struct Search {
 impl Lowering<'_> {
     pub(super) fn term(&mut self, term: &xir_core::Term) -> Result<()> {
         let term = match term {
-            xir_core::Term::Jump(edge) => Term::Jump(self.edge(edge)?),
+            xir_core::Term::Jump(edge) => self.jump(edge)?,
             xir_core::Term::Br(cond, [yes, no]) => {
-                Term::Branch(self.test(*cond)?, [self.edge(yes)?, self.edge(no)?])
+                Term::Branch(self.test(*cond)?, [self.arm(yes)?, self.arm(no)?])
             }
             xir_core::Term::Switch(switch) => return self.switch(switch),
             xir_core::Term::Ret(values) => {
@@ -38,6 +41,37 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// A jump to a block that only returns is a return, which saves a copy and a jump.
+    fn jump(&mut self, edge: &xir_core::Edge) -> Result<Term> {
+        let target = &self.func.blocks[edge.to];
+        match &target.term {
+            xir_core::Term::Ret(values) if target.insts.is_empty() && values.len() <= MOST_RETURNED => {
+                let passed = |&value| {
+                    target.params.iter().position(|&param| param == value).map_or(value, |at| edge.args[at])
+                };
+                values.iter().map(|value| self.word(passed(value))).collect::<Result<_>>().map(Term::Return)
+            }
+            _ => self.edge(edge).map(Term::Jump),
+        }
+    }
+
+    /// A new block that only ends in `term`.
+    fn landing(&mut self, term: Term) -> Label {
+        let landing = self.out.block(Vec::new());
+        self.out.routine.blocks[landing].term = term;
+        landing
+    }
+
+    fn arm(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
+        if edge.args.is_empty() {
+            return self.edge(edge);
+        }
+        Ok(match self.jump(edge)? {
+            Term::Jump(edge) => edge,
+            other => self.landing(other).into(),
+        })
+    }
+
     fn edge(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
         let args = edge.args.iter().map(|&arg| self.word(arg)).collect::<Result<_>>()?;
         Ok(Edge { to: self.labels[edge.to].ok_or(Unsupported)?, args })
@@ -48,16 +82,15 @@ impl Lowering<'_> {
         let mut landings = HashMap::new();
         let mut labels = Vec::with_capacity(switch.edges().len());
         for arm in switch.edges() {
-            let edge = self.edge(arm)?;
-            labels.push(if edge.args.is_empty() {
-                edge.to
-            } else {
-                *landings.entry((arm.to, &arm.args)).or_insert_with(|| {
-                    let landing = self.out.block(Vec::new());
-                    self.out.routine.blocks[landing].term = Term::Jump(edge);
-                    landing
-                })
-            });
+            let label = match landings.get(&(arm.to, &arm.args)) {
+                _ if arm.args.is_empty() => self.edge(arm)?.to,
+                Some(&landing) => landing,
+                None => {
+                    let landing = self.jump(arm).map(|term| self.landing(term))?;
+                    *landings.entry((arm.to, &arm.args)).or_insert(landing)
+                }
+            };
+            labels.push(label);
         }
         let search = Search {
             word: self.word(switch.value)?,
