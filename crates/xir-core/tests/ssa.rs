@@ -126,7 +126,7 @@ fn random_graphs_keep_their_meaning_and_get_exactly_the_pruned_parameters() {
     }
 }
 
-// A quadratic construction would not finish the next three.
+// A quadratic construction would not finish the next four.
 const LARGE: usize = 30_000;
 
 #[test]
@@ -169,6 +169,22 @@ fn deeply_nested_loops_get_one_parameter_each() {
     }
     ssa::construct(&mut f, &variables).unwrap();
     assert_eq!(param_count(&f), LARGE);
+    verify(f);
+}
+
+#[test]
+fn variables_stay_in_slots_where_ssa_itself_is_quadratic() {
+    let (mut f, variables) = function(LARGE + 2, LARGE);
+    branch(&mut f, 0, &[1]);
+    branch(&mut f, 1, &(2..LARGE + 2).collect::<Vec<_>>());
+    for (arm, &variable) in (2..).zip(&variables) {
+        add(&mut f, arm, variable, variable, 1);
+        branch(&mut f, arm, &[1]);
+    }
+    ssa::construct(&mut f, &variables).unwrap();
+    let slots = f.blocks[Block::ENTRY].insts.len();
+    assert!((1..200).contains(&param_count(&f)));
+    assert_eq!(param_count(&f) + slots, LARGE);
     verify(f);
 }
 

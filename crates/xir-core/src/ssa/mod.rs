@@ -61,8 +61,9 @@ pub enum Error {
 /// Rewrites `func` so that each of `variables` is defined once, and removes the copies to and from them.
 ///
 /// A block gains a parameter only where definitions meet and the variable is live. A block that starts with
-/// `resume` cannot have one, so a variable that needs one there is kept in a slot instead. A scalar that is
-/// read before any definition is zero. Control flow may be irreducible, and blocks unreachable.
+/// `resume` cannot have one, so a variable that needs one there is kept in a slot instead, as are the variables
+/// whose arguments would make the function many times its size. A scalar that is read before any definition is
+/// zero. Control flow may be irreducible, and blocks unreachable.
 pub fn construct(func: &mut Function, variables: &[Value]) -> Result<(), Error> {
     let variables = Variables::new(func, variables)?;
     if variables.values.is_empty() || func.blocks.is_empty() {

@@ -8,6 +8,12 @@ use super::{Error, Var, Variables};
 use crate::cfg::Lists;
 use crate::{Function, Value};
 
+/// The joins and arguments that all variables may spend, for each block and mention in the function, and what each
+/// variable adds for each of its own mentions. Pruned SSA itself can be quadratic: think of a loop over a `switch`
+/// whose every arm counts in a variable of its own.
+const SHARED_FUEL: usize = 32;
+const OWN_FUEL: usize = 8;
+
 /// Where a variable's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Source {
@@ -54,6 +60,7 @@ pub(super) fn plan(func: &Function, tree: &Tree, variables: &Variables) -> Resul
     let mut placer = Placer {
         tree,
         frontiers: Frontiers::new(tree),
+        fuel: SHARED_FUEL * (tree.nodes().len() + plan.reads.len() + plan.writes.len()),
         plan,
         joins: vec![None; tree.nodes().len()],
         sites: Vec::new(),
@@ -65,14 +72,15 @@ pub(super) fn plan(func: &Function, tree: &Tree, variables: &Variables) -> Resul
             continue;
         }
         let (merges, inputs) = (placer.plan.merges.len(), placer.plan.inputs.len());
-        placer.place(var, &reads[at], &writes[at]);
+        placer.fuel += OWN_FUEL * (reads[at].len() + writes[at].len());
+        let is_placed = placer.place(var, &reads[at], &writes[at], func.values.scalar(variable).is_some());
         let plan = &mut placer.plan;
         let mut blocks = plan.merges[merges..].iter().map(|merge| tree.block(merge.node));
         if func.values.scalar(variable).is_none() {
             if let Some(block) = blocks.next() {
                 return Err(Error::NotScalar { variable, block });
             }
-        } else if blocks.any(|block| func.blocks[block].resume.is_some()) {
+        } else if !is_placed || blocks.any(|block| func.blocks[block].resume.is_some()) {
             plan.merges.truncate(merges);
             plan.inputs.truncate(inputs);
             plan.slotted.push(var);
@@ -124,6 +132,7 @@ enum Site {
 struct Placer<'a> {
     tree: &'a Tree,
     frontiers: Frontiers<'a>,
+    fuel: usize,
     plan: Plan,
     joins: Vec<Option<Join>>,
     sites: Vec<(Node, Site)>,
@@ -133,8 +142,11 @@ struct Placer<'a> {
 }
 
 impl Placer<'_> {
-    fn place(&mut self, var: Var, reads: &[u32], writes: &[u32]) {
-        self.find_sites(var, reads, writes);
+    /// Says whether it finished. If `metered`, it gives up when the fuel runs out.
+    fn place(&mut self, var: Var, reads: &[u32], writes: &[u32], metered: bool) -> bool {
+        if !self.find_sites(var, reads, writes, metered) {
+            return false;
+        }
         self.index_sites();
         let mut next = self.plan.merges.len();
         for &read in reads {
@@ -142,17 +154,22 @@ impl Placer<'_> {
         }
         // Only a join that something reads has become a merge, so only live ones cost their edges.
         while let Some(&Mention { node, .. }) = self.plan.merges.get(next) {
+            match self.fuel.checked_sub(self.tree.incoming(node).len()) {
+                None if metered => return false,
+                left => self.fuel = left.unwrap_or(0),
+            }
             for &(from, _) in self.tree.incoming(node) {
                 let input = self.tree.node(from).map_or(Source::Unassigned, |from| self.at_end(var, from));
                 self.plan.inputs.push(input);
             }
             next += 1;
         }
+        true
     }
 
     /// Finds the writes and joins that can matter. A definition that dominates every read hides all that is
     /// outside its subtree, and a join past the last read cannot be live.
-    fn find_sites(&mut self, var: Var, reads: &[u32], writes: &[u32]) {
+    fn find_sites(&mut self, var: Var, reads: &[u32], writes: &[u32], metered: bool) -> bool {
         let tree = self.tree;
         let read_nodes = || reads.iter().map(|&read| self.plan.reads[read as usize].node);
         let (first, last) = (read_nodes().next(), read_nodes().next_back());
@@ -164,12 +181,13 @@ impl Placer<'_> {
         self.sites.clear();
         self.sites.extend(writes.filter(|(node, _)| (scope..=tree.last(scope)).contains(node)));
         let mut next = 0;
-        while let Some(&(node, _)) = self.sites.get(next) {
+        while let Some(&(node, _)) = self.sites.get(next).filter(|_| self.fuel > 0 || !metered) {
             next += 1;
             if node == scope {
                 continue;
             }
             self.frontiers.take(node, scope, |node| {
+                self.fuel = self.fuel.saturating_sub(1);
                 let join = &mut self.joins[node as usize];
                 if Some(tree.stage(node)) <= horizon && join.is_none_or(|join| join.var != var) {
                     *join = Some(Join { var, merge: None });
@@ -178,6 +196,7 @@ impl Placer<'_> {
             });
         }
         self.frontiers.restore();
+        next == self.sites.len()
     }
 
     fn index_sites(&mut self) {
