@@ -25,6 +25,8 @@ pub(crate) struct Context<'a> {
 /// A function with more instructions is only promoted and cleaned. It fits no cache, neither while it is
 /// compiled, on one thread, nor while it runs.
 const HUGE: usize = 200_000;
+/// The same for a function without a cycle, in which no instruction runs twice in a call.
+const HUGE_ACYCLIC: usize = 20_000;
 
 /// How many levels of a nest of tiny loops are unrolled.
 const UNROLLED_LEVELS: usize = 2;
@@ -33,7 +35,8 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
     tidy(func);
     promote(func, cx);
     let unsettled = clean(func, cx);
-    if func.inst_count() <= HUGE {
+    let size = func.inst_count();
+    if size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func)) {
         restructure(func, cx, unsettled);
         if has_cycle(func) {
             reshape(func, |func| hoist(func, cx));

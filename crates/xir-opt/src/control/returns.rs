@@ -4,8 +4,9 @@ use xir_core::{Function, Term};
 
 use crate::edit::Incoming;
 
-/// The most edges into a block that is copied. Each copy brings an epilogue with it.
+/// The most edges into a block that is copied, and its most parameters. Each copy brings an epilogue with it.
 const EDGES: usize = 8;
+const PARAMS: usize = 16;
 
 /// Says whether anything changed.
 pub(crate) fn copy_returns(func: &mut Function) -> bool {
@@ -16,6 +17,9 @@ pub(crate) fn copy_returns(func: &mut Function) -> bool {
     }
     let (incoming, mut changed) = (Incoming::new(func), false);
     for exit in exits.into_iter().filter(|&exit| incoming[exit].len() <= EDGES) {
+        if func.blocks[exit].params.len() > PARAMS {
+            continue;
+        }
         for arm in &incoming[exit] {
             let (Term::Jump(edge), block) = (&func.blocks[arm.from].term, &func.blocks[exit]) else {
                 continue;

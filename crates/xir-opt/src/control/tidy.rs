@@ -8,6 +8,8 @@ use crate::edit::{Renames, same, take_term};
 /// How many more arguments an edge may carry after it skips a block. Without a bound, a block that many
 /// edges enter and that passes many values would be multiplied out.
 const EXTRA_ARGS: usize = 4;
+/// The most parameters of a block that is skipped, since each argument is looked up among them.
+const PARAMS: usize = 64;
 
 /// Skips empty blocks, folds branches whose arms agree, joins straight lines, drops what is unreachable and
 /// numbers the rest in reverse postorder. Says whether a branch went away, which leaves its condition unused.
@@ -80,7 +82,7 @@ fn shorten_edges(func: &mut Function, walk: &Walk) -> (bool, bool) {
             && block.insts.is_empty()
             && !walk.headers.contains(id)
             && (onward.args.len() <= block.params.len() + EXTRA_ARGS || walk.entries[id.index()] == 1)
-            && block.params.len() <= 64
+            && block.params.len() <= PARAMS
             && (block.params.is_empty() || {
                 let shared = shared.get_or_insert_with(|| shared_params(func, walk));
                 !shared.contains(id)

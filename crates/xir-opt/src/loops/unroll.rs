@@ -53,7 +53,7 @@ fn size(func: &Function, nest: &Nest, header: Block) -> Option<usize> {
         let block = &func.blocks[id];
         let has_slot = block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. }));
         (nest.loops.innermost(id) == Some(header) && !has_slot)
-            .then(|| block.inst_count() + block.term.edges().len() / 4)
+            .then(|| block.inst_count() + (block.params.len() + block.term.edges().len()) / 4)
     });
     sizes.sum::<Option<usize>>().filter(|&size| size <= INSTS)
 }
