@@ -3,8 +3,10 @@
 use std::fmt::{self, Display};
 
 use coro_analysis::Certificate;
+use x64_alloc::Logical;
 use x64_image::Image;
 use x64_target::Plan;
+use xir_core::entity::EntityRef;
 
 /// Its seal, and a line for each transition.
 pub(crate) fn certificate(certificate: &Certificate) -> impl Display {
@@ -19,6 +21,27 @@ pub(crate) fn certificate(certificate: &Certificate) -> impl Display {
                 if edge.suspends { " suspend" } else { "" },
                 if edge.transfers { " transfer" } else { "" }
             )?;
+        }
+        Ok(())
+    })
+}
+
+/// For each block: its region, what is live into it, and the frontier that each of its edges crosses.
+pub(crate) fn logical(plan: &Plan, logical: &Logical) -> impl Display {
+    fmt::from_fn(|f| {
+        for (routine, state) in plan.routines.values().zip(logical.routines.values()) {
+            writeln!(f, "@{}: parts start at {:?}, pinned {:?}", routine.name, state.cuts, state.pinned)?;
+            for (label, block) in &routine.blocks {
+                let at = label.index();
+                write!(f, "  {label}: region {}, live {:?}", state.regions[at], &state.live_in[at])?;
+                for (edge, frontier) in block.term.edges().iter().zip(&state.frontiers[at]) {
+                    match frontier {
+                        Some(frontier) => write!(f, ", to {} across {frontier:?}", edge.to)?,
+                        None => write!(f, ", to {}", edge.to)?,
+                    }
+                }
+                writeln!(f)?;
+            }
         }
         Ok(())
     })

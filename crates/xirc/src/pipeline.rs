@@ -149,7 +149,7 @@ impl Pipeline {
         self.dump(Stage::Target, || &*plan);
 
         let logical = self.run(Stage::Logical, || x64_alloc::plan(&plan))?;
-        self.dump(Stage::Logical, || format!("{logical:?}"));
+        self.dump(Stage::Logical, || dump::logical(&plan, &logical));
 
         let allocation = self.run(Stage::Alloc, || x64_alloc::allocate(&plan, &logical))?;
         self.dump(Stage::Alloc, || &allocation);

@@ -74,3 +74,14 @@ pub(super) fn stages<T>(
     }
     result.map_err(|error| input.refuse(&error, &pipeline.options().entry))
 }
+
+/// Says which of the dumps that were asked for never came.
+pub(super) fn warn_of_missing_dumps(pipeline: &Pipeline, console: &Console<'_>) {
+    for stage in &pipeline.options().dump {
+        if pipeline.times().iter().all(|&(name, _)| name != stage.name()) {
+            console.note(format_args!(
+                "warning: --dump {stage}: that stage does not run here; `replay` runs them all"
+            ));
+        }
+    }
+}

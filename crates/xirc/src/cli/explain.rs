@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::compile::{CompileArgs, Layout, stages};
+use super::compile::{CompileArgs, Layout, stages, warn_of_missing_dumps};
 use super::{Console, Failure};
 use crate::Pipeline;
 
@@ -21,6 +21,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let input = args.compile.load(&args.file)?;
     let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
     let layout = stages(&mut pipeline, &input, console, |pipeline| pipeline.split(&input.module))?.layout;
+    warn_of_missing_dumps(&pipeline, console);
     let explanation = frame_layout::explain(&layout);
     Ok(if args.dot { console.print(explanation.dot()) } else { console.print(explanation) }?)
 }

@@ -40,7 +40,7 @@ pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Failure> {
 
 /// Replaces the file at `path` with `bytes`. If that fails, what was there stays.
 pub(super) fn write(path: &Path, bytes: &[u8], console: &Console<'_>) -> Result<(), Failure> {
-    if is_stream(path) {
+    if is_stream(path) || path == Path::new("/dev/stdout") {
         return Ok(console.out().write_all(bytes)?);
     }
     replace(path, bytes)

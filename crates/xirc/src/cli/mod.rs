@@ -36,7 +36,7 @@ Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped.";
 
 /// Compiles XIR coroutines to exact transitions, small frames and checked x86-64 code.
 #[derive(Parser)]
-#[command(name = "xirc", version, after_help = AFTER_HELP)]
+#[command(name = "xirc", version, args_override_self = true, after_help = AFTER_HELP)]
 enum Command {
     /// Run a program, and print its events, its outcome and its buffers.
     Run(Box<run::Args>),

@@ -143,6 +143,25 @@ fn dumps_and_times_leave_standard_output_alone() {
 }
 
 #[test]
+fn every_stage_can_be_dumped_and_one_that_does_not_run_is_named() {
+    let counter = fixture("workloads/counter.xir");
+    for stage in ["analysis", "layout", "split", "opt", "target", "logical", "alloc", "proof", "encode"] {
+        let dump = xirc("replay", &counter, &format!("--dump {stage}")).err;
+        assert!(dump.starts_with(&format!("; after {stage}\n")) && dump.lines().count() > 2, "{dump}");
+    }
+    assert!(xirc("run", &counter, "--arg=0 --engine split --dump alloc").err.contains("does not run"));
+}
+
+#[test]
+fn a_later_option_overrides_an_earlier_one_but_arguments_add_up() {
+    let options = "--quiet --arg=[] --engine split --quiet --engine source --arg=1";
+    assert_eq!(
+        xirc("run", &fixture("workloads/branchmix.xir"), options).done(),
+        "suspends 0\nreturn 0.0\nbuf a\n"
+    );
+}
+
+#[test]
 fn explain_and_completions_print() {
     let counter = fixture("workloads/counter.xir");
     assert!(xirc("explain", &counter, "").done().contains("%sum"));

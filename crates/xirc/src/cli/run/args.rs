@@ -1,7 +1,8 @@
 //! The options of `xirc run`.
 
-use std::num::NonZero;
+use std::num::{IntErrorKind, NonZero, ParseIntError};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::ValueEnum;
 
@@ -85,17 +86,17 @@ pub(in crate::cli) struct Args {
     #[arg(long, default_value = "serial", help_heading = "Many instances")]
     pub(super) scheduler: Scheduler,
     /// The persistent scheduler's threads [default: one for each core].
-    #[arg(long, value_name = "N", help_heading = "Many instances")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZero<usize>>, help_heading = "Many instances")]
     pub(super) threads: Option<NonZero<usize>>,
     /// The most instances that the wavefront scheduler keeps suspended [default: 4096].
-    #[arg(long, value_name = "N", help_heading = "Many instances")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZero<u32>>, help_heading = "Many instances")]
     pub(super) pool: Option<NonZero<u32>>,
     /// Have the wavefront scheduler sort each wave by this export.
     #[arg(long, value_name = "EXPORT", alias = "sort", help_heading = "Many instances")]
     pub(super) sort_by: Option<String>,
 
     /// Stop at the Nth suspension of this run, once its queued handlers have run.
-    #[arg(long, value_name = "N", conflicts_with = "instances", help_heading = "Saving")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZero<u64>>, conflicts_with = "instances", help_heading = "Saving")]
     pub(super) stop_after: Option<NonZero<u64>>,
     /// Save the stopped instance, with its buffers.
     #[arg(
@@ -148,4 +149,11 @@ impl Args {
 fn pair<T: for<'a> From<&'a str>>(text: &str) -> Result<(String, T), &'static str> {
     let (name, value) = text.split_once('=').ok_or("it has no `=`")?;
     Ok((name.into(), value.into()))
+}
+
+fn positive<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|why: ParseIntError| match why.kind() {
+        IntErrorKind::Zero => "it must be at least 1".into(),
+        _ => why.to_string(),
+    })
 }

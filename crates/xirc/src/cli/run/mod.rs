@@ -18,7 +18,7 @@ use xir_core::{Term, Verified};
 
 pub(super) use args::Args;
 
-use super::compile::stages;
+use super::compile::{stages, warn_of_missing_dumps};
 use super::input::Input;
 use super::{Console, Failure, wasm};
 use crate::Pipeline;
@@ -50,6 +50,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let mut params = Param::all(&source.funcs[root]);
     let mut instance = instance::take(&mut params, args, &input, restored.as_ref())?;
     let Values { scalars, buffers: mut named } = arguments(args, &input, &params, restored.as_ref())?;
+    warn_of_missing_dumps(&pipeline, console);
     warn_of_unused_scripts(&shared, source);
     let origins = named.iter().map(|it| it.origin).collect();
     let saver = split.as_ref().map(|split| Saver { input: &input, split, origins, suspend });
