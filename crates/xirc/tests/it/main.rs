@@ -4,6 +4,7 @@ mod command_line;
 mod common;
 mod differential;
 mod fixtures;
+mod formats;
 mod frames;
 mod objects;
 mod saving;

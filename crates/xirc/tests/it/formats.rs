@@ -1,0 +1,31 @@
+//! Files that an earlier release wrote still open.
+
+use crate::common::{ENGINES, fixture, load, xirc};
+
+#[test]
+fn a_version_1_capture_is_the_same_module() {
+    assert_eq!(load("formats/version-1.capture").to_string(), load("formats/sample.xir").to_string());
+}
+
+#[test]
+fn version_1_evidence_verifies() {
+    let source = format!("--source {}", fixture("formats/sample.xir").display());
+    let verified = xirc("verify", &fixture("formats/version-1.evidence"), &source).done();
+    assert!(
+        verified.contains("root c388fa39f2ebe1d41a1565f5a3fe169b13cd92640ddbdb4af8fdc6ac15032227\n"),
+        "{verified}"
+    );
+}
+
+#[test]
+fn a_version_1_instance_continues_on_every_engine() {
+    let rest = "ext Wake 6\next Leave 2\nsuspend Ask turn=2\next Put\next Wake 7\nprint -2.0\nreturn 2\n\
+                buf bytes 104 105 33 105 33 104 9 32\n";
+    let restore = format!("--ext Put=5,6,7 --restore {}", fixture("formats/version-1.saved").display());
+    for engine in ENGINES {
+        assert_eq!(
+            xirc("run", &fixture("formats/sample.xir"), &format!("{restore} --engine {engine}")).done(),
+            rest
+        );
+    }
+}
