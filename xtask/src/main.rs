@@ -6,6 +6,7 @@ mod audit;
 mod bench;
 mod generate;
 mod replay;
+mod wast;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ enum Command {
     Gen(generate::Args),
     /// Run and check every stage on a module, as `xirc replay` does.
     Replay(replay::Args),
+    /// Run WebAssembly test scripts on the interpreter and as machine code.
+    Wast(wast::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args),
         Command::Gen(args) => generate::run(args),
         Command::Replay(args) => return replay::run(args),
+        Command::Wast(args) => wast::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,50 @@
+//! A module, compiled once for all its exports.
+
+use xir_interp::{Interpreter, Limits};
+use xir_wasm::ANY_EXPORT;
+use xirc::runtime::{Engine as _, Native, Pool, Session};
+use xirc::xir::host::{Buf, Fault, Host};
+use xirc::xir::{Func, Verified};
+use xirc::{Options, Pipeline};
+
+/// Far more calls than a script makes, unless it means to exhaust the stack.
+const DEPTH: u32 = 20_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Engine {
+    Interpreter,
+    Native,
+}
+
+pub(super) enum Code {
+    Interpreted(Verified, Func),
+    Native(Box<Native>),
+}
+
+impl Code {
+    pub(super) fn compile(engine: Engine, module: Verified) -> Result<Self, xirc::Error> {
+        let mut options = Options::default();
+        options.entry = ANY_EXPORT.into();
+        let mut pipeline = Pipeline::new(options);
+        match engine {
+            Engine::Interpreter => pipeline.root(&module).map(|root| Self::Interpreted(module, root)),
+            Engine::Native => pipeline.compile(&module).map(|native| Self::Native(native.into())),
+        }
+    }
+
+    /// Calls [`ANY_EXPORT`].
+    pub(super) fn call(&self, export: i32, buffers: [Buf<'_>; 2], host: impl Host) -> Result<(), Fault> {
+        match self {
+            Self::Interpreted(module, root) => {
+                let mut limits = Limits::default();
+                limits.depth = DEPTH;
+                let args = [export.into(), buffers[0].into(), buffers[1].into()];
+                Interpreter::new(module, host).with_limits(limits).call(*root, &args).map(drop)
+            }
+            Self::Native(native) => {
+                let mut pool = Pool::new(native.interface(), 1).map_err(Fault::host)?;
+                Session::new(&**native, &buffers, host)?.start(&mut pool.frame(0), &[export.into()]).map(drop)
+            }
+        }
+    }
+}
