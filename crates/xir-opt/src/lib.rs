@@ -58,11 +58,14 @@ use xir_core::{FuncKind, Verified, VerifyErrors};
 pub struct Options {
     /// Whether calls may be inlined. Without it, a profile shows every function. The default is true.
     pub inline: bool,
+    /// Whether a function's tail call to itself may become a loop. Without it, endless recursion always traps
+    /// `stack`, as some languages require. The default is true.
+    pub loop_tail_calls: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { inline: true }
+        Self { inline: true, loop_tail_calls: true }
     }
 }
 

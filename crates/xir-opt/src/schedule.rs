@@ -22,7 +22,10 @@ pub(crate) fn run(module: &mut Module, roots: &[Func], options: &Options) {
         let work = |(id, func): &mut (Func, Function)| {
             plan.inline_into(*id, func, &module.funcs);
             pipeline::run(func, cx);
-            if options.inline && graph.recursive.contains(*id) && shorten_recursion(*id, func, cx.shapes) {
+            if options.inline
+                && graph.recursive.contains(*id)
+                && shorten_recursion(*id, func, cx.shapes, options)
+            {
                 pipeline::run(func, cx);
             }
         };

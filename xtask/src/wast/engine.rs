@@ -25,6 +25,7 @@ impl Code {
     pub(super) fn compile(engine: Engine, module: Verified) -> Result<Self, xirc::Error> {
         let mut options = Options::default();
         options.entry = ANY_EXPORT.into();
+        options.opt.loop_tail_calls = false;
         let mut pipeline = Pipeline::new(options);
         match engine {
             Engine::Interpreter => pipeline.root(&module).map(|root| Self::Interpreted(module, root)),

@@ -3,12 +3,13 @@
 use xir_core::{Block, BlockData, Call, Edge, Func, Function, Op, Shapes, Term, Value};
 
 use super::{RECURSIVE_FRAME, SMALL, Size, splice};
+use crate::Options;
 use crate::edit::restore_ssa;
 
 /// Turns the tail calls of `func` to itself into a loop, or else copies it once into itself if it is small.
 /// Says whether anything changed.
-pub(crate) fn shorten_recursion(id: Func, func: &mut Function, shapes: &Shapes) -> bool {
-    if loop_tail_calls(id, func) {
+pub(crate) fn shorten_recursion(id: Func, func: &mut Function, shapes: &Shapes, options: &Options) -> bool {
+    if options.loop_tail_calls && loop_tail_calls(id, func) {
         return true;
     }
     let size = Size::of(func, shapes);

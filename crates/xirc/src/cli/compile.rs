@@ -51,6 +51,8 @@ impl CompileArgs {
         if let Some(root) = input.root.as_deref().or(input.manifest.as_ref().map(|_| xir_wasm::ANY_EXPORT)) {
             options.entry = root.into();
         }
+        // Endless recursion must trap in WebAssembly.
+        options.opt.loop_tail_calls = input.manifest.is_none();
         if let Some(nodes) = self.budget {
             options.analysis = options.analysis.with_budget(nodes);
         }

@@ -95,6 +95,13 @@ fn a_trap_names_its_function_and_offset() {
 }
 
 #[test]
+fn endless_recursion_traps_even_in_tail_position() {
+    let scratch = Scratch::new();
+    let output = xirc("run", &scratch.write("again", r#"(module (func $f (export "main") (call $f)))"#), "");
+    assert_eq!((output.status, &*output.out), (3, "trap stack\n"));
+}
+
+#[test]
 fn each_refusal_says_what_to_do() {
     let scratch = Scratch::new();
     xirc("run", &reader(), "").assert_fails(1, "--entry can name decode");
