@@ -6,6 +6,7 @@ mod compile;
 mod host;
 mod run;
 mod tools;
+mod wasm;
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ enum Part {
     Resume,
     /// The `;; bench:` lines of the workloads, against -O2
     Run,
+    /// C kernels through WebAssembly, plain and suspendable, against the same C at -O2
+    Wasm,
 }
 
 /// What LLVM is given.
@@ -73,10 +76,9 @@ impl Args {
 pub(crate) fn run(args: Args) -> Result<()> {
     let tools = Tools::find(&args)?;
     let compiled = if args.wants(Part::Compile) { compile::compare(&tools, &args)? } else { 0 };
-    ensure!(
-        compiled + run::compare(&tools, &args)? > 0,
-        "nothing was measured: no shape or `;; bench:` line is selected"
-    );
+    let ran = run::compare(&tools, &args)?;
+    let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
+    ensure!(compiled + ran + kernels > 0, "nothing was measured: no shape or `;; bench:` line is selected");
     Ok(())
 }
 

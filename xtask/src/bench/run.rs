@@ -91,7 +91,7 @@ pub(super) fn race(tools: &Tools, file: &Path, invocation: &Invocation, peer: &P
     })
 }
 
-fn number_after(word: &str, text: &str) -> Result<f64> {
+pub(super) fn number_after(word: &str, text: &str) -> Result<f64> {
     let words: Vec<_> = text.split_whitespace().collect();
     let number = words.windows(2).find_map(|pair| pair[1].parse().ok().filter(|_| pair[0] == word));
     number.with_context(|| format!("no `{word}` and a number in: {text:.200}"))
