@@ -113,17 +113,15 @@ impl Body<'_> {
     }
 
     pub(crate) fn liveness(self, flow: &Flow) -> Live {
-        let succs: Lists<Vertex> =
-            flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
-        let order = postorder(&succs);
-        let mut rank = vec![0; flow.len()];
-        order.iter().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
-        let edges = (0..flow.len()).flat_map(|from| succs[from].iter().map(move |to| (to.index(), from)));
-        let preds = Lists::from_pairs(flow.len(), edges);
+        let Order { mut vertices, rank } = Order::new(flow);
+        vertices.reverse();
+        let edges = flow
+            .iter()
+            .flat_map(|(from, data)| data.links.iter().map(move |link| (link.to.index(), from.index())));
+        let preds = Lists::from_pairs(flow.len(), edges.collect::<Vec<_>>().into_iter());
 
-        let (mut live, mut work) = (Live::with_capacity(flow.len()), Worklist::new(flow.len()));
-        (0..flow.len()).for_each(|at| work.push(at));
-        while let Some(vertex) = work.pop().map(|at| order[at]) {
+        let (mut live, mut work) = (Live::with_capacity(flow.len()), Worklist::full(flow.len()));
+        while let Some(vertex) = work.pop().map(|at| vertices[at]) {
             let mut set = self.live_out(&flow[vertex], &live);
             if let Some(block) = flow[vertex].block {
                 let insts = &self.routine.func.blocks[block].insts;
@@ -131,17 +129,30 @@ impl Body<'_> {
             }
             if set != live[vertex] {
                 live[vertex] = set;
-                preds[vertex.index()].iter().for_each(|&pred| work.push(rank[pred]));
+                preds[vertex.index()].iter().for_each(|&pred| work.push(flow.len() - 1 - rank[pred]));
             }
         }
         live
     }
 }
 
-/// Every vertex, after those that it leads to, as far as cycles allow.
-pub(crate) fn postorder(succs: &Lists<Vertex>) -> Vec<Vertex> {
-    // A component lists its members in the order found.
-    sccs(succs).iter().flat_map(|component| component.iter().rev().copied()).collect()
+/// Every vertex, before those that it leads to, as far as cycles allow.
+pub(crate) struct Order {
+    pub(crate) vertices: Vec<Vertex>,
+    /// The position of each.
+    pub(crate) rank: Vec<usize>,
+}
+
+impl Order {
+    pub(crate) fn new(flow: &Flow) -> Self {
+        let succs: Lists<Vertex> =
+            flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
+        // A component lists its members in the order found.
+        let vertices: Vec<Vertex> = sccs(&succs).iter().rev().flatten().copied().collect();
+        let mut rank = vec![0; flow.len()];
+        vertices.iter().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
+        Self { vertices, rank }
+    }
 }
 
 /// Whether `op` neither traps nor changes anything.

@@ -51,6 +51,10 @@ fn large_shapes_agree_and_stay_in_proportion() {
         println!("{shape}");
         let subject = Subject::new(shape.generate(2000), "main", &Default::default()).unwrap();
         subject.agrees(0);
+        if shape == Large::Live {
+            let values = &frame_layout::explain(&subject.layout).tokens[0].values;
+            assert!(values.iter().filter(|kept| kept.reason.contains("= add")).count() >= values.len() - 1);
+        }
         let (before, after) =
             (subject.program.module.inst_count(), subject.split(&options(0, false)).module().inst_count());
         println!("{before} -> {after}");
@@ -64,5 +68,5 @@ fn tangled_calls_agree_with_the_source() {
         println!("seed {seed}");
         Subject::parse(&crate::tangle::tangle(seed), &[seed as i64 >> 1, 2]).agrees(seed).suspensions.len()
     };
-    assert!(seeds(100).map(agrees).sum::<usize>() > 100);
+    assert!(seeds(250).map(agrees).sum::<usize>() > 100);
 }

@@ -1,13 +1,12 @@
 //! Follows forward which items still have their values. An instruction without effects may compute from lost
 //! ones, and its result is then lost too; nothing else may use one.
 
-use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Edge, Op, Term, Value};
 
 use super::{CheckError, disjoint, lost};
 use crate::Layout;
-use crate::flow::{Body, Vertex, VertexData, is_pure, postorder};
+use crate::flow::{Body, Order, VertexData, is_pure};
 use crate::routine::{PieceId, PointId, RoutineId};
 use crate::set::Set;
 use crate::worklist::Worklist;
@@ -15,9 +14,12 @@ use crate::worklist::Worklist;
 pub(super) fn check(layout: &Layout, id: RoutineId) -> Result<(), CheckError> {
     let (body, flow) = (layout.program.body(id), &layout.program.waits[id].flow);
     let checker = Checker { layout, id, body, rivals: rivals(layout, id) };
-    let succs: Lists<Vertex> = flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
-    let (order, mut rank) = (postorder(&succs), vec![0; flow.len()]);
-    order.iter().rev().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
+    let (Order { vertices, rank }, mut heads) = (Order::new(flow), vec![false; flow.len()]);
+    for (from, data) in flow.iter() {
+        data.links
+            .iter()
+            .for_each(|link| heads[link.to.index()] |= rank[link.to.index()] <= rank[from.index()]);
+    }
 
     let (mut states, mut work) = (vec![None; flow.len()], Worklist::new(flow.len()));
     let params: Set = body.routine.func.params.iter().map(|&param| body.routine.item_of(param)).collect();
@@ -25,9 +27,12 @@ pub(super) fn check(layout: &Layout, id: RoutineId) -> Result<(), CheckError> {
         states[vertex.index()] = Some(params.clone());
         work.push(rank[vertex.index()]);
     }
-    // Sets only shrink, so what is lost at one visit is lost at the fixed point.
-    while let Some(vertex) = work.pop().map(|at| order[flow.len() - 1 - at]) {
-        let (data, mut intact) = (&flow[vertex], states[vertex.index()].clone().unwrap_or_default());
+    // What is lost on one path is lost whatever the others keep, so only the heads of cycles need a memory.
+    while let Some(vertex) = work.pop().map(|at| vertices[at]) {
+        let state = &mut states[vertex.index()];
+        let (data, intact) =
+            (&flow[vertex], if heads[vertex.index()] { state.clone() } else { state.take() });
+        let mut intact = intact.unwrap_or_default();
         data.block.map_or(Ok(()), |block| checker.block(block, data, &mut intact))?;
         for link in &data.links {
             let mut after = intact.clone();

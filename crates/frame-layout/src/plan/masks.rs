@@ -4,13 +4,12 @@
 //! needs it, not loaded either. All loads come first and all stores last, so only a piece that is used in place
 //! can write over a slot in between; that makes the slot's item dirty.
 
-use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Edge, Op};
 
 use super::scope::Walker;
 use super::{Entry, Gate, Mode, Restore, Unit};
-use crate::flow::{Body, Flow, Link, Live, Vertex, VertexData, postorder};
+use crate::flow::{Body, Flow, Link, Live, Order, Vertex, VertexData};
 use crate::frame::Homes;
 use crate::routine::{PointId, RoutineId};
 use crate::set::Set;
@@ -125,11 +124,7 @@ impl<'a> Masks<'a> {
         if starts.iter().all(|&(entry, _)| entry == Entry::Fresh) {
             return clean;
         }
-        let succs: Lists<Vertex> =
-            flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
-        let (mut order, mut rank) = (postorder(&succs), vec![0; flow.len()]);
-        order.reverse();
-        order.iter().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
+        let Order { vertices, rank } = Order::new(flow);
         let mut work = Worklist::new(flow.len());
         for (entry, start) in starts.iter().filter_map(|&(entry, start)| Some((entry, start?))) {
             let mut set = Set::default();
@@ -140,7 +135,7 @@ impl<'a> Masks<'a> {
             Set::meet(&mut clean[start.index()], &set);
             work.push(rank[start.index()]);
         }
-        while let Some(vertex) = work.pop().map(|at| order[at]) {
+        while let Some(vertex) = work.pop().map(|at| vertices[at]) {
             let (Some(block), Some(mut set)) = (flow[vertex].block, clean[vertex.index()].clone()) else {
                 continue;
             };

@@ -165,7 +165,12 @@ impl<'a> Mode<'a> {
         };
         // Where nothing overlaps, one function is as exact as many, and quicker to compile.
         let pointless = |offer: &(usize, _, _)| offer.0 == 0 && entries.len() > MANY;
-        [Copies::Fresh, Copies::All].into_iter().filter_map(offer).filter(|offer| !pointless(offer)).collect()
+        [Copies::Fresh, Copies::All]
+            .into_iter()
+            .take(entries.len() - 1)
+            .filter_map(offer)
+            .filter(|offer| !pointless(offer))
+            .collect()
     }
 }
 

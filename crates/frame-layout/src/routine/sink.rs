@@ -99,8 +99,7 @@ fn owed(cfg: &Cfg, events: &Events) -> SecondaryMap<Block, Option<Set>> {
 /// At the start of each block, the pieces that some path uses before it starts them again.
 fn wanted(cfg: &Cfg, events: &Events) -> Vec<Set> {
     let count = cfg.rpo().len();
-    let (mut wanted, mut work) = (vec![Set::default(); cfg.node_count()], Worklist::new(count));
-    (0..count).for_each(|number| work.push(number));
+    let (mut wanted, mut work) = (vec![Set::default(); cfg.node_count()], Worklist::full(count));
     while let Some(number) = work.pop() {
         let (block, mut set) = (cfg.rpo()[count - 1 - number], Set::default());
         cfg.succs(block).iter().for_each(|next| _ = set.unite(&wanted[next.index()]));
