@@ -38,11 +38,11 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
     let size = func.inst_count();
     if size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func)) {
         restructure(func, cx, unsettled);
+        remove_dead_stores(func, cx);
+        sink::run(func, cx);
         if has_cycle(func) {
             reshape(func, |func| hoist(func, cx));
         }
-        remove_dead_stores(func, cx);
-        sink::run(func, cx);
         reshape(func, copy_returns);
         delay_loads(func, cx);
         func.compact();

@@ -1,8 +1,9 @@
 //! Moves loads and computations down to where they are needed.
 //!
 //! A continuation starts by loading all that it may need from the frame; sunk, each load runs only on the paths
-//! that use it and holds no register on the way there. A computation only moves into a nearby arm of a branch,
-//! because its operands must live for as long as it waits.
+//! that use it and holds no register on the way there. It may even enter a loop: `hoist` runs next, and takes
+//! it out again if that pays. A computation only moves into a nearby arm of a branch, because its operands
+//! must live for as long as it waits.
 
 use xir_core::cfg::{Cfg, Dominators, Loops};
 use xir_core::entity::{EntityRef, packed_option::PackedOption};
@@ -40,7 +41,7 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
                 (&Op::Load { dst, ptr }, _) => {
                     let place = places.get(ptr);
                     let to = if place.is_fixed() {
-                        sinker.latest(dst, id)
+                        sinker.users[dst.index()].expand().filter(|&block| block > id)
                     } else {
                         sinker.near_arm(func, dst, id)
                     };
@@ -109,10 +110,6 @@ impl Sinker<'_> {
         };
         let path = self.climb(self.users[value.index()].expand().unwrap_or(home));
         path.take_while(move |&block| block > home).filter(no_deeper)
-    }
-
-    fn latest(&self, value: Value, home: Block) -> Option<Block> {
-        self.candidates(value, home).next()
     }
 
     /// The arm of a branch soon after `home` that alone needs `value`, unless the other arm only traps.

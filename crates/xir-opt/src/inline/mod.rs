@@ -2,7 +2,8 @@
 //!
 //! A function with one call site is *merged* into its caller before either is optimised. That runs from the
 //! top down, so each instruction of a long chain is copied once. A small function with several is optimised
-//! first and then *copied*, as far as each caller's share of a module-wide allowance goes.
+//! first and then *copied*, as far as each caller's share of a module-wide allowance goes. So is a large one
+//! that two small roots share, as `start` and `step` do the body of a coroutine.
 
 mod recursion;
 mod splice;
@@ -26,6 +27,8 @@ const CANDIDATE: usize = 1_000;
 /// The size up to which any call is worth a copy, and one in a loop or with a `ref` argument.
 const SMALL: usize = 40;
 const REWARDING: usize = 160;
+/// The most instructions in all the copies of a callee that is not small.
+const COPIES: usize = 1_500;
 /// Copies may add this many instructions to a module, and an eighth of its size.
 const GROWTH: usize = 20_000;
 /// The slot bytes and instructions that inlining may add to a stack frame. A recursive function's frame is
@@ -154,15 +157,14 @@ impl<'a> Plan<'a> {
     fn choose_copies(&self, id: Func, func: &Function) -> Vec<bool> {
         let loops = (func.blocks.len() > 1).then(|| Loops::with_irreducible(&Cfg::of(func)));
         // What the host calls is called often. If it does little but pass the call on, it had better be the callee.
-        let is_wrapper = self.graph.is_root(id) && self.nodes[id].size.insts <= SMALL;
+        let is_wrapper = self.graph.is_root(id) && self.nodes[id].size.insts <= REWARDING;
         let (mut chosen, mut sites) = (Vec::new(), Vec::new());
         for (block, data) in &func.blocks {
             for inst in &data.insts {
                 let Op::Call(call) = &inst.op else { continue };
                 let depth = loops.as_ref().map_or(0, |loops| loops.depth(block));
                 if let Some(size) = self.nodes[call.callee].finished
-                    && (size.insts <= worth(call, func, depth)
-                        || (is_wrapper && self.graph.uses[call.callee] == 2))
+                    && size.insts <= self.worth(call, func, depth, is_wrapper)
                 {
                     // The call itself goes away, so the tiniest callees cost nothing.
                     let insts = size.insts.saturating_sub(3 + call.args.len());
@@ -182,17 +184,21 @@ impl<'a> Plan<'a> {
             .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, slots }));
         chosen
     }
+
+    /// The largest callee that is worth copying at `call`.
+    fn worth(&self, call: &Call, caller: &Function, loop_depth: u32, is_wrapper: bool) -> usize {
+        let uses = self.graph.uses[call.callee] as usize;
+        if is_wrapper && uses == 2 {
+            return MERGED_CALLEE;
+        }
+        let passes_ref = call.args.iter().any(|&arg| caller.values.ty(arg).pointee().is_some());
+        let literals = call.args.iter().filter(|&&arg| caller.values.constant(arg).is_some()).count();
+        let reasons = usize::from(passes_ref) + usize::from(loop_depth > 0);
+        SMALL.max((SMALL.max(reasons * REWARDING) + 10 * literals).min(COPIES / uses))
+    }
 }
 
 /// A function's claim on the allowance. A short one needs more than its size to take in anything.
 fn weight(insts: usize) -> usize {
     insts + 16
-}
-
-/// The largest callee that is worth copying at `call`.
-fn worth(call: &Call, caller: &Function, loop_depth: u32) -> usize {
-    let passes_ref = call.args.iter().any(|&arg| caller.values.ty(arg).pointee().is_some());
-    let literals = call.args.iter().filter(|&&arg| caller.values.constant(arg).is_some()).count();
-    let reasons = usize::from(passes_ref) + usize::from(loop_depth > 0);
-    SMALL.max(reasons * REWARDING) + 10 * literals
 }

@@ -6,7 +6,7 @@
 
 use hashbrown::HashMap;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Edge, Function, Inst, Op, Pos, Value, Values};
+use xir_core::{Block, Edge, Function, Inst, Op, Pos, Term, Value, Values};
 
 use super::Nest;
 use super::pressure::Pressure;
@@ -95,8 +95,18 @@ struct Current {
     seen: Seen,
     /// Whether the block at hand runs in every iteration.
     always: bool,
+    /// Whether a block before it may leave the loop, other than to trap.
+    may_have_left: bool,
     /// The places whose content a variable holds.
     carried: Vec<(Place, Value)>,
+}
+
+impl Current {
+    /// A load costs next to nothing where it is, and many loops in a continuation are left in their first
+    /// iteration. So it moves only if it is sure to run.
+    fn is_worth_a_register(&self, op: &Op) -> bool {
+        !matches!(op, Op::Load { .. }) || (self.always && !self.may_have_left)
+    }
 }
 
 struct Hoister<'a> {
@@ -132,7 +142,14 @@ impl<'a> Hoister<'a> {
 
     fn visit(&mut self, func: &mut Function, header: Block) {
         let (nest, summary) = (self.nest, self.survey(func, header));
-        let mut current = Current { header, summary, seen: Seen::Nothing, always: true, carried: Vec::new() };
+        let mut current = Current {
+            header,
+            summary,
+            seen: Seen::Nothing,
+            always: true,
+            may_have_left: false,
+            carried: Vec::new(),
+        };
         let last_latch = nest.latches(header).last();
         for &id in nest.members(header) {
             current.always = last_latch.is_some_and(|latch| nest.dominators.dominates(id, latch.from));
@@ -145,6 +162,11 @@ impl<'a> Hoister<'a> {
             insts.retain_mut(|inst| self.stays(&mut func.values, inst, &mut current));
             self.summaries[id].hoisted = inner;
             current.seen = Seen::Anything;
+            let leaves = |edge: &Edge| {
+                !nest.is_member(header, edge.to) && !matches!(func.blocks[edge.to].term, Term::Trap(..))
+            };
+            current.may_have_left |=
+                nest.loops.innermost(id) == Some(header) && func.blocks[id].term.edges().iter().any(leaves);
         }
         if !current.carried.is_empty() {
             self.follow_stores(func, &current);
@@ -188,7 +210,10 @@ impl<'a> Hoister<'a> {
                 if let Some(variable) = self.carry(values, inst, place, may_run_early, current) {
                     inst.op = copy(dst, variable);
                 }
-            } else if may_run_early && self.pressure.admit(values, &inst.op, current.always) {
+            } else if may_run_early
+                && current.is_worth_a_register(&inst.op)
+                && self.pressure.admit(values, &inst.op, current.always)
+            {
                 self.homes[dst] = self.nest.dominators.idom(current.header).unwrap_or(Block::ENTRY);
                 current.summary.hoisted.push(inst.clone());
                 return false;

@@ -34,13 +34,15 @@ impl Simplifier<'_> {
         }
         let only = match self.entries[block.index()] {
             Entry::Never => return false,
-            Entry::Once(arm) if !is_reentered => Some(arm),
+            Entry::Once(arm) => Some(arm),
             _ => None,
         };
         for at in 0..self.func.blocks[block].params.len() {
             let param = self.func.blocks[block].params[at];
             // What a parameter was known to equal may have been renamed since.
-            let equal = only.map_or(self.renames.get(param), |arm| arm.edge(self.func).args[at]);
+            let equal = only
+                .filter(|_| !is_reentered)
+                .map_or(self.renames.get(param), |arm| arm.edge(self.func).args[at]);
             if equal != param {
                 self.renames.set(param, self.renames.get(equal));
             }

@@ -40,7 +40,12 @@ impl Simplifier<'_> {
         let rank = |block| self.cfg.rank(block);
         let latches =
             self.cfg.preds(self.block).iter().rev().take_while(|&&pred| rank(pred) >= rank(self.block));
-        if dst != *cond || self.cfg.preds(body).len() != 1 || latches.clone().nth(LATCHES).is_some() {
+        let ways_in = self.cfg.preds(body).iter().filter(|&&pred| !self.dominators.dominates(body, pred));
+        if dst != *cond
+            || body == self.block
+            || ways_in.count() != 1
+            || latches.clone().nth(LATCHES).is_some()
+        {
             return None;
         }
         let mut step = 1;

@@ -97,7 +97,12 @@ impl Simplifier<'_> {
             return a;
         }
         if d.is_power_of_two() {
-            let shift = u64::from(d.trailing_zeros());
+            let (shift, low) = (u64::from(d.trailing_zeros()), self.literal(ty, d - 1));
+            // A branch may have found that nothing is left over to round.
+            let rest = self.find(Expr::Binary(And, a, low), ty.into()).and_then(|rest| self.decided(rest));
+            if rest.and_then(|rest| self.constant(rest)) == Some(0) {
+                return self.with(Ashr, a, shift);
+            }
             let sign = if shift == 1 { a } else { self.with(Ashr, a, top) };
             let bias = self.with(Lshr, sign, top + 1 - shift);
             let biased = self.binary(Add, a, bias);
