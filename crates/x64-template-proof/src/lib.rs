@@ -2,7 +2,7 @@
 //! instructions of each transition perform its parallel copy.
 //!
 //! The proof can veto machine code, but never feeds it. It knows no bytes and no encoder. Other crates get
-//! a plain [`Verdict`] and opaque [`Evidence`]; only this crate's tests may name [`realization`].
+//! a plain [`Verdict`] and opaque [`Evidence`]; only this crate's tests may name `realization`.
 //!
 //! ```
 //! let module = xir_core::Module::parse(
@@ -29,6 +29,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[doc(hidden)]
 pub mod realization;
 
 mod error;

@@ -6,6 +6,7 @@ use crate::Fault;
 
 /// Something that one realization may have only so much of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Limit {
     /// Sites of the census.
     Sites,

@@ -61,7 +61,7 @@ struct Relation {
 
 /// Checks that the token stores of `split` are the transitions of `certificate`.
 pub fn check(certificate: &Certificate, split: &Split) -> Result<(), CheckError> {
-    let _span = tracing::info_span!("check token stores").entered();
+    let _span = tracing::info_span!("split_check").entered();
     if split.certificate != certificate.seal() {
         return Err(CheckError::OtherCertificate);
     }

@@ -53,7 +53,7 @@ pub enum CheckError {
 
 /// Checks `layout` against `module` and `certificate`.
 pub fn check(module: &Verified, certificate: &Certificate, layout: &Layout) -> Result<(), CheckError> {
-    let _span = tracing::info_span!("check layout").entered();
+    let _span = tracing::info_span!("layout_check").entered();
     if !layout.is_for(module, certificate) {
         return Err(CheckError::Seal);
     }
