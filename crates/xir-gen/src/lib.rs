@@ -46,6 +46,12 @@ impl Program {
         self.module.func("main").expect("every generator defines @main")
     }
 
+    /// The scalar arguments, in order.
+    pub fn scalars(&self) -> Vec<Const> {
+        let scalar = |arg: &Argument| if let Argument::Scalar(value) = arg { Some(*value) } else { None };
+        self.args.iter().filter_map(scalar).collect()
+    }
+
     /// A fresh copy of each buffer argument.
     pub fn buffers(&self) -> Vec<Buffer> {
         let copy = |arg: &Argument| {

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::ops::ControlFlow;
 
 use coro_analysis::{Certificate, Owner};
-use xir_gen::{Argument, Features, Program, Recorder, random};
+use xir_gen::{Features, Program, Recorder, random};
 use xir_interp::{Event, Interpreter};
 use xirc::runtime::schedule::{self, Batch, Supervisor, Threads, Waves};
 use xirc::runtime::{Engine, Frame, Pool, Session, State};
@@ -30,14 +30,6 @@ struct Trace {
 
 fn contents(buffers: &[Buffer]) -> Vec<Vec<u8>> {
     buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect()
-}
-
-fn scalars(program: &Program) -> Vec<Const> {
-    program
-        .args
-        .iter()
-        .filter_map(|arg| if let Argument::Scalar(value) = arg { Some(*value) } else { None })
-        .collect()
 }
 
 fn trap(fault: Fault) -> Trap {
@@ -74,7 +66,7 @@ fn stepped(program: &Program, engine: &impl Engine) -> (Trace, u64) {
     let shared: Vec<_> = buffers.iter_mut().map(Buffer::share).collect();
     let mut session = Session::new(engine, &shared, &mut host).unwrap();
     let (mut pool, mut slot, mut scalars) =
-        (Pool::new(engine.interface(), 5).unwrap(), 0, Some(scalars(program)));
+        (Pool::new(engine.interface(), 5).unwrap(), 0, Some(program.scalars()));
     let mut rng = fastrand::Rng::with_seed(1);
     (0..5).for_each(|slot| poison(&mut pool.frame(slot), &mut rng));
     let outcome = loop {
@@ -179,7 +171,7 @@ fn scheduled(
     engine: &(impl Engine + Sync),
     scheduler: usize,
 ) -> (u64, Option<Trap>, Vec<Vec<u8>>) {
-    let (mut buffers, scalars) = (program.buffers(), scalars(program));
+    let (mut buffers, scalars) = (program.buffers(), program.scalars());
     let shared: Vec<_> = buffers.iter_mut().map(Buffer::share).collect();
     let (batch, mut waves, mut threads) =
         (Batch::new(0..3, &scalars, &shared), Waves::default(), Threads::default());
