@@ -54,6 +54,7 @@ pub enum Error {
 pub struct Object {
     elf: Vec<u8>,
     header: String,
+    prefix: String,
 }
 
 impl Object {
@@ -66,11 +67,17 @@ impl Object {
     pub fn header(&self) -> &str {
         &self.header
     }
+
+    /// The identifier that every C name starts with.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
 }
 
 /// The object for the `code` of a split module. Every C name starts with `name`, made into an identifier.
 pub fn object(code: &Checked, interface: &Interface, name: &str) -> Result<Object, Error> {
     let _span = tracing::info_span!("object").entered();
     let symbols = Symbols::new(code, interface, name)?;
-    Ok(Object { elf: elf::write(code, &symbols)?, header: header::write(code, interface, &symbols)? })
+    let (elf, header) = (elf::write(code, &symbols)?, header::write(code, interface, &symbols)?);
+    Ok(Object { elf, header, prefix: symbols.prefix })
 }

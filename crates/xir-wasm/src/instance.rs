@@ -1,5 +1,7 @@
 //! A host's view of an instance. The buffer may hold anything, so nothing read from it is trusted.
 
+use std::ops::RangeInclusive;
+
 use xir_core::host::{Buf, Buffer, Memory};
 use xir_core::{Const, Scalar, Trap, TrapKind};
 
@@ -12,8 +14,7 @@ impl Manifest {
     pub fn instance(&self, max_bytes: u64) -> Result<Buffer, Error> {
         let limits = self.0.memory;
         let refuse = |available| Error::Memory { needed: limits.min * PAGE_BYTES, available };
-        let mut pages =
-            if self.0.growable { limits.max_pages() } else { limits.min }.min(max_bytes / PAGE_BYTES);
+        let mut pages = self.max_pages().min(max_bytes / PAGE_BYTES);
         if pages < limits.min {
             return Err(refuse(max_bytes));
         }
@@ -24,6 +25,16 @@ impl Manifest {
                 Err(_) => return Err(refuse(0)),
             }
         }
+    }
+
+    /// The lengths that a host's own zeroed buffer may have, to be an instance. Memory can grow to its end.
+    pub fn instance_bytes(&self) -> RangeInclusive<u64> {
+        self.end_of(self.0.memory.min)..=self.end_of(self.max_pages())
+    }
+
+    /// Where linear memory starts in an instance.
+    pub fn memory_offset(&self) -> u64 {
+        self.0.header.into()
     }
 
     /// How many bytes at the start of `instance` are in use. The rest are zero, and need not be saved.
@@ -37,7 +48,7 @@ impl Manifest {
     /// The first call into an instance writes the data segments. To have that done before writing to the same
     /// places, call [`crate::ANY_EXPORT`] with -1.
     pub fn memory<'a>(&self, instance: Buf<'a>) -> Memory<'a> {
-        let header = self.0.header.into();
+        let header = self.memory_offset();
         instance.memory().slice(header, self.used(instance).saturating_sub(header)).unwrap_or_default()
     }
 
@@ -54,8 +65,12 @@ impl Manifest {
         bytes.store(LIMIT, Const::new(Scalar::I64, limit)).ok().map(|()| old)
     }
 
+    fn max_pages(&self) -> u64 {
+        if self.0.growable { self.0.memory.max_pages() } else { self.0.memory.min }
+    }
+
     fn end_of(&self, pages: u64) -> u64 {
-        u64::from(self.0.header) + pages * PAGE_BYTES
+        self.memory_offset() + pages * PAGE_BYTES
     }
 }
 

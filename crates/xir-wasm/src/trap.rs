@@ -8,5 +8,5 @@ pub const NULL_ENTRY: u32 = 1;
 pub const WRONG_TYPE: u32 = 2;
 /// `overflow`: a NaN was converted to an integer.
 pub const NAN_TO_INTEGER: u32 = 3;
-/// `bounds`: the instance's buffer does not have a length that [`crate::Manifest::instance`] gives.
+/// `bounds`: the instance's buffer has a length outside [`crate::Manifest::instance_bytes`].
 pub const INSTANCE_SIZE: u32 = 4;

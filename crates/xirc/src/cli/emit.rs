@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use frame_layout::Interface;
 
 use super::compile::{CompileArgs, Layout, stages};
-use super::{Console, Failure, files};
+use super::input::Input;
+use super::{Console, Failure, files, wasm};
 use crate::{MachineCode, Pipeline};
 
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     if args.llvm {
         return files::write(output, llvm(args, console)?.as_bytes(), console);
     }
-    let (code, _) = machine_code(args, console)?;
+    let (code, _) = machine_code(args, &args.compile.load(&args.file)?, console)?;
     files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
 }
 
@@ -53,16 +54,21 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
     let stem =
         stem.ok_or_else(|| Failure::usage("--object needs `-o NAME.o`, and writes NAME.h beside it"))?;
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
-    let (code, interface) = machine_code(args, console)?;
+    let input = args.compile.load(&args.file)?;
+    let (code, interface) = machine_code(args, &input, console)?;
     let object = x64_object::object(&code.checked, &interface, &prefix)
         .map_err(|why| Failure::refused(files::name(&args.file), why))?;
     files::write(output, object.elf(), console)?;
-    files::write(&header, object.header().as_bytes(), console)
+    let instance = input.manifest.map(|manifest| wasm::c_definitions(&manifest, object.prefix()));
+    files::write(&header, [object.header(), &instance.unwrap_or_default()].concat().as_bytes(), console)
 }
 
-fn machine_code(args: &Args, console: &Console<'_>) -> Result<(MachineCode, Interface), Failure> {
-    let input = args.compile.load(&args.file)?;
-    stages(&mut Pipeline::new(args.compile.options(&input, Layout::Aos)), &input, console, |pipeline| {
+fn machine_code(
+    args: &Args,
+    input: &Input,
+    console: &Console<'_>,
+) -> Result<(MachineCode, Interface), Failure> {
+    stages(&mut Pipeline::new(args.compile.options(input, Layout::Aos)), input, console, |pipeline| {
         let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
         Ok((pipeline.machine_code(split, &[interface.start(), interface.step()])?, interface))
     })

@@ -64,6 +64,20 @@ pub(super) fn root(name: &str, manifest: &Manifest, entry: Option<&str>) -> Resu
     root.map(Some).ok_or_else(|| no_export(name, manifest, entry))
 }
 
+/// What a C host must know of an instance, to follow an object's header.
+pub(super) fn c_definitions(manifest: &Manifest, prefix: &str) -> String {
+    let ((least, most), offset) = (manifest.instance_bytes().into_inner(), manifest.memory_offset());
+    format!(
+        "
+/* The buffer `instance` starts as zeros, and its length is in this range. Linear memory lies in it from the
+ * offset on, and can grow to its end. The first start sets it up. */
+#define {prefix}_INSTANCE_MIN_BYTES {least}
+#define {prefix}_INSTANCE_MAX_BYTES {most}
+#define {prefix}_MEMORY_OFFSET {offset}
+"
+    )
+}
+
 /// The refusal of a root that is not exported.
 pub(super) fn no_export(name: &str, manifest: &Manifest, entry: &str) -> Failure {
     const SHOWN: usize = 12;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::common::{ENGINES, FRAMED, Scratch, finish, fixture, process, xirc};
 
-/// Decodes to `aaabb`.
-const DECODE: &str = "--entry decode --arg=7 --suspend env.read --ext env.read=3,97,2,98,0";
+/// Decodes to `aaabb`. The allocator of these tests writes every byte that it gives, hence the small maximum.
+const DECODE: &str = "--entry decode --arg=7 --suspend env.read --ext env.read=3,97,2,98,0 --max-memory 1M";
 
 fn reader() -> PathBuf {
     fixture("wasm/reader.wat")
@@ -34,7 +34,9 @@ fn a_saved_instance_finishes_in_a_new_process_with_its_memory() {
     let scratch = Scratch::new();
     let (saved, memory) = (scratch.path("saved"), scratch.path("memory"));
     for (stop, engine) in (1..=5).zip(FRAMED.iter().cycle()) {
-        run(&reader(), &format!("{DECODE} --stop-after {stop} --save {}", saved.display()));
+        let options =
+            format!("{} --stop-after {stop} --save {}", DECODE.replace("1M", "4G"), saved.display());
+        finish(&mut process("run", &reader(), &options)).done();
         assert!(saved.metadata().unwrap().len() < 1 << 16, "only pages in use are saved");
         let (saved, out) = (saved.display(), memory.display());
         let options =
@@ -65,6 +67,30 @@ fn replay_and_explain_need_no_import_and_no_entry() {
     assert!(xirc("replay", &reader(), "").done().contains("wasm.call"));
     let explanation = xirc("explain", &reader(), "--suspend env.read --entry decode").done();
     assert!(explanation.contains("%seed") && explanation.contains("%count"), "{explanation}");
+}
+
+#[test]
+fn the_header_of_an_object_describes_the_instance() {
+    let scratch = Scratch::new();
+    xirc("emit", &reader(), &format!("--object --entry decode -o {}", scratch.path("a-b.o").display()))
+        .done();
+    let header = std::fs::read_to_string(scratch.path("a-b.h")).unwrap();
+    assert!(header.contains("a_b_INSTANCE_MIN_BYTES 65600\n") && header.contains("a_b_MEMORY_OFFSET 64\n"));
+}
+
+#[test]
+fn a_start_function_can_suspend() {
+    let scratch = Scratch::new();
+    let file = scratch.write(
+        "start",
+        r#"(module (import "host" "ask" (func $ask (result i64 f32))) (global $g (mut i64) (i64.const 0))
+           (func $start (call $ask) (drop) (global.set $g)) (start $start)
+           (func (export "main") (result i64 i64 f32) (global.get $g) (call $ask)))"#,
+    );
+    for engine in ENGINES {
+        let output = run(&file, &format!("--suspend host.ask --ext host.ask=1,0,2,0.5 -q --engine {engine}"));
+        assert_eq!(output, "suspends 2\nreturn 1 2 0.5\n");
+    }
 }
 
 #[test]
@@ -106,8 +132,9 @@ fn each_refusal_says_what_to_do() {
     let scratch = Scratch::new();
     xirc("run", &reader(), "").assert_fails(1, "--entry can name decode");
     xirc("replay", &reader(), "--entry hash").assert_fails(1, "no function `hash`");
-    xirc("run", &reader(), "--entry decode").assert_fails(2, "needs 1: %seed\n");
-    xirc("run", &reader(), "--entry decode --arg=0").assert_fails(1, "try --suspend env.read");
+    xirc("run", &reader(), "--entry decode --max-memory 1M").assert_fails(2, "needs 1: %seed\n");
+    xirc("run", &reader(), "--entry decode --arg=0 --max-memory 1M")
+        .assert_fails(1, "try --suspend env.read");
     xirc("print", &reader(), "--suspend env.reed").assert_fails(1, "it imports env.read, env.print_i32");
     xirc("print", &scratch.write("bad.wat", "(module\n (fun))"), "").assert_fails(1, "bad.wat:2:3: ");
     xirc("print", &scratch.write("cut.wasm", b"\0asm\x01"), "").assert_fails(1, "invalid WebAssembly");
