@@ -1,4 +1,7 @@
 //! Shapes with thousands of tokens or of suspending calls.
+//!
+//! Running values wait in slots. LLVM would recompute a chain of pure instructions after each suspension, at a
+//! quadratic cost that would flatter any comparison.
 
 use xir_core::Scalar::{Bool, I32, I64};
 use xir_core::{BinOp, Block, CastOp, FuncKind, Switch, Term, Value};
@@ -8,13 +11,17 @@ use super::graphs::conditional;
 use crate::writer::Writer;
 
 pub(super) fn suspends(w: &mut Writer, size: usize) {
-    let mut x = w.seed();
+    let total = w.alloca(I64);
+    w.store(total, w.seed());
     while w.count < size {
+        let x = w.load(total);
         let loaded = w.fetch(x);
-        x = w.binary(BinOp::Add, x, loaded);
-        x = w.mix(x);
+        let x = w.binary(BinOp::Add, x, loaded);
+        let x = w.mix(x);
+        w.store(total, x);
         w.suspend(None);
     }
+    let x = w.load(total);
     w.ret(&[x]);
 }
 
@@ -81,7 +88,10 @@ pub(super) fn callees(w: &mut Writer, size: usize) {
         let mut callee = function(w.module, &format!("level{count}"), FuncKind::Coro);
         let mut x = callee.binary_by(BinOp::Add, callee.seed(), count as u64);
         x = callee.mix(x);
+        let slot = callee.alloca(I64);
+        callee.store(slot, x);
         callee.suspend(None);
+        x = callee.load(slot);
         let kept = callee.fetch(x);
         if let Some(next) = next {
             x = callee.call(next, vec![x, callee.data()])[0];
@@ -101,13 +111,17 @@ pub(super) fn call_sites(w: &mut Writer, size: usize) {
     callee.suspend(Some("Pause"));
     let loaded = callee.fetch(callee.seed());
     callee.ret(&[loaded]);
-    let (pause, mut x) = (callee.finish(), w.seed());
+    let (pause, total) = (callee.finish(), w.alloca(I64));
+    w.store(total, w.seed());
     while w.count < size {
+        let x = w.load(total);
         let loaded = w.call(pause, vec![x, w.data()])[0];
         let odd = w.chance(loaded, 1);
         let odd = w.cast(CastOp::Zext, odd, I64);
-        x = w.binary(BinOp::Add, x, odd);
-        x = w.mix(x);
+        let x = w.binary(BinOp::Add, x, odd);
+        let x = w.mix(x);
+        w.store(total, x);
     }
+    let x = w.load(total);
     w.ret(&[x]);
 }
