@@ -183,7 +183,8 @@ impl Writer<'_> {
     /// An index that is seldom out of range.
     fn index(&mut self) -> Result<Val> {
         let index = if self.rng.bool() { pick(self.rng, &self.steady) } else { self.number()? };
-        let index = self.b.binary(BinOp::And, index, if self.rng.u8(..40) == 0 { 7 } else { 3 })?;
+        let op = if self.rng.u8(..20) == 0 { BinOp::Add } else { BinOp::And };
+        let index = self.b.binary(op, index, 3)?;
         Ok(if self.rng.u8(..3) == 0 { self.b.constant(self.rng.i64(0..2)) } else { index })
     }
 
@@ -261,6 +262,7 @@ impl Writer<'_> {
 
     fn counted_loop(&mut self, depth: u32) -> Result {
         let (counter, end, steady) = (self.b.var_from(0i64)?, self.index()?, self.number()?);
+        let end = self.b.binary(BinOp::And, end, 3)?;
         let end = if self.rng.u8(..3) == 0 { self.b.constant(self.rng.i64(0..5)) } else { end };
         let this = self.b.begin_loop()?;
         let i = self.b.read(counter)?;
