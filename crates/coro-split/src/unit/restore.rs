@@ -1,6 +1,6 @@
 //! The ways into a unit.
 
-use frame_layout::inside::{Entry, Gate, Item, Restore, RoutineId};
+use frame_layout::inside::{Entry, Gate, Item, Restore, RoutineId, Set};
 use hashbrown::HashMap;
 use xir_core::{CmpOp, Op, Scalar, Term, UnOp, Value};
 
@@ -19,19 +19,21 @@ impl<'a> Emitter<'a> {
     /// Emits the choice among the unit's entries, and each of them.
     pub(super) fn gates(&mut self) {
         let (mut fresh, mut tokens, mut sites) = (None, Vec::new(), Vec::new());
+        let mut needed = Set::default();
         for gate in &self.unit.gates {
             let Entry::At(point) = gate.entry else {
                 fresh = Some(gate);
                 continue;
             };
-            for item in gate.start.iter().flat_map(|&start| self.unit.needed[start].iter()) {
-                if let Item::Value(value) = self.routine.item(item) {
-                    self.variable(value);
-                }
-            }
+            gate.start.into_iter().for_each(|start| _ = needed.unite(&self.unit.needed[start]));
             match self.routine.suspend(point) {
                 Some(suspend) => tokens.push((self.abi.mode.program.numbers.token(suspend.token), gate)),
                 None => sites.push((point, gate)),
+            }
+        }
+        for item in needed.iter() {
+            if let Item::Value(value) = self.routine.item(item) {
+                self.variable(value);
             }
         }
         if let [only] = &self.unit.gates[..]

@@ -14,12 +14,13 @@ use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 pub use bits::Bits;
 use pack::Order;
+use slots::Habits;
 
 use crate::program::Program;
-use crate::routine::{PieceId, PointId, RoutineId};
+use crate::routine::{PieceId, PointId, Routine, RoutineId};
 use crate::set::Set;
 
-/// The search for a smaller frame stops once it has placed this many slots at points.
+/// The search for a smaller frame stops once it has looked at this many items, and slots at points.
 const EFFORT: usize = 1 << 19;
 
 xir_core::id! {
@@ -126,42 +127,54 @@ pub struct Frame {
 impl Frame {
     /// Tries ways of packing from the fastest to use to the tightest, and keeps the first of the smallest.
     pub(crate) fn new(program: &Program) -> Self {
-        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Set::default());
         let (mut best, mut effort) = (None::<Self>, 0);
-        'search: for join in [true, false] {
-            let ids: Vec<_> = program.routines.keys().collect();
-            let find = |&id: &RoutineId| slots::find(program.body(id), &program.waits[id], join);
-            let mut homes: PrimaryMap<_, _> = ids.par_iter().map(find).collect::<Vec<_>>().into();
-            let slots = homes.values().flat_map(|homes| homes.slots.values());
-            let align = slots.map(|slot| slot.align).fold(token.align, u32::max);
-            let lower_bound = (most_live_bits(program, &homes) + token.bits).div_ceil(8);
+        'search: for (join, small_in_place) in [(true, true), (true, false), (false, true), (false, false)] {
+            let mut frame = Self::unplaced(program, Habits { join, small_in_place });
             for order in [Order::Busy, Order::Early, Order::Large, Order::Lasting] {
                 for tight in [false, true] {
-                    let footprints = pack::pack(&program.routines, &mut homes, order, tight);
-                    let used = &footprints[RoutineId::ROOT];
-                    let size = |range: &Range<u64>| {
-                        used.end().max(range.end).div_ceil(8).next_multiple_of(align.into())
-                    };
-                    // A token with a byte of its own is stored without a load.
-                    let [loose, packed] =
-                        [false, true].map(|tight| pack::first_fit(&token, tight, [used].into_iter()));
-                    let range = if size(&packed) < size(&loose) { packed } else { loose };
-                    let bytes = size(&range);
-                    if best.as_ref().is_none_or(|best| bytes < best.bytes) {
-                        let token = Slot { range, ..token.clone() };
-                        best =
-                            Some(Self { homes: homes.clone(), footprints, token, bytes, align, lower_bound });
+                    frame.place(program, order, tight);
+                    if best.as_ref().is_none_or(|best| frame.bytes < best.bytes) {
+                        best = Some(frame.clone());
                     }
-                    effort += homes.values().map(|homes| homes.at_point.items().len()).sum::<usize>();
-                    if bytes <= lower_bound.next_multiple_of(align.into()) || tight && effort > EFFORT {
+                    effort += frame.homes.values().map(|homes| homes.at_point.items().len()).sum::<usize>();
+                    let is_least = frame.bytes <= frame.lower_bound.next_multiple_of(frame.align.into());
+                    if is_least || tight && effort > EFFORT {
                         break 'search;
                     }
                 }
+            }
+            effort += program.routines.values().map(Routine::item_count).sum::<usize>();
+            if effort > EFFORT {
+                break;
             }
         }
         let mut frame = best.unwrap_or_default();
         frame.find_above(program);
         frame
+    }
+
+    fn unplaced(program: &Program, habits: Habits) -> Self {
+        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Set::default());
+        let find = |id| slots::find(program.body(id), &program.waits[id], habits);
+        let homes: Vec<_> =
+            (0..program.routines.len()).into_par_iter().map(RoutineId::new).map(find).collect();
+        let homes = PrimaryMap::from(homes);
+        let slots = homes.values().flat_map(|homes| homes.slots.values());
+        let align = slots.map(|slot| slot.align).fold(token.align, u32::max);
+        let lower_bound = (most_live_bits(program, &homes) + token.bits).div_ceil(8);
+        Self { homes, token, align, lower_bound, ..Self::default() }
+    }
+
+    /// The token goes last, into the first gap.
+    fn place(&mut self, program: &Program, order: Order, tight: bool) {
+        self.footprints = pack::pack(&program.routines, &mut self.homes, order, tight);
+        let used = &self.footprints[RoutineId::ROOT];
+        let [loose, packed] = [false, true].map(|tight| {
+            let range = pack::first_fit(&self.token, tight, [used].into_iter());
+            (used.end().max(range.end).div_ceil(8).next_multiple_of(self.align.into()), range)
+        });
+        // With a byte of its own, it is stored without a load.
+        (self.bytes, self.token.range) = if packed.0 < loose.0 { packed } else { loose };
     }
 
     fn find_above(&mut self, program: &Program) {

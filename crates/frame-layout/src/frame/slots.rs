@@ -10,9 +10,17 @@ use crate::routine::{Item, PieceId};
 use crate::set::Set;
 use crate::wait::Waits;
 
-/// With `join`, a block's parameter shares the slot of its arguments where it can, so that a value which only
-/// passes through a loop stays where it is.
-pub(super) fn find(body: Body<'_>, waits: &Waits, join: bool) -> Homes {
+/// The savings of time that may cost room.
+#[derive(Clone, Copy)]
+pub(super) struct Habits {
+    /// A block's parameter shares the slot of its arguments where it can, so that a value which only passes
+    /// through a loop stays where it is.
+    pub(super) join: bool,
+    /// Small arrays are used in place too.
+    pub(super) small_in_place: bool,
+}
+
+pub(super) fn find(body: Body<'_>, waits: &Waits, habits: Habits) -> Homes {
     let (routine, mut homes) = (body.routine, Homes::default());
     if routine.points.is_empty() {
         return homes;
@@ -22,8 +30,8 @@ pub(super) fn find(body: Body<'_>, waits: &Waits, join: bool) -> Homes {
         wait.stored.iter().for_each(|item| _ = points[item as usize].insert(point.as_u32()));
     }
     homes.of_item = vec![None.into(); points.len()];
-    memory(body, &mut points, &mut homes);
-    values(body, points, join, &mut homes);
+    memory(body, &mut points, habits.small_in_place, &mut homes);
+    values(body, points, habits.join, &mut homes);
     conflicts(body, waits, &mut homes);
 
     let sites: Set = routine.sites().map(|(point, _)| point.as_u32()).collect();
@@ -37,23 +45,23 @@ pub(super) fn find(body: Body<'_>, waits: &Waits, join: bool) -> Homes {
 
 /// Whether a piece of `size` bytes should live in the frame, when `waiting` of them ever wait. Otherwise it
 /// lives on the stack, and its live atoms are copied.
-fn in_place(size: u32, waiting: u32, all_scalars: bool) -> bool {
+fn in_place(size: u32, waiting: u32, even_if_small: bool) -> bool {
     match waiting {
         0..=16 => false,
-        17..=64 => !all_scalars && waiting == size,
+        17..=64 => even_if_small && waiting == size,
         65..=1024 => size - waiting <= (size / 16).max(4),
         _ => size - waiting <= size / 8,
     }
 }
 
-fn memory(body: Body<'_>, points: &mut [Set], homes: &mut Homes) {
+fn memory(body: Body<'_>, points: &mut [Set], small_in_place: bool, homes: &mut Homes) {
     let routine = body.routine;
     for (id, piece) in routine.pieces.iter() {
         let waiting = piece.items.clone().filter(|&item| !points[item as usize].is_empty());
         let waiting: Vec<_> = waiting.filter_map(|item| Some((item as usize, routine.atom(item)?))).collect();
         let size = body.shapes.size(piece.shape);
         let bytes = waiting.iter().map(|(_, atom)| atom.range.len() as u32).sum();
-        if in_place(size, bytes, waiting.iter().all(|(_, atom)| atom.scalar.is_some())) {
+        if in_place(size, bytes, small_in_place && waiting.iter().any(|(_, atom)| atom.scalar.is_none())) {
             let slot = homes.slots.push(Slot::bytes(size, body.shapes.align(piece.shape), Set::default()));
             homes.in_place[id] = slot.into();
             for (item, _) in waiting {
