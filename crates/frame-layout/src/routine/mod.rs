@@ -131,7 +131,7 @@ pub struct Routine {
     pub places: Places,
     /// Its memory.
     pub pieces: PrimaryMap<PieceId, Piece>,
-    /// For an index of a [`crate::place::Step`], the length of the array. Otherwise 0.
+    /// For an index on the way to a place, the length of the array. Otherwise 0.
     pub bounds: SecondaryMap<Value, u32>,
     /// The block that ends in each point: in a `suspend`, or in a call of a routine that can wait.
     pub points: PrimaryMap<PointId, Block>,
