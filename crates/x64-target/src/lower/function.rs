@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
 use xir_core::{Block, Func, Function, Module, Op, Scalar, Value};
 
+use super::bounds::Bounds;
 use super::emit::Emitter;
 use super::{Links, LowerError, order, prune};
 use crate::verify::MOST_LOCALS;
@@ -39,6 +40,7 @@ pub(super) struct Lowering<'a> {
     pub(super) links: &'a Links,
     pub(super) func: &'a Function,
     pub(super) out: Emitter,
+    pub(super) bounds: Bounds<'a>,
     pub(super) env: Word,
     pub(super) block: Block,
     pub(super) labels: SecondaryMap<Block, Option<Label>>,
@@ -71,11 +73,12 @@ pub(super) fn lower(
     let mut out = Emitter::new(Routine { name: func.name.clone(), results, ..Routine::default() });
     out.routine.words.reserve(func.values.len() + 8);
     out.routine.blocks.reserve(func.blocks.len());
-    let count = func.values.len();
+    let (count, cfg) = (func.values.len(), Cfg::of(func));
     let mut lowering = Lowering {
         module,
         links,
         func,
+        bounds: Bounds::new(&cfg),
         env: out.var(crate::Bank::Int),
         out,
         block: Block::ENTRY,
@@ -86,7 +89,7 @@ pub(super) fn lower(
         limits: HashMap::new(),
         extern_words: None,
     };
-    lowering.run(is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
+    lowering.run(&cfg, is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
     let Emitter { mut routine, locals, .. } = lowering.out;
     if locals > u64::from(MOST_LOCALS) {
         return Err(LowerError::TooLarge(routine.name));
@@ -98,8 +101,8 @@ pub(super) fn lower(
 }
 
 impl<'a> Lowering<'a> {
-    fn run(&mut self, is_entry: bool) -> Result<()> {
-        let (func, cfg) = (self.func, Cfg::of(self.func));
+    fn run(&mut self, cfg: &Cfg, is_entry: bool) -> Result<()> {
+        let func = self.func;
         cfg.rpo().iter().try_for_each(|&block| self.survey(block))?;
         self.parameters(is_entry)?;
         for &block in cfg.rpo() {

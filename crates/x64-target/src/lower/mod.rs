@@ -4,6 +4,8 @@
 //! and its users may fold it in again (a comparison into a branch, a sum into an address); `prune` then
 //! drops what nobody needs, and `order` lays the blocks out.
 
+mod bounds;
+mod buffer;
 mod call;
 mod control;
 mod emit;
