@@ -5,7 +5,7 @@
 //! place. A call has a third between them, where registers are lost.
 
 use cranelift_entity::EntityRef;
-use x64_target::{Block, Inst, Routine, Word};
+use x64_target::{Addr, Base, Block, Inst, Routine, Word};
 use xir_core::cfg::Lists;
 
 use crate::TailState;
@@ -113,6 +113,13 @@ impl Sweep {
             }
             point -= points(inst);
             inst.each_use(|word| self.read(word, point + 1, weight));
+            // Most operands can be read from a spill slot, but an address must be loaded first.
+            if let Inst::Load { addr: Addr { base: Base::Word(base), .. }, .. }
+            | Inst::Store { addr: Addr { base: Base::Word(base), .. }, .. }
+            | Inst::Get { base, .. } = inst
+            {
+                self.weigh(*base, weight);
+            }
         }
         block.params.iter().for_each(|&word| self.weigh(word, weight));
         while let Some(word) = self.open.pop() {

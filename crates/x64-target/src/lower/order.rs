@@ -1,9 +1,10 @@
 //! Block weights and block order: loops stay together, and traps go last.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 
 use cranelift_entity::EntityRef;
-use xir_core::cfg::{Cfg, Lists, Loops};
+use xir_core::cfg::{Cfg, Dominators, Lists, Loops};
 
 use crate::{Label, Routine, Term};
 
@@ -13,8 +14,11 @@ const ONCE: u32 = 64;
 /// How often a loop is taken to repeat.
 const REPEATS: u32 = 8;
 
+/// The same for a cycle with several entries. Where a coroutine resumes, one loop looks like many nested ones.
+const TANGLED_REPEATS: u32 = 2;
+
 /// Deeper loops weigh no more.
-const DEEPEST: u32 = 7;
+const HEAVIEST: u32 = ONCE * REPEATS.pow(7);
 
 pub(super) fn lay_out(routine: &mut Routine) {
     if routine.blocks.len() == 1 {
@@ -30,14 +34,32 @@ pub(super) fn lay_out(routine: &mut Routine) {
         false => REPEATS - 1,
     };
 
-    let mut weights = vec![0u32; routine.blocks.len()];
+    let dominators = OnceCell::new();
+    let repeats = |label: Label| {
+        let is_natural = |&pred: &Label| {
+            cfg.rank(pred) < cfg.rank(label)
+                || dominators.get_or_init(|| Dominators::new(&cfg)).dominates(label, pred)
+        };
+        match loops.is_header(label) {
+            false => 1,
+            true if cfg.preds(label).iter().all(is_natural) => REPEATS,
+            true => TANGLED_REPEATS,
+        }
+    };
+
+    let (mut weights, mut ceilings) = (vec![0u32; routine.blocks.len()], vec![ONCE; routine.blocks.len()]);
     weights[0] = ONCE;
     for &label in cfg.rpo() {
+        let (around, repeats) =
+            (loops.parent(label).map_or(ONCE, |header| ceilings[header.index()]), repeats(label));
+        let most = (around * repeats).min(HEAVIEST);
+        ceilings[label.index()] = most;
         // Long runs of branches would otherwise leave nothing to tell deep loops from shallow ones.
-        let most = ONCE * REPEATS.pow(loops.depth(label).min(DEEPEST));
-        let entering =
-            weights[label.index()].saturating_mul(if loops.is_header(label) { REPEATS } else { 1 });
-        let weight = if cold(label) { 1 } else { entering.clamp(most / 16, most) };
+        let weight = if cold(label) {
+            1
+        } else {
+            weights[label.index()].saturating_mul(repeats).clamp(most / 32, most)
+        };
         weights[label.index()] = weight;
         let total: u64 = cfg.succs(label).iter().map(|&to| u64::from(odds(label, to))).sum();
         for &to in cfg.succs(label).iter().filter(|&&to| cfg.rank(to) > cfg.rank(label)) {
