@@ -2,7 +2,7 @@
 //!
 //! It agrees with System V wherever the host is on one side: the stack is aligned to 16 at a call,
 //! [`CALLEE_SAVED`] survive it, and the first words are where C expects them. An entry is
-//! `(word0, word1, env) -> (status, result)`. A hook is `(word0, word1, env, _, _, word2) -> status`.
+//! `(word0, word1, env, _, _, word2) -> (status, result)`, and a hook is the same without the result.
 //!
 //! Every routine's first parameter is the *environment*, a pointer to the words at the `ENV_` offsets.
 //! Every routine returns a *status* in EAX. On any status but 0 the caller returns it too, so a trap
@@ -26,7 +26,7 @@ pub const ENV_STACK_LIMIT: i32 = 0;
 pub const ENV_WORDS: i32 = 8;
 
 /// How many of an entry's first words come in registers instead.
-pub const ENTRY_REGISTER_WORDS: usize = 2;
+pub const ENTRY_REGISTER_WORDS: usize = 3;
 
 /// A routine that calls nothing may use this much stack without checking the limit.
 pub const UNCHECKED_STACK: u32 = 2048;

@@ -12,7 +12,6 @@ use super::{Executable, MapError};
 use crate::{Engine, Runner, mismatch};
 
 /// Both entries start with the tile, the lane and `%out`.
-const OUT: usize = 2;
 const ROOT_WORDS: usize = 3;
 
 /// A split module as machine code.
@@ -66,7 +65,6 @@ impl Engine for Native {
     fn bind<'a, H: Host + 'a>(&'a self, buffers: &[Buf<'a>], host: H) -> Result<Self::Runner<'a, H>, Fault> {
         let mut out = vec![0; self.interface.out_words()];
         let mut start_words = vec![0; ROOT_WORDS];
-        start_words[OUT] = out.as_mut_ptr().expose_provenance() as u64;
         let (mut step_words, mut scalars, mut buffers) = (start_words.clone(), Vec::new(), buffers.iter());
         let fit = self.params.iter().all(|&param| match param {
             Param::Scalar(ty) => {
@@ -88,6 +86,7 @@ impl Engine for Native {
             start_words,
             step_words,
             scalars,
+            out_address: out.as_mut_ptr().expose_provenance() as u64,
             out,
             buffers: PhantomData,
         })
@@ -104,8 +103,9 @@ pub struct NativeRunner<'a, H> {
     step_words: Vec<u64>,
     /// Where each scalar parameter goes in `start_words`.
     scalars: Vec<(usize, Scalar)>,
-    /// The words point into this, so it is never resized.
+    /// It is never resized, so its address holds.
     out: Vec<u64>,
+    out_address: u64,
     buffers: PhantomData<Buf<'a>>,
 }
 
@@ -118,11 +118,11 @@ impl<H> std::fmt::Debug for NativeRunner<'_, H> {
 impl<H> NativeRunner<'_, H> {
     /// The code checks the lane by itself.
     #[inline(always)]
-    fn place(&self, tile: &mut [u8], lane: usize) -> Result<[u64; 2], Fault> {
+    fn place(&self, tile: &mut [u8], lane: usize) -> Result<[u64; ROOT_WORDS], Fault> {
         if tile.len() < self.tile_bytes {
             return Err(mismatch("the frame is too small for the program"));
         }
-        Ok([tile.as_mut_ptr().expose_provenance() as u64, lane as u64])
+        Ok([tile.as_mut_ptr().expose_provenance() as u64, lane as u64, self.out_address])
     }
 }
 
@@ -163,7 +163,7 @@ impl<H: Host> Runner for NativeRunner<'_, H> {
         let step = self.step;
         self.bound.pass(&self.step_words);
         while token != 0 && go_on(&mut self.bound.host, tile, token)? {
-            let place = [tile.as_mut_ptr().expose_provenance() as u64, lane as u64];
+            let place = [tile.as_mut_ptr().expose_provenance() as u64, lane as u64, self.out_address];
             // SAFETY: As in `start`. The first call checked this tile and this stack, and `go_on` can change neither.
             token = unsafe { self.bound.call_again(step, place) }? as u32;
         }

@@ -23,7 +23,10 @@ pub(super) struct Returned {
     result: u64,
 }
 
-pub(super) type Entry = unsafe extern "C" fn(u64, u64, *mut Env) -> Returned;
+/// Takes up a register, so that the next word is where the code expects it.
+type Unread = mem::MaybeUninit<u64>;
+
+pub(super) type Entry = unsafe extern "C" fn(u64, u64, *mut Env, Unread, Unread, u64) -> Returned;
 
 /// What the code reads. The three unused parameters put the last in R9.
 #[repr(C)]
@@ -102,7 +105,7 @@ impl<'a, H: Host> Bound<'a, H> {
         Ok(Self { env, stack_size: stack.len(), code, links, stop: None, host })
     }
 
-    /// Calls `entry`. Its first words are `first`, and the rest are in `words`, after two that are ignored.
+    /// Calls `entry`. Its first words are `first`, and the rest are in `words`, after three that are ignored.
     ///
     /// # Safety
     /// `entry` is one of this code's, and the words are what its signature asks for: each address is of memory of
@@ -141,7 +144,16 @@ impl<'a, H: Host> Bound<'a, H> {
     ) -> Result<u64, Fault> {
         // SAFETY: The caller vouches for the words and the stack. The environment is the start of all of `self`,
         // which `call_extern::<H>` relies on.
-        let returned = unsafe { entry(first[0], first[1], ptr::from_mut(self).cast()) };
+        let returned = unsafe {
+            entry(
+                first[0],
+                first[1],
+                ptr::from_mut(self).cast(),
+                Unread::uninit(),
+                Unread::uninit(),
+                first[2],
+            )
+        };
         match returned.status {
             0 => Ok(returned.result),
             status => Err(self.fault(status)),

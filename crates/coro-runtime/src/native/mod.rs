@@ -80,7 +80,7 @@ impl Executable {
         let first = |at: usize| words.get(at).copied().unwrap_or(0);
         // SAFETY: `pass` has made each word from an argument of the type that the signature asks for, and the
         // arguments outlive the call.
-        let bits = unsafe { Bound::new(self, host)?.call(entry, [first(0), first(1)], &words)? };
+        let bits = unsafe { Bound::new(self, host)?.call(entry, [0, 1, 2].map(first), &words)? };
         Ok(signature.results.first().map(|&ty| Const::new(ty, bits)))
     }
 

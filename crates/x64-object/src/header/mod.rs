@@ -19,7 +19,7 @@ const TEMPLATE: &str = include_str!("template.h");
 
 // The template spells out these facts of the calling convention.
 const _: () = {
-    assert!(abi::ENV_STACK_LIMIT == 0 && abi::ENV_WORDS == 8 && abi::ENTRY_REGISTER_WORDS == 2);
+    assert!(abi::ENV_STACK_LIMIT == 0 && abi::ENV_WORDS == 8 && abi::ENTRY_REGISTER_WORDS == 3);
     assert!(
         abi::env_hook(Hook::Extern) == 16
             && abi::env_hook(Hook::Copy) == 24

@@ -96,7 +96,7 @@ typedef struct $_env_ {
 } $_env_;
 
 typedef struct $_exit_ { uint32_t status; uint64_t token; } $_exit_;
-typedef $_exit_ $_entry_($_frame *, size_t, $_env_ *);
+typedef $_exit_ $_entry_($_frame *, size_t, $_env_ *, size_t, size_t, uint64_t *);
 
 $_entry_ $_start_@STAMP@, $_step_@STAMP@;
 extern const uint32_t $_traps_@STAMP@[][2];
@@ -142,11 +142,10 @@ static inline int $_enter_($_entry_ *entry, $_frame *frame, size_t lane, $_conte
 #endif
     size_t room = context->stack_bytes != 0 ? context->stack_bytes : $_DEFAULT_STACK_BYTES;
     env.stack_limit = here > room ? here - room : 0;
-    words[2] = (uintptr_t)out;
     context->stop = false;
     context->trap_code = context->trap_line = 0;
     if (lane >= $_LANES) return $_trap_frame;
-    if (entry == $_start_@STAMP@ || $_handle_(frame, lane, context, false)) left = entry(frame, lane, &env);
+    if (entry == $_start_@STAMP@ || $_handle_(frame, lane, context, false)) left = entry(frame, lane, &env, 0, 0, out);
 @COUNT@    if (left.status == 0 && (uint32_t)left.token == 0) {
 @RETURN@        return $_returned;
     }
