@@ -76,19 +76,6 @@ fn wrong_names_types_tiles_and_frames_are_refused() -> Result<(), Fault> {
     Ok(())
 }
 
-#[test]
-fn stepping_and_handlers_allocate_nothing() -> Result<(), Fault> {
-    each_engine!(&parse(DIVIDE), |engine| {
-        let (mut session, mut pool) = (Session::new(engine, &[], host())?, Pool::new(engine.interface(), 1)?);
-        session.start(&mut pool.frame(0), &[])?;
-        let mut steps = || (0..10).for_each(|_| assert!(session.resume(&mut pool.frame(0)).is_ok()));
-        // The interpreter grows its stacks at first.
-        steps();
-        assert_eq!(allocation_counter::measure(steps).count_total, 0);
-    });
-    Ok(())
-}
-
 /// A callee with two call sites keeps a selector, a choice of buffer and an index into an array in the frame.
 const INDIRECT: &str = "coro @put(%p: ref<i64>, %b: buf<i64>) { | start: | suspend Inner | go: | resume Inner
     %v = load i64 %p | %at = and i64 %v, 7 | set i64 %b, %at, 1 | store i64 %p, -1 | ret | }

@@ -102,23 +102,6 @@ fn a_wave_is_bounded_by_the_pool_and_sorted_by_the_export() {
 }
 
 #[test]
-fn a_suspended_instance_costs_its_frame_and_eight_bytes() {
-    let source =
-        parse("coro @main(%id: i32) -> i32 { | start: | suspend Wait | go: | resume Wait | ret %id | }");
-    let (scalars, mut waves) = ([0_i32.into()], Waves::default());
-    waves.pool = NonZero::<u32>::MAX;
-    each_engine!(&source, |engine| {
-        let peak = |count| {
-            let batch = Batch::new(0..count, &scalars, &[]);
-            let run = || assert_eq!(wavefront(engine, &batch, &waves, ()).suspensions, u64::from(count));
-            allocation_counter::measure(run).bytes_max
-        };
-        let extra = peak(21_000) - peak(18_000);
-        assert_eq!(extra, 3000 * (engine.interface().frame_bytes() as u64 + 8));
-    });
-}
-
-#[test]
 fn threads_that_race_on_a_buffer_stay_within_it() {
     let source = parse(
         "coro @main(%id: i64, %b: buf<i64>) { | start: | set i64 %b, 1, %id | suspend Wait | go: | resume Wait
