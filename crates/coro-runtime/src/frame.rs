@@ -25,6 +25,12 @@ impl<'a> Frame<'a> {
         Ok(Self { interface, tile, lane })
     }
 
+    /// The same frame, for a shorter time. A hot loop that hands this to its rare path can keep its own in registers.
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> Frame<'_> {
+        Frame { interface: self.interface, tile: self.tile, lane: self.lane }
+    }
+
     /// The program that it belongs to.
     pub fn interface(&self) -> &'a Interface {
         self.interface

@@ -82,14 +82,15 @@ impl Job<'_, '_> {
         let (mut count, notable) = (0, self.shared.first_notable());
         let state = session.run(frame, self.restored.is_none().then_some(self.scalars), |_, frame, _| {
             count += 1;
-            let stop = count >= notable
-                && self.shared.suspension(
-                    count,
-                    frame.token().map_or("?", |token| token.name()),
-                    frame.exports(),
-                )?;
+            let stop = count >= notable && self.note(count, frame.reborrow())?;
             Ok(if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         });
         (count, state)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note(&self, count: u64, frame: Frame<'_>) -> Result<bool, Fault> {
+        self.shared.suspension(count, frame.token().map_or("?", |token| token.name()), frame.exports())
     }
 }
