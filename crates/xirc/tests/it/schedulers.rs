@@ -3,8 +3,8 @@
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use xirc::runtime::Frame;
 use xirc::runtime::schedule::{Batch, Supervisor, Threads, Waves, persistent, serial, wavefront};
-use xirc::runtime::{Engine, Frame};
 use xirc::xir::host::{Buf, Fault, Host, Registry};
 use xirc::xir::{Const, Scalar};
 
