@@ -47,7 +47,7 @@ impl Certificate {
     pub(crate) fn new(module: &Verified, model: &Model, budget: u32) -> Self {
         let (draft, widened) = flow::solve(model, module, budget as usize);
         let (graph, starts) = merge::merge(model, &draft);
-        let (transitions, finishers) = transitions::transitions(&graph, &starts);
+        let (transitions, finishers) = transitions::transitions(&graph, &starts, usize::MAX);
         let (mut suspensions, mut running) = (EntitySet::new(), EntitySet::new());
         suspensions.extend(transitions.iter().filter(|way| way.suspends).map(|way| way.to));
         running.extend(graph.nodes().map(|node| graph.segment(node).func));

@@ -6,6 +6,9 @@ use xir_core::{Block, EnvelopeError, Func, Place};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A path-insensitive walk finds more than [`crate::MOST_WALKED`] transitions.
+    #[error("a path-insensitive walk finds more than {} transitions", crate::MOST_WALKED)]
+    WalkTooLarge,
     /// The root is an extern, or no function of this module.
     #[error("the root must be a `fn` or `coro` of the module")]
     Root,

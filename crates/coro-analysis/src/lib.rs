@@ -57,6 +57,9 @@ pub use transitions::{Owner, Transition};
 const BASE_BUDGET: usize = 1 << 17;
 const BUDGET_PER_PART: usize = 16;
 
+/// The most transitions that [`path_insensitive`] lists.
+pub const MOST_WALKED: usize = 1 << 18;
+
 /// How much the analysis may spend.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -87,10 +90,13 @@ pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certi
 }
 
 /// The sorted transitions of a walk that takes every arm of every branch, to show what [`analyze`] gains.
+///
+/// Such a walk can join every token to every other, so past [`MOST_WALKED`] it gives up.
 pub fn path_insensitive(module: &Verified, root: Func) -> Result<Vec<Transition>, Error> {
     let model = Model::path_insensitive(module, defined(module, root)?);
     let (graph, starts) = merge::merge(&model, &flow::solve(&model, module, 0).0);
-    Ok(transitions::transitions(&graph, &starts).0)
+    let (walk, _) = transitions::transitions(&graph, &starts, MOST_WALKED);
+    if walk.len() > MOST_WALKED { Err(Error::WalkTooLarge) } else { Ok(walk) }
 }
 
 fn defined(module: &Verified, root: Func) -> Result<Func, Error> {

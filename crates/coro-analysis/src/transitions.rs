@@ -51,8 +51,13 @@ enum Entry {
     Digest(u32),
 }
 
-/// The sorted transitions, and the owners in whose scope the root can return.
-pub(crate) fn transitions(graph: &Graph, starts: &[(Owner, Node)]) -> (Vec<Transition>, Vec<Owner>) {
+/// The sorted transitions, and the owners in whose scope the root can return. It stops at the first owner
+/// that brings them to more than `most`.
+pub(crate) fn transitions(
+    graph: &Graph,
+    starts: &[(Owner, Node)],
+    most: usize,
+) -> (Vec<Transition>, Vec<Owner>) {
     let (digests, digest_of) = digests(graph);
     let (mut transitions, mut finishers) = (Vec::<Transition>::new(), Vec::new());
     let (mut seen, mut stack, mut ends) = (vec![None; digests.len()], Vec::new(), Vec::new());
@@ -75,6 +80,9 @@ pub(crate) fn transitions(graph: &Graph, starts: &[(Owner, Node)]) -> (Vec<Trans
             transfers: !ways[0].1,
         }));
         ends.clear();
+        if transitions.len() > most {
+            break;
+        }
     }
     finishers.dedup();
     (transitions, finishers)

@@ -80,3 +80,11 @@ fn a_path_that_ends_in_the_background_is_never_shaded() -> Result {
     assert_eq!(spurious, "entry->Shade Resolve->Resolve Lamp->Shade Background->Resolve Background->Shade");
     Ok(())
 }
+
+#[test]
+fn a_walk_that_joins_all_tokens_gives_up() {
+    let module = xir_gen::Large::States.generate(10_000).module;
+    let main = module.func("main").unwrap();
+    assert!(analyze(&module, main, &Options::default()).unwrap().transitions().len() < 2_000);
+    assert!(matches!(path_insensitive(&module, main), Err(coro_analysis::Error::WalkTooLarge)));
+}

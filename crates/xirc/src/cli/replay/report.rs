@@ -76,7 +76,7 @@ pub(super) struct Front<'a> {
     instructions: usize,
     edges: Vec<Edge<'a>>,
     transfers: Vec<Edge<'a>>,
-    path_insensitive_edges: Vec<Edge<'a>>,
+    path_insensitive_edges: Option<Vec<Edge<'a>>>,
     widened: bool,
     states: u64,
     chosen_arms: u64,
@@ -92,8 +92,7 @@ impl<'a> Front<'a> {
     pub(super) fn new(input: &'a Input, front: &Continuations) -> Self {
         let (source, certificate, interface) = (&input.module, &front.certificate, front.split.interface());
         let census = certificate.census();
-        let walk =
-            coro_analysis::path_insensitive(source, certificate.root()).expect("the root was certified");
+        let walk = coro_analysis::path_insensitive(source, certificate.root()).ok();
         Self {
             file: &input.name,
             sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
@@ -101,7 +100,7 @@ impl<'a> Front<'a> {
             instructions: source.inst_count(),
             edges: edges(source, certificate.transitions()),
             transfers: edges(source, certificate.transitions().iter().filter(|edge| edge.transfers)),
-            path_insensitive_edges: edges(source, &walk),
+            path_insensitive_edges: walk.map(|walk| edges(source, &walk)),
             widened: certificate.widened(),
             states: census.states,
             chosen_arms: census.chosen_arms,
@@ -119,7 +118,7 @@ impl<'a> Front<'a> {
     /// One line for each scope: its blocks, where it leads, and where only a walk of the raw graph leads.
     fn write_scopes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (certified, transfers) = (sorted(&self.edges), sorted(&self.transfers));
-        let mut gained = sorted(&self.path_insensitive_edges);
+        let mut gained = sorted(self.path_insensitive_edges.as_deref().unwrap_or_default());
         gained.retain(|edge| certified.binary_search(edge).is_err());
         let width = self.scope_blocks.0.iter().map(|(owner, _)| owner.len()).max().unwrap_or(0).min(32);
         for &(owner, blocks) in &self.scope_blocks.0 {
@@ -138,7 +137,11 @@ impl fmt::Display for Front<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, sha256, entry, instructions, states, chosen_arms, certificate, .. } = self;
         let Self { frame_bytes, frame_align, frame_lower_bound, split_instructions, .. } = self;
-        let (edges, raw) = (self.edges.len(), self.path_insensitive_edges.len());
+        let edges = self.edges.len();
+        let raw = match &self.path_insensitive_edges {
+            Some(walk) => walk.len().to_string(),
+            None => format!("more than {}", coro_analysis::MOST_WALKED),
+        };
         let widened = if self.widened { "widened: the budget ran out" } else { "not widened" };
         writeln!(f, "input        {file}: {instructions} instructions, root @{entry}")?;
         writeln!(f, "SHA-256      {sha256}")?;
