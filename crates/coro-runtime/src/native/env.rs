@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU8;
 use std::{mem, ptr, slice};
 
 use smallvec::SmallVec;
-use x64_decode_check::{Hook, Param, Signature, abi};
+use x64_decode_check::{Param, Signature, abi};
 use xir_core::host::{Arg, Buf, Fault, Host, Link, Memory};
 use xir_core::{Const, TrapKind, Type};
 
@@ -40,6 +40,8 @@ pub(super) struct Env {
 
 #[cfg(target_pointer_width = "64")]
 const _: () = {
+    use x64_decode_check::Hook;
+
     assert!(mem::offset_of!(Env, stack_limit) as i32 == abi::ENV_STACK_LIMIT);
     assert!(mem::offset_of!(Env, words) as i32 == abi::ENV_WORDS);
     assert!(mem::offset_of!(Env, call_extern) as i32 == abi::env_hook(Hook::Extern));
