@@ -8,8 +8,11 @@ use x64_target::{Inst, Label, Reg, Routine, Term, TrapId, Word};
 
 use crate::asm::{Asm, Fixup, Mark, Rm, Target};
 
-/// Routines start at multiples of this, and so do loops.
-const ALIGN: usize = 32;
+/// Routines start at multiples of this.
+const ALIGN: usize = 64;
+
+/// Inner loops start at multiples of this. More would cost the loops that turn only once or twice.
+const LOOP_ALIGN: usize = 16;
 
 /// An instruction that this release cannot encode.
 pub(crate) struct Unsupported;
@@ -125,7 +128,7 @@ impl Encoder<'_> {
         for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.inner_loops()) {
             if starts_loop {
                 self.site(SiteKind::Align);
-                self.asm.nops(self.asm.bytes.len().wrapping_neg() % ALIGN);
+                self.asm.nops(self.asm.bytes.len().wrapping_neg() % LOOP_ALIGN);
             }
             self.asm.bind(self.labels[label]);
             let mut calls = self.homes.blocks[label].calls.iter();

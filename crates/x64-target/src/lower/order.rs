@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use cranelift_entity::EntityRef;
 use xir_core::cfg::{Cfg, Dominators, Lists, Loops};
 
-use crate::{Label, Routine, Term};
+use crate::{Cond, Label, Routine, Term, Test, TestOp};
 
 /// The weight of a routine's first block.
 const ONCE: u32 = 64;
@@ -20,6 +20,15 @@ const TANGLED_REPEATS: u32 = 2;
 /// Deeper loops weigh no more.
 const HEAVIEST: u32 = ONCE * REPEATS.pow(7);
 
+/// Where a branch goes if two integers are equal, which they seldom are.
+fn if_equal(term: &Term) -> Option<Label> {
+    match term {
+        Term::Branch(Test { op: TestOp::Cmp, cond: Cond::E, .. }, [edge, _])
+        | Term::Branch(Test { op: TestOp::Cmp, cond: Cond::Ne, .. }, [_, edge]) => Some(edge.to),
+        _ => None,
+    }
+}
+
 pub(super) fn lay_out(routine: &mut Routine) {
     if routine.blocks.len() == 1 {
         routine.blocks[Routine::ENTRY].weight = ONCE;
@@ -30,8 +39,9 @@ pub(super) fn lay_out(routine: &mut Routine) {
     let cold = |label: Label| label != Routine::ENTRY && matches!(routine.blocks[label].term, Term::Trap(_));
     let odds = |from, to| match loops.depth(to) < loops.depth(from) {
         _ if cold(to) => 0,
-        true => 1,
-        false => REPEATS - 1,
+        true => 2,
+        false if if_equal(&routine.blocks[from].term) == Some(to) => REPEATS,
+        false => 2 * (REPEATS - 1),
     };
 
     let dominators = OnceCell::new();
