@@ -1,5 +1,6 @@
 //! `cargo xtask gen`: writes a generated program.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -48,8 +49,24 @@ pub(crate) fn run(args: Args) -> Result<()> {
 
 /// Writes all of `bytes` to `path`, or leaves it as it was.
 fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    // A plain temporary file would stay readable by its owner alone.
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
     file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_output_has_the_permissions_of_any_new_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let [ours, plain] = ["ours", "plain"].map(|name| dir.path().join(name));
+        write_whole(&ours, b"xir 1").unwrap();
+        File::create(&plain).unwrap();
+        assert_eq!(ours.metadata().unwrap().permissions(), plain.metadata().unwrap().permissions());
+    }
 }
