@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use xir_gen::Large;
 
-use super::host::Invocation;
+use super::invocation::Invocation;
 use super::tools::{Finished, Tools};
 use super::{Args, geometric_mean, run, stem};
 

@@ -7,6 +7,14 @@
 #include <stdlib.h>
 #include <time.h>
 
+// XIR's scalars, so that the appended code can use their own names.
+typedef int8_t i8;
+typedef int16_t i16;
+typedef int32_t i32;
+typedef int64_t i64;
+typedef float f32;
+typedef double f64;
+
 static uint64_t *run(uint64_t instance, uint64_t *suspensions);
 static void show_results(const uint64_t *results);
 static void show_buffers(void);

@@ -1,79 +1,17 @@
-//! One run of a program: its `xirc run` options, and a C host that does the same with LLVM's code.
+//! A C host that runs LLVM's code as `xirc run` would run ours.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use anyhow::{Context, Result, bail, ensure};
-use xir_core::{Const, Func, Scalar, Term, TrapKind, Type, Verified};
+use xir_core::{Term, TrapKind};
 
 use super::Peer;
+use super::invocation::{Argument, Invocation};
 
 /// Room for any frame of a split module. Only what is used is ever mapped.
 const SPLIT_FRAME_BYTES: usize = 256 << 20;
 
-/// A value, so many times.
-type Run = (Const, u64);
-
-enum Argument {
-    Instance(Scalar),
-    Scalar(Const),
-    Buffer { name: String, element: Scalar, runs: Vec<Run> },
-}
-
-pub(super) struct Invocation {
-    module: Verified,
-    root: Func,
-    options: Vec<String>,
-    instances: Option<u64>,
-    args: Vec<Argument>,
-}
-
 impl Invocation {
-    /// Reads the `options` of `xirc run`.
-    pub(super) fn parse(module: Verified, options: &str) -> Result<Self> {
-        let options: Vec<_> =
-            options.split_whitespace().map(|word| word.trim_matches(['\'', '"']).to_owned()).collect();
-        let (mut entry, mut instances, mut texts) = ("main", None, Vec::new());
-        let mut words = options.iter().flat_map(|word| word.splitn(2, '='));
-        while let Some(option) = words.next() {
-            let mut value = || words.next().with_context(|| format!("{option} needs a value"));
-            match option {
-                "--quiet" => {}
-                "--entry" => entry = value()?,
-                "--instances" => instances = Some(value()?.parse()?),
-                "--arg" => texts.push(value()?),
-                // These change how we run, but not what the run does.
-                "--scheduler" | "--layout" | "--threads" => _ = value()?,
-                _ => bail!("LLVM's host has no option {option}"),
-            }
-        }
-        let root = module.func(entry).with_context(|| format!("there is no @{entry}"))?;
-        let (func, numbered) = (&module.funcs[root], usize::from(instances.is_some()));
-        ensure!(texts.len() + numbered == func.params.len(), "@{entry} has {} parameters", func.params.len());
-        let texts = std::iter::repeat_n(None, numbered).chain(texts.into_iter().map(Some));
-        let args = func.params.iter().zip(texts).map(|(&param, text)| match (func.values.ty(param), text) {
-            (Type::Scalar(ty), None) => Ok(Argument::Instance(ty)),
-            (Type::Scalar(ty), Some(text)) => Ok(Argument::Scalar(Const::parse(ty, text)?)),
-            (Type::Buf(element), Some(text)) => Ok(Argument::Buffer {
-                name: func.show(param).to_string().split_off(1),
-                element,
-                runs: runs(element, text)?,
-            }),
-            _ => bail!("{} cannot be given", func.show(param)),
-        });
-        let args = args.collect::<Result<_>>()?;
-        Ok(Self { module, root, options, instances, args })
-    }
-
-    pub(super) fn entry(&self) -> &str {
-        &self.module.funcs[self.root].name
-    }
-
-    /// The options for `xirc run`, which is always quiet.
-    pub(super) fn options(&self) -> impl Iterator<Item = &str> {
-        self.options.iter().map(String::as_str).filter(|&option| option != "--quiet").chain(["--quiet"])
-    }
-
     /// The C source of the host.
     pub(super) fn host(&self, peer: Peer) -> String {
         let kinds: String = TrapKind::ALL.iter().map(|kind| format!("\"{kind}\",")).collect();
@@ -134,9 +72,9 @@ impl Invocation {
         let (mut all, mut scalars, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
         for (at, arg) in self.args.iter().enumerate() {
             let (kind, words) = match *arg {
-                Argument::Instance(ty) => (&mut scalars, vec![(c_type(ty), "instance".into())]),
+                Argument::Instance(ty) => (&mut scalars, vec![(ty.name(), "instance".into())]),
                 Argument::Scalar(value) => {
-                    let (ty, bits) = (c_type(value.ty()), value.ty().size() * 8);
+                    let (ty, bits) = (value.ty().name(), value.ty().size() * 8);
                     (
                         &mut scalars,
                         vec![(ty, format!("__builtin_bit_cast({ty}, (uint{bits}_t){}u)", value.bits()))],
@@ -188,61 +126,13 @@ impl Invocation {
     }
 }
 
-/// Fails unless `xirc run` printed `ours` where the host printed `theirs`.
-pub(super) fn check_outputs(ours: &str, theirs: &str) -> Result<()> {
-    let decode = |word: &str| {
-        let (ty, bits) = word.split_once(':')?;
-        Some(Const::new(Scalar::from_name(ty)?, u64::from_str_radix(bits, 16).ok()?).to_string())
-    };
-    let line = |line: &str| {
-        line.split(' ').map(|word| decode(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
-    };
-    let trapped = theirs.lines().any(|line| line.starts_with("trap"));
-    let mut ours = ours.lines().filter(|line| !(trapped && line.starts_with("suspends")));
-    let mut theirs = theirs.lines().map(line);
-    loop {
-        match (ours.next(), theirs.next()) {
-            (None, None) => return Ok(()),
-            (ours, theirs) if ours == theirs.as_deref() => {}
-            (ours, theirs) => {
-                bail!(
-                    "the outputs differ:\nxirc: {:.300}\nLLVM: {:.300}",
-                    ours.unwrap_or(""),
-                    theirs.unwrap_or_default()
-                )
-            }
-        }
-    }
-}
-
-fn runs(element: Scalar, text: &str) -> Result<Vec<Run>> {
-    let items =
-        text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).context("a buffer must be a list")?;
-    let run = |item: &str| {
-        let (value, count) = item.split_once('*').unwrap_or((item, "1"));
-        Ok((Const::parse(element, value)?, count.parse()?))
-    };
-    items.split_terminator(',').map(run).collect()
-}
-
-fn c_type(ty: Scalar) -> &'static str {
-    match ty {
-        Scalar::Bool => "bool",
-        Scalar::I8 => "int8_t",
-        Scalar::I16 => "int16_t",
-        Scalar::I32 => "int32_t",
-        Scalar::I64 => "int64_t",
-        Scalar::F32 => "float",
-        Scalar::F64 => "double",
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::process::Command;
 
     use xir_gen::Features;
 
+    use super::super::outputs::check_outputs;
     use super::super::tools::{CLANG, clang_version};
     use super::*;
 
@@ -299,18 +189,5 @@ mod tests {
     #[test]
     fn split_modules_in_llvm_agree_with_the_interpreter() {
         agrees_with_the_interpreter(Peer::Split);
-    }
-
-    #[test]
-    fn a_wrong_value_or_a_missing_line_is_noticed() {
-        let ours = "suspends 2\nreturn -1 0.5\n";
-        assert!(check_outputs(ours, "suspends 2\nreturn i8:ff f32:3f000000\n").is_ok());
-        for theirs in [
-            "suspends 3\nreturn i8:ff f32:3f000000\n",
-            "suspends 2\nreturn i8:fe f32:3f000000\n",
-            "suspends 2\n",
-        ] {
-            assert!(check_outputs(ours, theirs).is_err(), "{theirs}");
-        }
     }
 }

@@ -4,6 +4,8 @@
 
 mod compile;
 mod host;
+mod invocation;
+mod outputs;
 mod run;
 mod tools;
 mod wasm;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::host::{Invocation, check_outputs};
+use super::invocation::Invocation;
+use super::outputs::check_outputs;
 use super::tools::Tools;
 use super::{Args, Part, geometric_mean, stem};
 
