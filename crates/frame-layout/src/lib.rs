@@ -27,11 +27,12 @@
 
 mod check;
 mod code;
+mod columns;
+mod describe;
 mod effects;
 mod explain;
 mod flow;
 mod frame;
-mod host;
 mod interface;
 mod layout;
 mod names;
@@ -55,9 +56,10 @@ pub use layout::{Error, Layout, Options, layout};
 #[doc(hidden)]
 pub mod inside {
     pub use crate::code::Numbers;
+    pub use crate::columns::Columns;
+    pub use crate::describe::interface;
     pub use crate::flow::{Body, Flow, Live, Vertex};
     pub use crate::frame::{Bits, Frame, Homes, Slot};
-    pub use crate::host::{Columns, interface};
     pub use crate::place::Place;
     pub use crate::plan::{Entry, Gate, Known, Mode, Restore, Unit, Ways};
     pub use crate::program::Program;

@@ -5,7 +5,10 @@ mod inst;
 mod module;
 mod names;
 mod opcode;
+mod shapes;
+mod suspend;
 mod term;
+mod trap;
 mod types;
 mod value;
 
@@ -14,8 +17,11 @@ pub use inst::{Call, Inst, Op, Pos};
 pub use module::{Func, Module, Table, TableData, Token};
 pub use names::Names;
 pub use opcode::{BinOp, CastOp, CmpOp, UnOp};
-pub use term::{Access, Binding, Edge, Export, Extension, Lifetime, Suspend, Switch, Term, Trap, TrapKind};
-pub use types::{Scalar, Shape, ShapeData, ShapeError, Shapes, Type};
+pub use shapes::{Shape, ShapeData, ShapeError, Shapes};
+pub use suspend::{Access, Binding, Export, Extension, Lifetime, Suspend};
+pub use term::{Edge, Switch, Term};
+pub use trap::{Trap, TrapKind};
+pub use types::{Scalar, Type};
 pub use value::{Const, Value, Values};
 
 /// Declares a dense 32-bit id that indexes `cranelift_entity` maps and prints as `PREFIX0`.
