@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::{io, iter};
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -12,5 +13,6 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> ExitCode {
-    xirc::cli::main(std::iter::once("replay".into()).chain(args.args))
+    let args = iter::once("replay".into()).chain(args.args);
+    xirc::cli::run(args, &mut io::stdout(), &mut io::stderr()).into()
 }

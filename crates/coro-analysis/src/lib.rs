@@ -67,11 +67,11 @@ pub struct Options {
 }
 
 impl Options {
-    /// The largest budget. A larger one counts as this.
-    pub const MAX_BUDGET: u32 = 1 << 26;
+    const MAX_BUDGET: u32 = 1 << 26;
 
     /// Allows `nodes` decision-diagram nodes at a time, and work in proportion. Past that the analysis widens:
     /// it stays sound, but may keep transitions that cannot happen. The default grows with the coroutine.
+    /// More than 2²⁶ nodes count as that many.
     #[must_use]
     pub fn with_budget(mut self, nodes: u32) -> Self {
         self.budget = Some(nodes);

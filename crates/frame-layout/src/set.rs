@@ -144,7 +144,7 @@ impl Set {
 
     /// Puts `member` in or takes it out, and says whether that changed anything.
     #[inline]
-    pub fn put(&mut self, member: u32, is_in: bool) -> bool {
+    pub(crate) fn put(&mut self, member: u32, is_in: bool) -> bool {
         let (old, bit) = (self.0.get(member / 64), 1 << (member % 64));
         let changes = (old & bit != 0) != is_in;
         if changes {
@@ -186,12 +186,12 @@ impl Set {
     }
 
     /// Whether it shares a member with `other`.
-    pub fn meets(&self, other: &Self) -> bool {
+    pub(crate) fn meets(&self, other: &Self) -> bool {
         self.clone().subtract(other)
     }
 
     /// Whether `other` has all its members.
-    pub fn is_within(&self, other: &Self) -> bool {
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
         !self.clone().intersect(other)
     }
 
@@ -206,7 +206,7 @@ impl Set {
     }
 
     /// Takes out the members of `other`, and says whether any went.
-    pub fn subtract(&mut self, other: &Self) -> bool {
+    pub(crate) fn subtract(&mut self, other: &Self) -> bool {
         self.merge(other, |a, b| a & !b)
     }
 

@@ -22,7 +22,7 @@ impl Worklist {
     }
 
     /// A list with all the numbers below `count`.
-    pub fn full(count: usize) -> Self {
+    pub(crate) fn full(count: usize) -> Self {
         Self { unswept: 0..count, queued: vec![true; count], ..Self::new(0) }
     }
 

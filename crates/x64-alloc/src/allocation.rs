@@ -45,7 +45,7 @@ pub enum Step {
 
 impl Step {
     /// The scratch register of `bank`.
-    pub const fn scratch(bank: Bank) -> Reg {
+    pub(crate) const fn scratch(bank: Bank) -> Reg {
         if matches!(bank, Bank::Int) { Reg::Rax } else { Reg::Xmm0 }
     }
 

@@ -48,7 +48,7 @@ pub const fn trap_number(status: u32) -> usize {
 }
 
 /// The most traps that a status can tell apart.
-pub const MOST_TRAPS: usize = 1 << 24;
+pub(crate) const MOST_TRAPS: usize = 1 << 24;
 
 /// Where a word is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,5 +5,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    xirc::cli::main(std::env::args_os().skip(1))
+    xirc::cli::run(std::env::args_os().skip(1), &mut std::io::stdout(), &mut std::io::stderr()).into()
 }

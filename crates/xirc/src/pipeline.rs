@@ -28,7 +28,7 @@ pub struct Options {
     pub split: coro_split::Options,
     /// The options of the optimiser.
     pub opt: xir_opt::Options,
-    /// The stages whose results to keep as text: see [`Pipeline::dumps`].
+    /// The stages whose results to keep as text: see [`Pipeline::take_dumps`].
     pub dump: Vec<Stage>,
 }
 
@@ -189,7 +189,7 @@ impl Pipeline {
     }
 
     /// Takes the results of the stages in [`Options::dump`] that have run, even if a later one failed.
-    pub fn dumps(&mut self) -> impl Iterator<Item = (Stage, String)> {
+    pub fn take_dumps(&mut self) -> impl Iterator<Item = (Stage, String)> {
         self.dumps.drain(..)
     }
 

@@ -8,7 +8,7 @@ pub struct Bits(Vec<Range<u64>>);
 
 impl Bits {
     /// The ranges.
-    pub fn ranges(&self) -> &[Range<u64>] {
+    pub(crate) fn ranges(&self) -> &[Range<u64>] {
         &self.0
     }
 
@@ -27,7 +27,7 @@ impl Bits {
     }
 
     /// The end of the first range that overlaps `wanted`.
-    pub fn blocker(&self, wanted: Range<u64>) -> Option<u64> {
+    pub(crate) fn blocker(&self, wanted: Range<u64>) -> Option<u64> {
         let next = self.0.get(self.0.partition_point(|range| range.end <= wanted.start))?;
         (next.start < wanted.end).then_some(next.end)
     }

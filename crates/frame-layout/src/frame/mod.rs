@@ -74,7 +74,7 @@ impl Slot {
     }
 
     /// Whether it shares a bit with `other`.
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.range.start < other.range.end && other.range.start < self.range.end
     }
 }

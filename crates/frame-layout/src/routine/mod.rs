@@ -171,7 +171,7 @@ impl Routine {
     }
 
     /// How many items there are.
-    pub fn item_count(&self) -> usize {
+    pub(crate) fn item_count(&self) -> usize {
         self.atoms.len() + self.func.values.len()
     }
 
@@ -204,7 +204,7 @@ impl Routine {
 
     /// Visits the items that a use of `value` needs: itself, or the indices of a reference.
     #[inline]
-    pub fn each_need(&self, value: Value, mut visit: impl FnMut(u32)) {
+    pub(crate) fn each_need(&self, value: Value, mut visit: impl FnMut(u32)) {
         if let Some(place) = self.places.get(value) {
             place.steps.iter().for_each(|step| visit(self.item_of(step.index)));
         } else if self.func.values.constant(value).is_none() && self.func.values.scalar(value).is_some() {
@@ -250,7 +250,7 @@ impl Routine {
     }
 
     /// The piece that `op` starts or overwrites whole.
-    pub fn restarts(&self, op: &Op) -> Option<PieceId> {
+    pub(crate) fn restarts(&self, op: &Op) -> Option<PieceId> {
         if let Op::Splat { ptr, .. } = *op { self.piece(ptr) } else { None }
     }
 

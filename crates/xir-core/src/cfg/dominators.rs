@@ -14,7 +14,6 @@ pub struct Dominators<N = Block> {
     /// For each node, the places in `preorder` of those it dominates.
     span: Vec<(u32, u32)>,
     preorder: Vec<N>,
-    children: Lists<N>,
 }
 
 impl<N: EntityRef> Dominators<N> {
@@ -41,7 +40,7 @@ impl<N: EntityRef> Dominators<N> {
                 next += size[child.index()];
             }
         }
-        Self { idom, span, preorder, children }
+        Self { idom, span, preorder }
     }
 
     /// The nearest other node that dominates `node`.
@@ -55,12 +54,6 @@ impl<N: EntityRef> Dominators<N> {
     pub fn dominates(&self, a: N, b: N) -> bool {
         let (start, end) = self.span[a.index()];
         (start..end).contains(&self.span[b.index()].0)
-    }
-
-    /// The nodes whose immediate dominator is `node`, in reverse postorder.
-    #[inline]
-    pub fn children(&self, node: N) -> &[N] {
-        &self.children[node.index()]
     }
 
     /// The tree in preorder: each node is followed by all that it dominates.

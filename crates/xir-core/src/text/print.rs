@@ -23,18 +23,6 @@ impl Display for Verified {
     }
 }
 
-impl Module {
-    /// `func` as text, with its ids and names as they are, for a dump in mid-pass. Its ids must be in range.
-    pub fn show_func<'a>(&'a self, func: &'a Function) -> impl Display + 'a {
-        Printer { module: self, func }
-    }
-
-    /// One operation of `func` as text.
-    pub fn show_op<'a>(&'a self, func: &'a Function, op: &'a Op) -> impl Display + 'a {
-        from_fn(move |f| Printer { module: self, func }.op(f, op))
-    }
-}
-
 fn commas<T: Display>(items: impl Iterator<Item = T> + Clone) -> impl Display {
     from_fn(move |f| {
         items

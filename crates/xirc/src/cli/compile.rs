@@ -71,7 +71,7 @@ pub(super) fn stages<T>(
     stages: impl FnOnce(&mut Pipeline) -> Result<T, Error>,
 ) -> Result<T, Failure> {
     let result = stages(pipeline);
-    for (stage, text) in pipeline.dumps() {
+    for (stage, text) in pipeline.take_dumps() {
         console.note(format_args!("; after {stage}\n{}", text.trim_end()));
     }
     result.map_err(|error| input.refuse(&error, &pipeline.options().entry))

@@ -1,7 +1,6 @@
 //! The `xirc` command line, which `cargo xtask replay` and the file tests also run.
-//!
-//! Each command is a module with an `Args` type and a `run` function.
 
+// Each command is a module with an `Args` type and a `run` function.
 mod compile;
 mod console;
 mod convert;
@@ -16,8 +15,7 @@ mod verify;
 mod wasm;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::process::ExitCode;
+use std::io::Write;
 use std::{iter, panic, thread};
 
 use clap::{CommandFactory, Parser};
@@ -59,12 +57,9 @@ enum Command {
     },
 }
 
-/// Runs the command that `args` spell, without the program's name, on this process's standard streams.
-pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    run(args, &mut io::stdout(), &mut io::stderr()).into()
-}
-
-/// The same as [`main`], but writing to `out` and `err`. Gives the exit status.
+/// Runs the command that `args` spell, without the program's name, and gives its exit status.
+///
+/// It writes to `out` and `err`, and reads this process's standard input for the path `-`.
 pub fn run(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     out: &mut (dyn Write + Send),
