@@ -42,7 +42,7 @@ fn has_floats(func: &Function) -> bool {
 /// Whether the program is at fault. Any other error is a stage that failed its check.
 fn is_refusal(error: &Error) -> bool {
     match error {
-        Error::Stage { stage, cause } => *stage == Stage::Analysis || cause.to_string().contains("limit"),
+        Error::Stage { stage, cause, .. } => *stage == Stage::Analysis || cause.to_string().contains("limit"),
         _ => true,
     }
 }

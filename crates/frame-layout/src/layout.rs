@@ -30,6 +30,7 @@ pub enum Error {
     OtherModule,
     /// The frame is past [`Options::limit`].
     #[error("the frame of @{root} needs {bytes} bytes, which is over the limit of {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// The root's name.
         root: String,

@@ -12,6 +12,7 @@ pub enum EnvelopeError {
     Magic,
     /// A later release wrote it.
     #[error("its format version is {found}, and this release reads up to {newest}")]
+    #[non_exhaustive]
     Version {
         /// The version in the file.
         found: u32,

@@ -200,10 +200,10 @@ fn references_that_meet_are_refused() {
     }
     branch(&mut f, 0, &[1, 2]);
     branch(&mut f, 1, &[2]);
-    assert_eq!(
-        ssa::construct(&mut f, &[slot]),
-        Err(ssa::Error::NotScalar { variable: slot, block: Block::new(2) })
-    );
+    let Err(ssa::Error::NotScalar { variable, block, .. }) = ssa::construct(&mut f, &[slot]) else {
+        panic!("references cannot meet")
+    };
+    assert_eq!((variable, block), (slot, Block::new(2)));
 }
 
 #[test]

@@ -30,8 +30,10 @@ impl Default for Limits {
 #[non_exhaustive]
 pub enum Event {
     /// At `suspend token`, after its `boundary` handlers.
+    #[non_exhaustive]
     Suspended { from: Option<Token>, token: Token },
     /// At a branch into `resume token`. No handler runs, and a host that only runs the program steps again.
+    #[non_exhaustive]
     Transferred { from: Option<Token>, token: Token },
     /// The root returned [`Instance::results`].
     Returned,

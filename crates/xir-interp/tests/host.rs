@@ -24,9 +24,13 @@ fn a_transfer_is_reported_and_a_loop_to_the_owner_is_not() {
     let token = module.tokens.keys().next().unwrap();
     let mut interpreter = Interpreter::new(&module, ());
     let mut instance = interpreter.start(main, &[]).unwrap();
-    assert_eq!(interpreter.step(&mut instance).unwrap(), Event::Transferred { from: None, token });
+    let event = interpreter.step(&mut instance).unwrap();
+    assert!(matches!(event, Event::Transferred { from: None, token: to, .. } if to == token));
     assert_eq!(instance.token(), None);
-    assert_eq!(interpreter.step(&mut instance).unwrap(), Event::Suspended { from: Some(token), token });
+    let event = interpreter.step(&mut instance).unwrap();
+    assert!(
+        matches!(event, Event::Suspended { from: Some(from), token: to, .. } if [from, to] == [token; 2])
+    );
     assert_eq!(instance.token(), Some(token));
 }
 

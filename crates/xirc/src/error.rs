@@ -13,6 +13,7 @@ pub enum Error {
     NoRoot(String),
     /// The root has a parameter that a host cannot pass.
     #[error("the root takes scalars and buffers, but its parameter `{name}` is a ref")]
+    #[non_exhaustive]
     RootTakesRef {
         /// The root.
         root: Func,
@@ -21,6 +22,7 @@ pub enum Error {
     },
     /// A stage refused the module, or a check refused a stage's result.
     #[error("{cause}")]
+    #[non_exhaustive]
     Stage {
         /// Which.
         stage: Stage,

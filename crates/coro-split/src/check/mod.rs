@@ -28,6 +28,7 @@ pub enum CheckError {
     OtherCertificate,
     /// The code can take a transition that is not certified.
     #[error("the split code can go from {from} to {to}, which is not certified")]
+    #[non_exhaustive]
     Uncertified {
         /// The owner.
         from: String,
@@ -36,6 +37,7 @@ pub enum CheckError {
     },
     /// The code cannot take a transition that is certified.
     #[error("the split code cannot go from {from} to {to}, which is certified")]
+    #[non_exhaustive]
     Missing {
         /// The owner.
         from: String,
@@ -44,6 +46,7 @@ pub enum CheckError {
     },
     /// The token in the frame may differ from the status returned.
     #[error("block {block} of @{func} does not leave the right token in the frame")]
+    #[non_exhaustive]
     WrongToken {
         /// The function's name.
         func: String,

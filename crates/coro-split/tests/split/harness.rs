@@ -103,7 +103,9 @@ impl Subject {
         let mut instance = interpreter.start(self.root, &self.program.bind(&mut buffers)).unwrap();
         while trace.outcome.is_none() && trace.suspensions.len() < PATIENCE {
             match interpreter.step(&mut instance) {
-                Ok(event @ (Event::Suspended { from, token } | Event::Transferred { from, token })) => {
+                Ok(
+                    event @ (Event::Suspended { from, token, .. } | Event::Transferred { from, token, .. }),
+                ) => {
                     let ways = self.certificate.transitions_from(from.map_or(Owner::Entry, Owner::Token));
                     assert!(ways.iter().any(|way| way.to == token), "{event:?} is not certified");
                     if matches!(event, Event::Suspended { .. }) {

@@ -35,6 +35,7 @@ pub enum CheckError {
     Misplaced(Range<u64>),
     /// Something is used after the layout has thrown it away.
     #[error("{item} is used in {block}, but the frame has not kept it")]
+    #[non_exhaustive]
     Lost {
         /// Its name.
         item: String,
@@ -43,6 +44,7 @@ pub enum CheckError {
     },
     /// Two things that are live together share a bit.
     #[error("two live values share bit {bit} of the frame at {point}")]
+    #[non_exhaustive]
     Overlap {
         /// One shared bit.
         bit: u64,

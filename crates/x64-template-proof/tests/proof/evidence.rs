@@ -59,7 +59,7 @@ fn a_damaged_file_is_refused_with_the_cause() {
     assert_eq!(cause(&[&file[..], &[0]].concat()), Error::Envelope(EnvelopeError::Trailing));
     assert_eq!(cause(b"xir 1"), Error::Envelope(EnvelopeError::Magic));
     let later = Envelope::new(MAGIC, 2).wrap(&payload());
-    assert_eq!(cause(&later), Error::Envelope(EnvelopeError::Version { found: 2, newest: 1 }));
+    assert!(matches!(cause(&later), Error::Envelope(EnvelopeError::Version { found: 2, newest: 1, .. })));
 }
 
 #[test]

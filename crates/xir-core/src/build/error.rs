@@ -11,6 +11,7 @@ pub enum Error {
     Foreign(&'static str),
     /// An operand has the wrong type, or a literal does not fit its place.
     #[error("expected {expected}, found {found}")]
+    #[non_exhaustive]
     Type {
         /// What the place takes.
         expected: String,
@@ -19,6 +20,7 @@ pub enum Error {
     },
     /// There are too many or too few of something.
     #[error("expected {expected} {what}, found {found}")]
+    #[non_exhaustive]
     Count {
         /// What was counted.
         what: &'static str,
@@ -29,6 +31,7 @@ pub enum Error {
     },
     /// An index is past the end of a list.
     #[error("there is no {what} number {index}")]
+    #[non_exhaustive]
     Index {
         /// What the list holds.
         what: &'static str,
@@ -49,6 +52,7 @@ pub enum Error {
     NotResume,
     /// A block that can run has no terminator.
     #[error("block {block} of @{function} can run but has no terminator")]
+    #[non_exhaustive]
     Unterminated {
         /// The function's name.
         function: String,

@@ -44,6 +44,7 @@ use crate::{Block, Function, Value};
 pub enum Error {
     /// Two definitions of a `ref` or `buf` meet, and a block cannot take one as a parameter.
     #[error("definitions of {variable} meet at {block}, but it is not a scalar")]
+    #[non_exhaustive]
     NotScalar {
         /// The variable.
         variable: Value,

@@ -43,8 +43,8 @@ fn reference(program: &Program, certificate: &Certificate) -> Trace {
     let mut instance = interpreter.start(program.root(), &program.bind(&mut buffers)).unwrap();
     let outcome = loop {
         let (from, token, suspends) = match interpreter.step(&mut instance) {
-            Ok(Event::Suspended { from, token }) => (from, token, true),
-            Ok(Event::Transferred { from, token }) => (from, token, false),
+            Ok(Event::Suspended { from, token, .. }) => (from, token, true),
+            Ok(Event::Transferred { from, token, .. }) => (from, token, false),
             Ok(_) => break Ok(instance.results().to_vec()),
             Err(fault) => break Err(trap(fault)),
         };
