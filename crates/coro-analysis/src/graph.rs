@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::Serialize;
-use xir_core::entity::{Keys, PrimaryMap};
+use xir_core::entity::PrimaryMap;
 use xir_core::{Block, Func, Token};
 
 xir_core::id! {
@@ -105,7 +105,7 @@ pub struct Graph {
 
 impl Graph {
     /// Every node. A node's successors come before it, but for those on a cycle with it.
-    pub fn nodes(&self) -> Keys<Node> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = Node> + ExactSizeIterator + use<> {
         self.nodes.keys()
     }
 

@@ -3,6 +3,9 @@
 //!
 //! This crate knows no stage and no target, and does no I/O.
 //!
+//! The IR is plain data in the containers of two other crates, [`entity`] and [`smallvec`]. Name them through
+//! these re-exports, which keep their versions. [`build`] needs neither.
+//!
 //! ```
 //! let module = xir_core::Module::parse(
 //!     "xir 1
@@ -43,5 +46,6 @@ pub use ir::*;
 pub use literal::LiteralError;
 pub use read::{ReadError, read};
 pub use seal::Seal;
+pub use smallvec;
 pub use text::Diagnostic;
 pub use verify::{Place, Verified, VerifyError, VerifyErrors};

@@ -4,7 +4,6 @@ use std::fmt;
 
 /// A stage of the [`crate::Pipeline`], with the check of its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Stage {
     /// The certificate: the transitions that can run.
@@ -26,7 +25,6 @@ pub enum Stage {
     /// Machine code.
     Encode,
     /// Executable memory.
-    #[cfg_attr(feature = "cli", value(skip))]
     Map,
 }
 

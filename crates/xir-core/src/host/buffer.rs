@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::{FromZeros, IntoBytes};
 
-use super::{Memory, Primitive};
+use super::{Memory, Number};
 use crate::{Const, Scalar, Trap, TrapKind};
 
 /// A `buf<S>`: [`Memory`] seen as an array. Copies are aliases, and may go to other threads.
@@ -16,8 +16,8 @@ pub struct Buf<'a> {
 
 impl<'a> Buf<'a> {
     /// Lends `values`, in place. For `bool`s, use [`Self::from_memory`].
-    pub fn new<T: Primitive + FromBytes + IntoBytes>(values: &'a mut [T]) -> Self {
-        Self { element: T::SCALAR, memory: Memory::new(values.as_mut_bytes()) }
+    pub fn new<T: Number>(values: &'a mut [T]) -> Self {
+        Self { element: T::SCALAR, memory: Memory::new(T::bytes(values)) }
     }
 
     /// The whole `element`s that `memory` holds.

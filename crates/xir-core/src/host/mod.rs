@@ -24,7 +24,7 @@ mod registry;
 
 pub use buffer::{Buf, Buffer, OutOfMemory};
 pub use memory::Memory;
-pub use primitive::Primitive;
+pub use primitive::{Number, Primitive};
 pub use registry::Registry;
 
 use crate::{Access, Const, Scalar, Trap, TrapKind, Type};

@@ -1,9 +1,16 @@
 //! The Rust types that stand for XIR's scalars.
 
+use zerocopy::IntoBytes;
+
 use crate::{Const, Scalar};
 
 mod sealed {
     pub trait Sealed {}
+
+    /// Keeps the traits of `zerocopy` out of public bounds.
+    pub trait Plain: Sized {
+        fn bytes(values: &mut [Self]) -> &mut [u8];
+    }
 }
 
 /// A Rust type with the bits of a scalar. XIR's integers have no sign, so both `i32` and `u32` are one.
@@ -49,3 +56,21 @@ primitives! {
     f32 => F32, |bits| Self::from_bits(bits as u32), |value| value.to_bits();
     f64 => F64, |bits| Self::from_bits(bits), |value| value.to_bits();
 }
+
+/// A [`Primitive`] for which any bytes are a value: all but `bool`.
+pub trait Number: Primitive + sealed::Plain {}
+
+macro_rules! numbers {
+    ($($rust:ty),*) => {$(
+        impl sealed::Plain for $rust {
+            #[inline]
+            fn bytes(values: &mut [Self]) -> &mut [u8] {
+                values.as_mut_bytes()
+            }
+        }
+
+        impl Number for $rust {}
+    )*};
+}
+
+numbers!(i8, u8, i16, u16, i32, u32, i64, u64, f32, f64);

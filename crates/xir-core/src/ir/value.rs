@@ -1,6 +1,6 @@
 //! Values. A literal is a value too, so that every operand is one dense id.
 
-use cranelift_entity::{Keys, PrimaryMap};
+use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Names, Scalar, Type};
@@ -160,7 +160,7 @@ impl Values {
     }
 
     /// Every id, in order.
-    pub fn keys(&self) -> Keys<Value> {
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + use<> {
         self.defs.keys()
     }
 

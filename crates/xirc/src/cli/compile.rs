@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::input::Input;
 use super::wasm::WasmArgs;
@@ -11,6 +12,25 @@ use crate::{Error, Options, Pipeline, Stage, Storage};
 
 /// Frames in a tile of `--layout soa`: a column of bytes then fills a cache line.
 const LANES: u32 = 64;
+
+/// The values of `--dump`. Deriving them would make `clap` a part of the library's API.
+const DUMPS: [(Stage, &str); 9] = [
+    (Stage::Analysis, "The certificate: the transitions that can run"),
+    (Stage::Layout, "The frame"),
+    (Stage::Split, "One function for each continuation"),
+    (Stage::Opt, "The split module, optimised"),
+    (Stage::Target, "The target plan"),
+    (Stage::Logical, "The logical plan of the state that edges carry"),
+    (Stage::Alloc, "Registers and spill slots"),
+    (Stage::Proof, "The template proof"),
+    (Stage::Encode, "Machine code"),
+];
+
+fn dump_parser() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(DUMPS.map(|(stage, help)| PossibleValue::new(stage.name()).help(help))).try_map(
+        |name| DUMPS.iter().map(|dump| dump.0).find(|stage| stage.name() == name).ok_or("no such stage"),
+    )
+}
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Layout {
@@ -33,7 +53,7 @@ pub(super) struct CompileArgs {
     #[arg(long, value_name = "NODES")]
     budget: Option<u32>,
     /// Print the result of a stage on standard error. Repeat it, or separate stages with commas.
-    #[arg(long, value_name = "STAGE", value_delimiter = ',')]
+    #[arg(long, value_name = "STAGE", value_delimiter = ',', value_parser = dump_parser())]
     dump: Vec<Stage>,
     #[command(flatten)]
     pub(super) wasm: WasmArgs,
