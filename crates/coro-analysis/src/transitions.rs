@@ -24,6 +24,9 @@ pub enum Owner {
 
 impl Owner {
     /// `entry`, or the token's name.
+    ///
+    /// # Panics
+    /// If `module` does not have the token.
     pub fn name(self, module: &Module) -> &str {
         if let Self::Token(token) = self { &module.tokens[token] } else { "entry" }
     }

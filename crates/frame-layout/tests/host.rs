@@ -102,3 +102,10 @@ fn the_explanation_gives_each_value_its_place_and_its_use() {
     explanation.root = "a\"b\\".into();
     assert!(explanation.dot().starts_with(r#"digraph "a\"b\\" {"#));
 }
+
+#[test]
+#[should_panic(expected = "lane 3 of a tile of 3")]
+fn a_lane_past_the_last_is_not_taken_for_the_next_column() {
+    let interface = interface(Storage::Soa { lanes: 3 });
+    interface.insert(&mut vec![0; 2 * interface.tile_bytes()], 3, &vec![0; interface.frame_bytes()]);
+}

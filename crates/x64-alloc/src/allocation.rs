@@ -167,6 +167,9 @@ pub struct Homes {
 
 impl Homes {
     /// The parallel copy that `edge` of `routine` asks for, with the words that stay where they are.
+    ///
+    /// # Panics
+    /// If these are not the homes of `routine`, or `edge` is not one of its edges.
     pub fn copy<'a>(&'a self, routine: &'a Routine, edge: &'a Edge) -> impl Iterator<Item = Move> + 'a {
         let pairs = routine.blocks[edge.to].params.iter().zip(&edge.args);
         pairs

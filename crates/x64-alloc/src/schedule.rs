@@ -16,7 +16,7 @@ pub struct Move {
     pub src: Loc,
 }
 
-/// Steps that have the effect of doing all of `copy` at once. Its destinations must be distinct.
+/// Steps that have the effect of doing all of `copy` at once. If a destination repeats, the steps mean nothing.
 ///
 /// One schedule covers both banks, since a stack word may hold an integer before and a float after.
 pub fn schedule(copy: impl IntoIterator<Item = Move>) -> Vec<Step> {

@@ -141,7 +141,7 @@ pub struct Block {
     pub weight: u32,
 }
 
-/// One function's code.
+/// One function's code. The methods panic on an id that it does not have; a [`Plan`] mentions none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Routine {

@@ -12,6 +12,9 @@ use crate::{
 impl Function {
     /// Renumbers the values: variables in the order of their definitions, then one literal for each
     /// use. Ids that nothing mentions are dropped.
+    ///
+    /// # Panics
+    /// If it mentions a value that is none of its [`Self::values`].
     pub fn compact(&mut self) {
         let old = std::mem::take(&mut self.values);
         let new = &mut self.values;

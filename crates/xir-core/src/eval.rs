@@ -1,5 +1,5 @@
 //! What the pure operators compute, on zero-extended bits. The operands' types must be ones that the
-//! operator accepts.
+//! operator accepts; any others give bits that mean nothing.
 
 use crate::{BinOp, CastOp, CmpOp, Scalar, TrapKind, UnOp};
 

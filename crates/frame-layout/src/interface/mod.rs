@@ -232,16 +232,18 @@ impl Interface {
     /// Copies the frame in `lane` out to a bare `frame`.
     ///
     /// # Panics
-    /// If either slice is too short.
+    /// If there is no such lane, or either slice is too short.
     pub fn extract(&self, tile: &[u8], lane: usize, frame: &mut [u8]) {
+        assert!(lane < self.lanes(), "lane {lane} of a tile of {}", self.lanes());
         self.columns(lane).for_each(|(bare, tiled)| frame[bare].copy_from_slice(&tile[tiled]));
     }
 
     /// Copies a bare `frame` into `lane`.
     ///
     /// # Panics
-    /// If either slice is too short.
+    /// If there is no such lane, or either slice is too short.
     pub fn insert(&self, tile: &mut [u8], lane: usize, frame: &[u8]) {
+        assert!(lane < self.lanes(), "lane {lane} of a tile of {}", self.lanes());
         self.columns(lane).for_each(|(bare, tiled)| tile[tiled].copy_from_slice(&frame[bare]));
     }
 

@@ -7,7 +7,7 @@ use crate::Block;
 
 const NONE: u32 = u32::MAX;
 
-/// The dominator tree of the reachable nodes.
+/// The dominator tree of the reachable nodes. The accessors panic on a node of another graph.
 #[derive(Clone, Debug)]
 pub struct Dominators<N = Block> {
     idom: Vec<Option<N>>,

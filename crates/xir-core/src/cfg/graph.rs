@@ -7,7 +7,7 @@ use crate::{Block, Function};
 
 const UNSEEN: u32 = u32::MAX;
 
-/// The part of a graph that node 0 reaches.
+/// The part of a graph that node 0 reaches. The accessors panic on a node of another graph.
 #[derive(Clone, Debug)]
 pub struct Cfg<N = Block> {
     succs: Lists<N>,
@@ -22,6 +22,9 @@ pub struct Cfg<N = Block> {
 
 impl Cfg {
     /// The control flow of `func`, where a `suspend` leads to its `resume`.
+    ///
+    /// # Panics
+    /// If an edge leads to a block that `func` does not have.
     pub fn of(func: &Function) -> Self {
         Self::new(func.blocks.values().map(|block| block.term.edges().iter().map(|edge| edge.to)).collect())
     }
@@ -29,6 +32,9 @@ impl Cfg {
 
 impl<N: EntityRef> Cfg<N> {
     /// The graph in which node `k` leads to `succs[k]`.
+    ///
+    /// # Panics
+    /// If a successor has no list of its own.
     pub fn new(succs: Lists<N>) -> Self {
         let count = succs.len();
         let (mut rpo, mut preorder) = (Vec::with_capacity(count), Vec::with_capacity(count));

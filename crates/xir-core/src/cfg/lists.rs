@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Lists numbered from 0, stored end to end.
+/// Lists numbered from 0, stored end to end. Indexing past the last one panics.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lists<T> {
     /// List `k` is `items[bounds[k]..bounds[k + 1]]`.
@@ -20,6 +20,9 @@ impl<T> Default for Lists<T> {
 
 impl<T: Copy> Lists<T> {
     /// `count` lists, each with the items that `pairs` gives for its number, in their order.
+    ///
+    /// # Panics
+    /// If a number is not below `count`.
     pub fn from_pairs(count: usize, pairs: impl Iterator<Item = (usize, T)> + Clone) -> Self {
         // Counts go two places up, so that filling moves each bound from its list's start to its end.
         let mut bounds = vec![0u32; count + 2];

@@ -5,7 +5,7 @@ use cranelift_entity::EntityRef;
 use super::{Cfg, Dominators};
 use crate::Block;
 
-/// Which loops hold each node.
+/// Which loops hold each node. The accessors panic on a node of another graph.
 #[derive(Clone, Debug)]
 pub struct Loops<N = Block> {
     /// The innermost header of another loop around each node.
@@ -16,6 +16,9 @@ pub struct Loops<N = Block> {
 
 impl<N: EntityRef> Loops<N> {
     /// The natural loops: a header dominates its whole loop, and irreducible cycles are no loops.
+    ///
+    /// # Panics
+    /// It may, if `dominators` are those of another graph.
     pub fn new(cfg: &Cfg<N>, dominators: &Dominators<N>) -> Self {
         Self::find(cfg, |header, node| dominators.dominates(header, node))
     }

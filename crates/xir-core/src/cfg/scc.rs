@@ -6,6 +6,9 @@ use super::Lists;
 
 /// The strongly connected components of the graph in which node `k` leads to `succs[k]`.
 /// Each comes after all that it leads to: callees before their callers.
+///
+/// # Panics
+/// If a successor has no list of its own.
 pub fn sccs<N: EntityRef>(succs: &Lists<N>) -> Lists<N> {
     const UNSEEN: usize = 0;
     const DONE: usize = usize::MAX;

@@ -120,6 +120,9 @@ impl Function {
     }
 
     /// The types of its parameters.
+    ///
+    /// # Panics
+    /// If a parameter is none of its [`Self::values`].
     pub fn param_types(&self) -> impl ExactSizeIterator<Item = Type> {
         self.params.iter().map(|&param| self.values.ty(param))
     }
@@ -130,6 +133,9 @@ impl Function {
     }
 
     /// `value` for a message: its literal, `%name`, or `%` and its id.
+    ///
+    /// # Panics
+    /// On display, if `value` is none of its [`Self::values`].
     pub fn show(&self, value: Value) -> impl std::fmt::Display {
         std::fmt::from_fn(move |f| match (self.values.constant(value), self.values.names.get(value)) {
             (Some(literal), _) => write!(f, "{literal:#}"),

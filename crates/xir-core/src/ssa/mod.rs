@@ -65,6 +65,9 @@ pub enum Error {
 /// `resume` cannot have one, so a variable that needs one there is kept in a slot instead, as are the variables
 /// whose arguments would make the function many times its size. A scalar that is read before any definition is
 /// zero. Control flow may be irreducible, and blocks unreachable.
+///
+/// # Panics
+/// If `func` mentions a value that is none of its [`Function::values`].
 pub fn construct(func: &mut Function, variables: &[Value]) -> Result<(), Error> {
     let variables = Variables::new(func, variables)?;
     if variables.values.is_empty() || func.blocks.is_empty() {

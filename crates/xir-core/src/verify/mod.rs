@@ -47,6 +47,9 @@ impl Verified {
     }
 
     /// The digest of everything but the names of values and blocks. Text and its capture have the same.
+    ///
+    /// It covers the ids, which printing and capturing renumber. So a module that was built or edited need not
+    /// have the seal of its own capture.
     pub fn seal(&self) -> Seal {
         *self.0.1.get_or_init(|| capture::seal(self))
     }
