@@ -6,7 +6,7 @@ use frame_layout::{Interface, InterfaceError, Layout, Storage};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Func, Scalar, Seal, Shape, ShapeError, Shapes, Token, Verified};
+use xir_core::{Func, Function, Op, Scalar, Seal, Shape, ShapeError, Shapes, Token, Verified, limits};
 
 use crate::abi::{Abi, Roles};
 use crate::tile::TileShapes;
@@ -45,7 +45,10 @@ pub enum Error {
     /// A type of the split module is past a limit.
     #[error(transparent)]
     Shape(#[from] ShapeError),
-    /// The split module is not valid: it is past a limit, or this crate has a fault.
+    /// A function of the split module, which can join several `coro`s, is past [`limits::LOCAL_BYTES`].
+    #[error("the slots of @{0} and the coros that it calls are over the limit of {max} bytes", max = limits::LOCAL_BYTES)]
+    SlotsTooLarge(String),
+    /// The split module is not valid, which is a fault of this crate.
     #[error("splitting made an invalid module: {0}")]
     Internal(String),
 }
@@ -107,10 +110,21 @@ pub fn split(
     let entries = [driver::start(&abi), driver::step(&abi)];
     generated.extend(routines.chain(entries).map(|(func, roles)| (func, Some(roles))));
     drop(abi);
+    if generated.par_iter().any(|(func, _)| slot_bytes(func, &shapes) > limits::LOCAL_BYTES.into()) {
+        return Err(Error::SlotsTooLarge(interface.root().into()));
+    }
 
     let (split, roles) = link::link(module, shapes, generated);
     let module = split.verify().map_err(|errors| Error::Internal(errors.to_string()))?;
     Ok(Split { module, interface, certificate: certificate.seal(), roles, hidden: mode.hidden })
+}
+
+fn slot_bytes(func: &Function, shapes: &Shapes) -> u64 {
+    let slots = func.blocks.values().flat_map(|block| &block.insts).filter_map(|inst| match inst.op {
+        Op::Alloca { dst } => func.values.ty(dst).pointee(),
+        _ => None,
+    });
+    slots.map(|shape| u64::from(shapes.size(shape))).sum()
 }
 
 /// The tokens whose suspension becomes a jump.

@@ -1,6 +1,6 @@
 //! Why a module does not compile.
 
-use xir_core::{Func, Module, Place};
+use xir_core::Func;
 
 use crate::Stage;
 
@@ -34,23 +34,5 @@ pub enum Error {
 impl Error {
     pub(crate) fn of<E: std::error::Error + Send + Sync + 'static>(stage: Stage) -> impl FnOnce(E) -> Self {
         move |cause| Self::Stage { stage, cause: Box::new(cause) }
-    }
-
-    /// The line of `source` that is at fault, and the word on it, if the fault has one.
-    pub fn place<'a>(&'a self, source: &'a Module, root: &'a str) -> Option<(Place, &'a str)> {
-        match self {
-            Self::NoRoot(_) => None,
-            Self::RootTakesRef { root, name } => Some((Place::Header(*root), name)),
-            Self::Stage { cause, stage } => match cause.downcast_ref() {
-                Some(error @ coro_analysis::Error::ExportBypassed { token, .. }) => {
-                    Some((error.place(), token))
-                }
-                // What these stages refuse is the root with all that it calls.
-                _ if matches!(stage, Stage::Analysis | Stage::Layout) => {
-                    Some((Place::Header(source.func(root)?), root))
-                }
-                _ => None,
-            },
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::blame::blame;
 use super::input::Input;
 use super::wasm::WasmArgs;
 use super::{Console, Failure};
@@ -94,7 +95,7 @@ pub(super) fn stages<T>(
     for (stage, text) in pipeline.take_dumps() {
         console.note(format_args!("; after {stage}\n{}", text.trim_end()));
     }
-    result.map_err(|error| input.refuse(&error, &pipeline.options().entry))
+    result.map_err(|error| input.refuse(&error, blame(&error, &input.module, &pipeline.options().entry)))
 }
 
 /// Says which of the dumps that were asked for never came.

@@ -6,7 +6,7 @@ use frame_layout::Interface;
 
 use super::compile::{CompileArgs, Layout, stages};
 use super::input::Input;
-use super::{Console, Failure, files, wasm};
+use super::{Console, Failure, blame, files, wasm};
 use crate::{MachineCode, Pipeline};
 
 #[derive(clap::Args)]
@@ -77,15 +77,18 @@ fn machine_code(
 fn llvm(args: &Args, console: &Console<'_>) -> Result<String, Failure> {
     let (input, mut options) = (args.compile.load(&args.file)?, xir_llvm::Options::default());
     options.prefix = args.prefix.clone().unwrap_or(options.prefix);
-    let text =
-        stages(&mut Pipeline::new(args.compile.options(&input, Layout::Aos)), &input, console, |pipeline| {
-            Ok(if args.unsplit {
-                // LLVM has no use for the certificate, but it is what refuses a transfer past an export.
-                xir_llvm::coroutine(&input.module, pipeline.certify(&input.module)?.root(), &options)
-            } else {
-                let split = pipeline.split(&input.module)?.split;
-                xir_llvm::split(split.module(), split.interface(), &options)
-            })
-        })?;
-    text.map_err(|why| Failure::refused(&input.name, why))
+    let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
+    let text = stages(&mut pipeline, &input, console, |pipeline| {
+        Ok(if args.unsplit {
+            // LLVM has no use for the certificate, but it is what refuses a transfer past an export.
+            xir_llvm::coroutine(&input.module, pipeline.certify(&input.module)?.root(), &options)
+        } else {
+            let split = pipeline.split(&input.module)?.split;
+            xir_llvm::split(split.module(), split.interface(), &options)
+        })
+    })?;
+    text.map_err(|why| {
+        let place = blame::header(&input.module, &pipeline.options().entry);
+        input.refuse(&why, place.filter(|_| matches!(why, xir_llvm::Error::TooLarge(_))))
+    })
 }

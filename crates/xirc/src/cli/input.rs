@@ -1,13 +1,14 @@
 //! From a file to a verified module: the one place that knows the kinds of input.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use xir_core::{Diagnostic, Verified, limits};
+use xir_core::{Diagnostic, Place, Verified, limits};
 use xir_wasm::Manifest;
 
 use super::{Failure, files, wasm};
-use crate::{Error, Options};
+use crate::Options;
 
 /// A module, and the file that it came from.
 pub(super) struct Input {
@@ -44,12 +45,12 @@ impl Input {
         Ok(Self { name, bytes, module, manifest, root, time: start.elapsed() })
     }
 
-    /// The refusal for `error` in compiling `root`, pointing into the text if it can.
-    pub(super) fn refuse(&self, error: &Error, root: &str) -> Failure {
-        let place = error.place(&self.module, root).filter(|_| !xir_wasm::is_wasm(&self.bytes));
-        match place.and_then(|(place, word)| Diagnostic::at(&self.bytes, place, word, &error.to_string())) {
+    /// The refusal for `why`, pointing at a word of the text if there is a `place` and a text.
+    pub(super) fn refuse(&self, why: impl Display, place: Option<(Place, &str)>) -> Failure {
+        let place = place.filter(|_| !xir_wasm::is_wasm(&self.bytes));
+        match place.and_then(|(place, word)| Diagnostic::at(&self.bytes, place, word, &why.to_string())) {
             Some(diagnostic) => Failure::Refused(diagnostic.render(&self.name)),
-            None => Failure::refused(&self.name, error),
+            None => Failure::refused(&self.name, why),
         }
     }
 }

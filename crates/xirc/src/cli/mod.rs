@@ -1,6 +1,8 @@
 //! The `xirc` command line, which `cargo xtask replay` and the file tests also run.
 
 // Each command is a module with an `Args` type and a `run` function.
+
+mod blame;
 mod compile;
 mod console;
 mod convert;

@@ -65,6 +65,27 @@ fn refused_input_is_status_1_and_names_the_fault() {
 }
 
 #[test]
+fn a_limit_that_a_late_stage_meets_names_the_roots_line() {
+    let scratch = Scratch::new();
+    let big = format!("[{} x i8]", xirc::xir::limits::SLOT_BYTES);
+    let slots: String = (0..5).map(|at| format!("%s{at} = alloca {big} | call @use(%s{at}) | ")).collect();
+    let joined = format!(
+        "coro @main() {{ | s: | {slots} call @inner() | ret | }} | extern @use(ref<{big}>)
+         coro @inner() {{ | s: | {slots} suspend A | t: | resume A | ret | }}"
+    );
+    let refusal = xirc("replay", &scratch.write("joined.xir", text(&joined)), "");
+    refusal.assert_fails(1, "the slots of @main and the coros that it calls are over the limit");
+    refusal.assert_fails(1, "joined.xir:2:");
+
+    let twice = |at| format!("coro @c{at}() {{ | s: | call @c{0}() | call @c{0}() | ret | }} | ", at + 1);
+    let doubling = (0..30).map(twice).collect::<String>() + "coro @c30() { | s: | ret | }";
+    let refusal =
+        xirc("emit", &scratch.write("doubling.xir", text(&doubling)), "--entry c0 --llvm --unsplit");
+    refusal.assert_fails(1, "over the limit");
+    refusal.assert_fails(1, "doubling.xir:2:");
+}
+
+#[test]
 fn a_file_over_the_limit_is_refused() {
     let scratch = Scratch::new();
     File::create(scratch.path("huge")).unwrap().set_len(xirc::xir::limits::FILE_BYTES + 1).unwrap();
