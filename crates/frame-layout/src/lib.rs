@@ -52,7 +52,7 @@ pub use interface::{
 };
 pub use layout::{Error, Layout, Options, layout};
 
-/// The inside of a [`Layout`], for `coro-split` alone. It may change in any release.
+/// The inside of a [`Layout`], for the `coro-split` of this very release. It is no part of the API.
 #[doc(hidden)]
 pub mod inside {
     pub use crate::code::Numbers;

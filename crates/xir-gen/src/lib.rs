@@ -1,6 +1,7 @@
 //! Programs for tests and benchmarks: seeded random ones, and large ones of the shapes that hurt compilers.
 //!
-//! The root is always `@main`. This crate knows only XIR, so it favours no stage.
+//! The root is always `@main`. This crate knows only XIR, so it favours no stage. It is a tool of the project:
+//! its API, and the program that a seed gives, may change in any release.
 //!
 //! ```
 //! let program = xir_gen::random(7, &xir_gen::Features::default());

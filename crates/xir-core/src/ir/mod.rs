@@ -25,6 +25,7 @@ pub use types::{Scalar, Type};
 pub use value::{Const, Value, Values};
 
 /// Declares a dense 32-bit id that indexes `cranelift_entity` maps and prints as `PREFIX0`.
+/// It is for the stages of this very release, and is no part of the API.
 #[macro_export]
 #[doc(hidden)]
 macro_rules! id {

@@ -3,7 +3,7 @@
 use super::{Shape, keywords};
 
 keywords! {
-    /// A type that fits a register.
+    /// A type that fits a register. The list is closed: a capture numbers its aggregates after these.
     Scalar {
         Bool = "bool",
         I8 = "i8",

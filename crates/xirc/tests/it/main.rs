@@ -1,5 +1,6 @@
 //! The whole compiler, tested through its command line and its library.
 
+mod api;
 mod command_line;
 mod common;
 mod differential;
