@@ -127,6 +127,9 @@ pub type Link = usize;
 #[allow(unused_variables, reason = "the defaults supply nothing")]
 pub trait Host {
     /// Links the extern `name`, if the host has one with this signature.
+    ///
+    /// An aggregate's [`crate::Shape`] is an id in the module that runs. Splitting and optimising keep those ids,
+    /// but a capture, and so a saved instance, renumbers them.
     fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
         None
     }

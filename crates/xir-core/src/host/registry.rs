@@ -16,6 +16,8 @@ struct Extern<'a> {
 }
 
 /// A [`Host`] made of named closures. Of two with one name, the later is linked.
+///
+/// It panics on a [`Link`] that it did not give.
 #[derive(Default)]
 pub struct Registry<'a> {
     externs: Vec<Extern<'a>>,
