@@ -113,8 +113,14 @@ impl<'a, S: Sets> Transfer<'a, S> {
             (Some(test), _) => {
                 let (selector, test) = &self.tests[test as usize];
                 let last = self.model.domains[*selector].codes() - 1;
-                let split = Split { sets: self.sets, last, default: test.default };
-                split.by(self.variables.of(*selector), 0, &test.cases, &set, &mut take)
+                let bits = self.variables.of(*selector);
+                Split { sets: self.sets, bits, last, default: test.default }.by(
+                    0,
+                    0,
+                    &test.cases,
+                    &set,
+                    &mut take,
+                )
             }
             (None, End::Branch(Choice::Only(arm))) => take(Some(*arm), &set),
             (None, _) => take(None, &set),
@@ -135,35 +141,50 @@ impl<'a, S: Sets> Transfer<'a, S> {
 }
 
 /// Divides a set among a test's arms one bit of the selector at a time, at a cost that follows the arms taken.
+///
+/// The bits that are decided are left out of the set until an arm is reached. Otherwise each further bit
+/// would rebuild the diagram's nodes for all of them.
 struct Split<'a, S> {
     sets: &'a S,
+    /// The selector's variables, the most significant first.
+    bits: &'a [u32],
     last: u32,
     default: u32,
 }
 
 impl<S: Sets> Split<'_, S> {
-    /// Divides `set`, whose codes start at `first` and differ in `bits`. `cases` are those among these codes.
+    /// Divides `set`, given that its codes have the first `decided` bits of `first`. `cases` are those among them.
     fn by(
         &self,
-        bits: &[u32],
+        decided: usize,
         first: u32,
         cases: &[(u32, Option<u32>)],
         set: &S::Set,
         take: &mut impl FnMut(Option<u32>, &S::Set) -> Result<()>,
     ) -> Result<()> {
-        let (sets, none) = (self.sets, self.sets.constant(false));
-        match (bits, cases) {
+        let sets = self.sets;
+        match (&self.bits[decided..], cases) {
             _ if sets.is_empty(set) => Ok(()),
-            (_, []) => take(Some(self.default), set),
-            ([top, bits @ ..], _) if first < self.last => {
-                let middle = first + (1 << bits.len());
+            (_, []) => take(Some(self.default), &self.restore(decided, first, set)?),
+            ([top, rest @ ..], _) if first < self.last => {
+                let middle = first + (1 << rest.len());
                 let low = &cases[..cases.partition_point(|case| case.0 < middle)];
                 let high = &cases[cases.partition_point(|case| case.0 < middle.min(self.last))..];
                 sets.spend(1)?;
-                self.by(bits, first, low, &sets.choose(*top, &none, set)?, take)?;
-                self.by(bits, middle, high, &sets.choose(*top, set, &none)?, take)
+                self.by(decided + 1, first, low, &sets.given(set, *top, false)?, take)?;
+                self.by(decided + 1, middle, high, &sets.given(set, *top, true)?, take)
             }
-            (_, [(_, arm), ..]) => take(*arm, set),
+            (_, [(_, arm), ..]) => take(*arm, &self.restore(decided, first, set)?),
         }
+    }
+
+    /// The part of `set` in which the first `decided` bits are those of `code`.
+    fn restore(&self, decided: usize, code: u32, set: &S::Set) -> Result<S::Set> {
+        let none = self.sets.constant(false);
+        let mut bits = self.bits[..decided].iter().rev().zip(self.bits.len() - decided..);
+        bits.try_fold(set.clone(), |set, (&variable, bit)| match code >> bit & 1 {
+            0 => self.sets.choose(variable, &none, &set),
+            _ => self.sets.choose(variable, &set, &none),
+        })
     }
 }

@@ -80,6 +80,12 @@ impl Sets for Diagrams<'_, '_> {
         apply!(self, ite_edge(self.literals[variable as usize], then, otherwise))
     }
 
+    fn given(&self, set: &Bdd, variable: u32, value: bool) -> Result<Bdd> {
+        let literal = &self.literals[variable as usize];
+        let literal = if value { literal } else { &apply!(self, not_edge(literal))? };
+        apply!(self, restrict_edge(set, literal))
+    }
+
     fn and(&self, a: &Bdd, b: &Bdd) -> Result<Bdd> {
         apply!(self, and_edge(a, b))
     }

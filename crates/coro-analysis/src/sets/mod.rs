@@ -25,6 +25,8 @@ pub(crate) trait Sets {
     fn is_empty(&self, set: &Self::Set) -> bool;
     /// `then` where `variable` is true, and `otherwise` elsewhere.
     fn choose(&self, variable: u32, then: &Self::Set, otherwise: &Self::Set) -> Result<Self::Set>;
+    /// The valuations that are in `set` once `variable` is given `value`.
+    fn given(&self, set: &Self::Set, variable: u32, value: bool) -> Result<Self::Set>;
     fn and(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set>;
     fn or(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set>;
     fn vars(&self, variables: impl Iterator<Item = u32>) -> Result<Self::Vars>;

@@ -56,6 +56,12 @@ impl<const WORDS: usize> Sets for Tables<WORDS> {
         }))
     }
 
+    fn given(&self, set: &Self::Set, variable: u32, value: bool) -> Result<Self::Set> {
+        let none = self.constant(false);
+        let (then, otherwise) = if value { (set, &none) } else { (&none, set) };
+        Ok(exists(self.choose(variable, then, otherwise)?, variable as usize))
+    }
+
     fn and(&self, a: &Self::Set, b: &Self::Set) -> Result<Self::Set> {
         Ok(from_fn(|at| a[at] & b[at]))
     }
