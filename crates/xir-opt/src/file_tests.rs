@@ -28,7 +28,7 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
         "rotate" => _ = loops::rotate(func),
         "hoist" => _ = loops::hoist(func, cx),
         "delay" => memory::delay_loads(func, cx),
-        "returns" => _ = control::copy_returns(func),
+        "tails" => _ = control::copy_tails(func),
         "sink" => sink::run(func, cx),
         _ => panic!("there is no pass `{pass}`"),
     }

@@ -7,7 +7,7 @@
 use xir_core::entity::{EntitySet, PrimaryMap};
 use xir_core::{Func, Function, Shapes, Table, TableData};
 
-use crate::control::{convert_to_selects, copy_returns, thread_jumps, tidy};
+use crate::control::{convert_to_selects, copy_tails, thread_jumps, tidy};
 use crate::edit::has_cycle;
 use crate::loops::{hoist, rotate, unroll};
 use crate::memory::{delay_loads, promote, remove_dead_stores};
@@ -43,7 +43,7 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
         if has_cycle(func) {
             reshape(func, |func| hoist(func, cx));
         }
-        reshape(func, copy_returns);
+        reshape(func, copy_tails);
         delay_loads(func, cx);
         func.compact();
     }

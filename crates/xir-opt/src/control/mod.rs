@@ -1,11 +1,11 @@
 //! Passes that reshape branches.
 
-mod returns;
 mod select;
+mod tails;
 mod thread;
 mod tidy;
 
-pub(crate) use returns::copy_returns;
 pub(crate) use select::convert_to_selects;
+pub(crate) use tails::copy_tails;
 pub(crate) use thread::thread_jumps;
 pub(crate) use tidy::tidy;

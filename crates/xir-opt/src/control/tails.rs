@@ -1,0 +1,52 @@
+//! Tail duplication: a jump to a short block becomes a copy of that block.
+
+use xir_core::{Block, BlockData, Function, Op, Term};
+
+use crate::edit::{Incoming, duplicate, pinned_blocks, restore_ssa};
+
+/// The most jumps into a block that is copied, and its most parameters.
+const JUMPS: usize = 8;
+const PARAMS: usize = 16;
+/// The most instructions that all copies of an exit may have together. Each copy brings an epilogue as well.
+const EXIT_INSTS: usize = 32;
+/// The most instructions in a test that is copied: a step and a comparison.
+const TEST_INSTS: usize = 2;
+
+/// Copies the blocks that return, so that what a jump would pass goes straight to its place, and those that decide
+/// whether a cycle goes on, so that a turn takes one branch. Says whether anything changed.
+pub(crate) fn copy_tails(func: &mut Function) -> bool {
+    let incoming = Incoming::new(func);
+    let (mut variables, mut pinned, mut changed) = (Vec::new(), None, false);
+    for id in func.blocks.keys().filter(|&id| incoming[id].len() > 1) {
+        let is_jump = |&from: &Block| matches!(func.blocks[from].term, Term::Jump(_));
+        let jumps: Vec<_> = incoming[id].iter().map(|arm| arm.from).filter(is_jump).take(JUMPS + 1).collect();
+        let block = &func.blocks[id];
+        let is_short = match &block.term {
+            Term::Ret(_) => block.insts.len() * jumps.len() <= EXIT_INSTS,
+            Term::Br(_, edges) => {
+                let turns = incoming.is_reentered(id) || edges.iter().any(|edge| edge.to < id);
+                turns && block.insts.len() <= TEST_INSTS && edges.iter().all(|edge| edge.to != id)
+            }
+            _ => false,
+        };
+        if !is_short
+            || !(1..=JUMPS).contains(&jumps.len())
+            || !can_copy(block)
+            || pinned.get_or_insert_with(|| pinned_blocks(func)).contains(id)
+        {
+            continue;
+        }
+        changed = true;
+        for from in jumps {
+            let copy = duplicate(func, id, func.blocks[id].clone(), &mut variables);
+            func.blocks[from].term.edges_mut()[0].to = copy;
+        }
+    }
+    restore_ssa(func, &variables);
+    changed
+}
+
+fn can_copy(block: &BlockData) -> bool {
+    block.params.len() <= PARAMS
+        && !block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_)))
+}
