@@ -4,11 +4,14 @@ use std::cell::OnceCell;
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
-use xir_core::cfg::{Cfg, Dominators};
+use xir_core::cfg::{Cfg, Dominators, Loops};
 use xir_core::{Block, Value};
 
 /// For each question, only so many of the latest checks are kept.
 const MOST_KEPT: usize = 4;
+
+/// How many loops of a nest a computation is moved out of.
+const MOST_LEFT: usize = 8;
 
 /// Where the accessible part of a buffer ends, if before its length.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,13 +35,27 @@ pub(super) struct Question {
 pub(super) struct Bounds<'a> {
     cfg: &'a Cfg,
     dominators: OnceCell<Dominators>,
+    loops: OnceCell<Loops>,
     /// At least so many, in all that follows the check in this block.
     answers: HashMap<Question, SmallVec<[(Block, u64); 1]>>,
 }
 
 impl<'a> Bounds<'a> {
     pub(super) fn new(cfg: &'a Cfg) -> Self {
-        Self { cfg, dominators: OnceCell::new(), answers: HashMap::new() }
+        Self { cfg, dominators: OnceCell::new(), loops: OnceCell::new(), answers: HashMap::new() }
+    }
+
+    fn dominators(&self) -> &Dominators {
+        self.dominators.get_or_init(|| Dominators::new(self.cfg))
+    }
+
+    /// The last block before the loops around `block`, of those that start after `home`.
+    pub(super) fn before_loops(&self, block: Block, home: Block) -> Option<Block> {
+        let dominators = self.dominators();
+        let loops = self.loops.get_or_init(|| Loops::new(self.cfg, dominators));
+        let headers = std::iter::successors(loops.innermost(block), |&header| loops.parent(header));
+        let before = headers.take(MOST_LEFT).filter_map(|header| dominators.idom(header));
+        before.take_while(|&before| dominators.dominates(home, before)).last()
     }
 
     /// Whether an access in `block` that needs `count` elements must be checked. If so, it is taken to be.

@@ -1,6 +1,6 @@
 //! Buffers and tables, and their bounds checks.
 
-use xir_core::{BinOp, Op, Scalar, Table, TrapKind, Value};
+use xir_core::{Op, Scalar, Table, TrapKind, Value};
 
 use super::bounds::{Limit, Question};
 use super::emit::cmp;
@@ -10,13 +10,13 @@ use crate::Width::W64;
 use crate::{Addr, AluOp, Bank, Base, Cond, Edge, Hook, Inst, Size, Term, Word};
 
 /// The largest literal index that is folded into a displacement.
-const MOST_FOLDED: u64 = 1 << 27;
+pub(super) const MOST_FOLDED: u64 = 1 << 27;
 
 /// A buffer or a table.
 #[derive(Clone, Copy)]
-struct Array {
-    base: Base,
-    len: Word,
+pub(super) struct Array {
+    pub(super) base: Base,
+    pub(super) len: Word,
     element: Scalar,
 }
 
@@ -54,7 +54,7 @@ impl Lowering<'_> {
         Ok(Form::Pending)
     }
 
-    fn buffer(&self, value: Value) -> Result<Array> {
+    pub(super) fn buffer(&self, value: Value) -> Result<Array> {
         match (self.form(value), self.func.values.ty(value).element()) {
             (Form::Buf { ptr, len }, Some(element)) => Ok(Array { base: Base::Word(ptr), len, element }),
             _ => Err(Unsupported),
@@ -94,64 +94,6 @@ impl Lowering<'_> {
         let word =
             self.out.define(array.element.into(), |dst| Inst::Get { size, dst, base, index, len, trap });
         Ok(self.loaded(array.element, word))
-    }
-
-    fn end(&mut self, buf: Value, limit: Value) -> Result<Word> {
-        let len = self.buffer(buf)?.len;
-        if self.literal(limit) == Some(u64::MAX) {
-            return Ok(len);
-        }
-        let limit = self.word(limit)?;
-        Ok(self.out.select(cmp(Cond::B, W64, len, limit), len, limit))
-    }
-
-    /// Where a limit is defined, takes the lesser of it and the length once, for all its accesses.
-    pub(super) fn clamp_limits(&mut self, defined: &[Value]) -> Result<()> {
-        for &limit in if self.limits.is_empty() { &[] } else { defined } {
-            if let Some(mut bufs) = self.limits.remove(&limit) {
-                for (buf, end) in &mut bufs {
-                    *end = Some(self.end(*buf, limit)?);
-                }
-                self.limits.insert(limit, bufs);
-            }
-        }
-        Ok(())
-    }
-
-    /// The checked address of a `peek` or `poke` of `value`.
-    fn window(&mut self, buf: Value, at: Value, limit: Value, value: Value) -> Result<Addr> {
-        let small = |value| self.literal(value).filter(|&offset| offset < MOST_FOLDED);
-        let cannot_wrap = |value| self.most(value) < 1 << 63;
-        let (start, offset) = match (small(at), self.def(at)) {
-            (Some(offset), _) => (None, offset),
-            (_, Some(&Op::Binary { op: BinOp::Add, a, b, .. })) if cannot_wrap(a) => {
-                small(b).map_or((Some(at), 0), |offset| (Some(a), offset))
-            }
-            _ => (Some(at), 0),
-        };
-        let (may_wrap, count) =
-            (start.is_some_and(|start| !cannot_wrap(start)), offset + u64::from(self.scalar(value)?.size()));
-        let question =
-            Question { buf, start, limit: self.literal(limit).map_or(Limit::Value(limit), Limit::Literal) };
-        let start = start.map(|start| self.word(start)).transpose()?;
-        if self.bounds.must_check(self.block, question, count) {
-            let clamped =
-                self.limits.get(&limit).and_then(|bufs| bufs.iter().find(|(known, _)| *known == buf)?.1);
-            let end = clamped.map_or_else(|| self.end(buf, limit), Ok)?;
-            if let Some(start) = start.filter(|_| may_wrap || count == 1) {
-                self.out.guard(cmp(Cond::Ae, W64, start, end), TrapKind::Bounds);
-            }
-            if start.is_none() || count > 1 {
-                let count = self.out.imm(count);
-                let past = start.map_or(count, |start| self.out.alu(AluOp::Add, W64, start, count));
-                self.out.guard(cmp(Cond::B, W64, end, past), TrapKind::Bounds);
-            }
-        }
-        Ok(Addr {
-            base: self.buffer(buf)?.base,
-            index: start.map(|start| (start, Size::B1)),
-            disp: offset as i32,
-        })
     }
 
     /// The checked start of `count` elements from `at`.

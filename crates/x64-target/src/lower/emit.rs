@@ -18,7 +18,8 @@ pub(super) struct Emitter {
     pub(super) pos: Option<Pos>,
     /// Past `u32`, so that the limit can be checked once, at the end.
     pub(super) locals: u64,
-    label: Label,
+    /// The block that is being filled.
+    pub(super) label: Label,
     insts: Vec<Inst>,
     traps: HashMap<Trap, TrapId>,
 }

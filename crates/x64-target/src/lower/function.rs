@@ -1,12 +1,12 @@
 //! The walk over one function, and what each XIR value has become.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
 use xir_core::{Block, Func, Function, Module, Op, Scalar, Value};
 
 use super::bounds::Bounds;
 use super::emit::Emitter;
+use super::window::Windows;
 use super::{Links, LowerError, order, prune};
 use crate::verify::MOST_LOCALS;
 use crate::{Addr, Label, Routine, Size, Test, Width, Word, WordData};
@@ -44,12 +44,13 @@ pub(super) struct Lowering<'a> {
     pub(super) env: Word,
     pub(super) block: Block,
     pub(super) labels: SecondaryMap<Block, Option<Label>>,
+    /// Where the instructions of each finished block end.
+    pub(super) last_labels: SecondaryMap<Block, Option<Label>>,
     forms: Vec<Form>,
     defs: Vec<Option<&'a Op>>,
     /// How many operands name each value, up to 2.
     uses: Vec<u8>,
-    /// For each limit of a `peek` or `poke`, its buffers, and their ends once the limit is defined.
-    pub(super) limits: HashMap<Value, Vec<(Value, Option<Word>)>>,
+    pub(super) windows: Windows,
     /// Where externs get their words, and how many fit.
     pub(super) extern_words: Option<(Addr, u32)>,
 }
@@ -83,10 +84,11 @@ pub(super) fn lower(
         out,
         block: Block::ENTRY,
         labels: SecondaryMap::new(),
+        last_labels: SecondaryMap::new(),
         forms: vec![Form::Pending; count],
         defs: vec![None; count],
         uses: vec![0; count],
-        limits: HashMap::new(),
+        windows: Windows::default(),
         extern_words: None,
     };
     lowering.run(&cfg, is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
@@ -116,6 +118,7 @@ impl<'a> Lowering<'a> {
                 self.clamp_limits(inst.op.defs())?;
             }
             self.out.pos = data.term_pos;
+            self.last_labels[block] = Some(self.out.label);
             self.term(&data.term)?;
         }
         Ok(())
@@ -133,10 +136,7 @@ impl<'a> Lowering<'a> {
             if let Op::Peek { buf, limit, .. } | Op::Poke { buf, limit, .. } = inst.op
                 && self.literal(limit).is_none()
             {
-                let bufs = self.limits.entry(limit).or_default();
-                if bufs.iter().all(|&(known, _)| known != buf) {
-                    bufs.push((buf, None));
-                }
+                self.windows.expect(buf, limit);
             }
         }
         Ok(())

@@ -15,6 +15,8 @@ mod int;
 mod memory;
 mod order;
 mod prune;
+mod switch;
+mod window;
 
 use std::ops::Deref;
 

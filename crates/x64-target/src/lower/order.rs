@@ -37,7 +37,16 @@ pub(super) fn lay_out(routine: &mut Routine) {
     let cfg = routine.cfg();
     let loops = Loops::with_irreducible(&cfg);
     let cold = |label: Label| label != Routine::ENTRY && matches!(routine.blocks[label].term, Term::Trap(_));
-    let odds = |from, to| match loops.depth(to) < loops.depth(from) {
+    let mut is_outer = vec![false; routine.blocks.len()];
+    let inner = routine.blocks.keys().filter(|&label| loops.is_header(label));
+    inner.filter_map(|header| loops.parent(header)).for_each(|header| is_outer[header.index()] = true);
+    // An inner loop may well run while two are equal. An outer one that does is a coroutine's, and is mostly left
+    // by a suspension before it turns.
+    let seldom_turns = |from: Label| {
+        loops.innermost(from).is_some_and(|header| is_outer[header.index()])
+            && if_equal(&routine.blocks[from].term).is_some_and(|to| loops.depth(to) >= loops.depth(from))
+    };
+    let odds = |from, to| match loops.depth(to) < loops.depth(from) && !seldom_turns(from) {
         _ if cold(to) => 0,
         true => 2,
         false if if_equal(&routine.blocks[from].term) == Some(to) => REPEATS,
