@@ -80,7 +80,7 @@ pub fn translate(bytes: &[u8], options: &Options) -> Result<(Verified, Manifest)
     let wasm = wasm.link(options)?;
     let tables = tables::Tables::new(&wasm, &facts)?;
     let graph = graph::Graph::new(&wasm, &facts, &tables, options)?;
-    emit::module(&wasm, &facts, &tables, &graph)
+    emit::module(&wasm, &facts, &tables, &graph, options.origin(bytes))
 }
 
 fn validate(binary: &[u8]) -> wasmparser::Result<(read::Wasm<'_>, Vec<scan::Facts>)> {

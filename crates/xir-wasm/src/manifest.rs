@@ -1,7 +1,7 @@
 //! What a host must know of a translated module.
 
 use serde::{Deserialize, Serialize};
-use xir_core::{Const, Envelope, Module, Scalar};
+use xir_core::{Const, Envelope, Module, Scalar, Seal};
 
 use crate::Error;
 use crate::layout::MAX_PAGES;
@@ -127,6 +127,7 @@ pub struct Manifest(pub(crate) Contents);
 /// Apart from [`Manifest`], so that nobody can deserialise one without its checks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Contents {
+    pub(crate) origin: Seal,
     pub(crate) header: u32,
     /// No pages if there is no memory.
     pub(crate) memory: Limits,
@@ -140,6 +141,12 @@ impl Manifest {
     pub fn of(module: &Module) -> Result<Option<Self>, Error> {
         let table = module.tables.values().find(|table| table.name == TABLE);
         table.map(|table| Self::from_bytes(&table.bytes).map_err(Error::Manifest)).transpose()
+    }
+
+    /// The seal of the bytes and options that were translated. Name the source of a saved instance by this: unlike
+    /// the translation's own seal, it is the same in every release.
+    pub fn origin(&self) -> Seal {
+        self.0.origin
     }
 
     /// Its imports, in order.

@@ -1,8 +1,9 @@
 //! What the host decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use xir_core::Const;
+use serde::Serialize;
+use xir_core::{Const, Seal};
 
 use crate::Limits;
 
@@ -24,8 +25,17 @@ pub struct Options {
     pub omit_references: bool,
 }
 
+impl Options {
+    /// The seal of `module` under these options. It is stored, so a new option may change it only when it is used.
+    pub(crate) fn origin(&self, module: &[u8]) -> Seal {
+        let Self { suspend, supplies, host_grows, omit_references } = self;
+        let (module, suspend) = (Seal::of_bytes("xir-wasm module 1", module), BTreeSet::from_iter(suspend));
+        Seal::of("xir-wasm origin 1", &(module, suspend, supplies, host_grows, omit_references))
+    }
+}
+
 /// What an import other than a function is bound to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Supply {
     /// A global's first value.

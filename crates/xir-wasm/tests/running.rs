@@ -187,3 +187,17 @@ fn deep_nesting_takes_no_stack() {
     let text = format!("(module (func (export \"f\") (param i32) (result i32) {open} i32.const 9 {close}))");
     assert_eq!(Instance::new(&text).call("f", &[1]), Ok(vec![9]));
 }
+
+#[test]
+fn the_origin_names_the_bytes_and_the_options_in_any_order() {
+    let text = r#"(module (import "a" "f" (func)) (import "b" "f" (func)))"#;
+    let origin = |text: &str, suspend: &[&str]| {
+        let mut options = Options::default();
+        options.suspend = suspend.iter().map(|&path| path.into()).collect();
+        Instance::with(text, &options).manifest.origin()
+    };
+    let both = origin(text, &["a.f", "b.f"]);
+    assert_eq!(both, origin(text, &["b.f", "a.f"]));
+    assert_ne!(both, origin(text, &["a.f"]));
+    assert_ne!(both, origin(&text.replace("(func)", "(func (param i32))"), &["a.f", "b.f"]));
+}

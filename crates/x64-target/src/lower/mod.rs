@@ -24,6 +24,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rayon::prelude::*;
 use xir_core::{Func, FuncKind, Function, Module, Op, Table, Type, Verified};
 
+use crate::verify::MOST_LOCALS;
 use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, TableId, abi};
 
 /// Why a module cannot be lowered.
@@ -36,9 +37,12 @@ pub enum LowerError {
     /// The function holds something that this release cannot lower.
     #[error("@{0} uses an instruction or type that the x86-64 back end does not support")]
     Unsupported(String),
-    /// The function's stack frame, or the number of traps up to it, is past the limit.
-    #[error("@{0} is over the limit on a stack frame's size or on the number of distinct traps")]
+    /// The function's stack frame is past the limit.
+    #[error("the stack frame of @{0} is over the limit of {MOST_LOCALS} bytes")]
     TooLarge(String),
+    /// The traps up to this function are past the limit.
+    #[error("with @{0}, the module is over the limit of {most} distinct traps", most = abi::MOST_TRAPS)]
+    TooManyTraps(String),
     /// The verifier refused the result, which is a bug in the lowering.
     #[error(transparent)]
     Invalid(#[from] PlanError),
@@ -80,7 +84,7 @@ pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError>
         routine.first_trap = traps as u32;
         traps += routine.traps.len();
         if traps > abi::MOST_TRAPS {
-            return Err(LowerError::TooLarge(routine.name.clone()));
+            return Err(LowerError::TooManyTraps(routine.name.clone()));
         }
     }
     let signatures =

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use wasmparser::{ExternalKind, TypeRef};
 use xir_core::build::ModuleBuilder;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Const, Func, FuncKind, Scalar, Table, Type, Verified};
+use xir_core::{Const, Func, FuncKind, Scalar, Seal, Table, Type, Verified};
 
 pub(crate) use memory::access;
 
@@ -61,6 +61,7 @@ pub(crate) fn module(
     facts: &[Facts],
     tables: &Tables,
     graph: &Graph,
+    origin: Seal,
 ) -> Result<(Verified, Manifest)> {
     let mut cx = Context {
         wasm,
@@ -79,7 +80,7 @@ pub(crate) fn module(
     for reserved in [ANY_EXPORT, setup::NAME, manifest::TABLE] {
         names.claim(reserved);
     }
-    let manifest = cx.manifest(&mut names);
+    let manifest = cx.manifest(origin, &mut names);
     cx.declare_nodes(&manifest, &mut names)?;
     cx.declare_tables(&mut names);
     cx.module.table(manifest::TABLE, Scalar::I8, manifest.to_bytes());
@@ -95,7 +96,7 @@ fn kind(effects: Effects) -> FuncKind {
 }
 
 impl Context<'_> {
-    fn manifest(&self, names: &mut Names) -> Manifest {
+    fn manifest(&self, origin: Seal, names: &mut Names) -> Manifest {
         let mut item = |kind, index: u32, name: &str| match kind {
             ExternalKind::Table => Item::Table(self.wasm.tables[index as usize]),
             ExternalKind::Memory => Item::Memory(self.memory()),
@@ -122,6 +123,7 @@ impl Context<'_> {
             Import { module: it.module.into(), name: it.name.into(), item: item(kind, it.index, &it.path()) }
         });
         Manifest(Contents {
+            origin,
             header: self.layout.header as u32,
             memory: self.memory(),
             growable: self.graph.growable,

@@ -73,7 +73,7 @@ fn step(folder: &Path) -> Result {
         file.exists().then(|| -> Result<_> { Ok(Saved::from_bytes(&fs::read(&file)?)?) }).transpose()?;
     let (split, interface, mut instance) = match &saved {
         Some(saved) => {
-            saved.check(source.seal(), "decode")?;
+            saved.check(manifest.origin(), "decode")?;
             (saved.module().clone(), saved.interface().clone(), saved.buffers().next().ok_or("no memory")??)
         }
         None => {
@@ -123,7 +123,7 @@ fn step(folder: &Path) -> Result {
         eprintln!("process {}: returned {}", std::process::id(), session.results()[0]);
         return Ok(fs::remove_file(file)?);
     }
-    let mut saved = Saved::new(source.seal(), &split, &frame)?;
+    let mut saved = Saved::new(manifest.origin(), &split, &frame)?;
     saved.add_buffer(instance, manifest.used(instance));
     saved.set_note(position.to_le_bytes().into());
     let (frame_bytes, process) = (engine.interface().frame_bytes(), std::process::id());

@@ -1,6 +1,6 @@
 //! Which line of the source a refusal is about.
 
-use x64_target::LowerError;
+use x64_target::LowerError::{TooLarge, TooManyTraps, Unsupported};
 use xir_core::{Module, Place};
 
 use crate::{Error, Stage};
@@ -17,7 +17,7 @@ pub(super) fn blame<'a>(error: &'a Error, source: &Module, root: &'a str) -> Opt
         return Some((error.place(), token));
     }
     let routine = match (cause.downcast_ref(), cause.downcast_ref(), cause.downcast_ref()) {
-        (Some(LowerError::TooLarge(routine) | LowerError::Unsupported(routine)), _, _)
+        (Some(TooLarge(routine) | TooManyTraps(routine) | Unsupported(routine)), _, _)
         | (_, Some(x64_alloc::Error::Invalid { routine, .. }), _)
         | (_, _, Some(x64_encoder::Error::Unsupported(routine))) => routine,
         _ => root,
@@ -39,7 +39,7 @@ mod tests {
     fn a_routine_is_blamed_on_its_function_or_else_on_the_root() {
         let source = Module::parse("xir 1\nfn @leaf() {\ns:\nret\n}\ncoro @main() {\ns:\nret\n}").unwrap();
         for (routine, function) in [("leaf", "leaf"), ("coro.step", "main")] {
-            let error = Error::of(Stage::Target)(LowerError::TooLarge(routine.into()));
+            let error = Error::of(Stage::Target)(TooLarge(routine.into()));
             let place = Place::Header(source.func(function).unwrap());
             assert_eq!(blame(&error, &source, "main"), Some((place, function)));
         }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use xir_core::{Diagnostic, Place, Verified, limits};
+use xir_core::{Diagnostic, Place, Seal, Verified, limits};
 use xir_wasm::Manifest;
 
 use super::{Failure, files, wasm};
@@ -43,6 +43,11 @@ impl Input {
             (None, None) => Some(Options::default().entry).filter(|main| module.func(main).is_some()),
         };
         Ok(Self { name, bytes, module, manifest, root, time: start.elapsed() })
+    }
+
+    /// What a saved instance names it by.
+    pub(super) fn origin(&self) -> Seal {
+        self.manifest.as_ref().map_or_else(|| self.module.seal(), Manifest::origin)
     }
 
     /// The refusal for `why`, pointing at a word of the text if there is a `place` and a text.

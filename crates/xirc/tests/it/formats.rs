@@ -30,7 +30,6 @@ fn a_version_1_instance_continues_on_every_engine() {
     }
 }
 
-/// An instance names its source by the seal of the translation, so this holds the translation too.
 #[test]
 fn a_version_1_instance_of_webassembly_continues_from_the_module_and_from_its_capture() {
     let rest = "ext env.read\nsuspend env.read arg0=2\next env.read\nprint 3\nreturn 304858\n";

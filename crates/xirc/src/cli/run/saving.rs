@@ -42,7 +42,7 @@ impl Saver<'_> {
         scripts: &[Script],
         cursors: &Cursors,
     ) -> Result<Vec<u8>, Failure> {
-        let saved = Saved::new(self.input.module.seal(), self.split, frame);
+        let saved = Saved::new(self.input.origin(), self.split, frame);
         let mut saved = saved.map_err(|why| Failure::refused("cannot save", why))?;
         for (at, &buffer) in buffers.iter().enumerate() {
             let manifest = self.input.manifest.as_ref().filter(|_| at + 1 == buffers.len());
@@ -82,7 +82,7 @@ impl Restored {
     pub(super) fn root(&self, input: &Input, named: bool) -> Result<&str, Failure> {
         let own = self.saved.interface().root();
         let wanted = input.root.as_deref().filter(|_| named || input.manifest.is_none()).unwrap_or(own);
-        self.saved.check(input.module.seal(), wanted).map(|()| own).map_err(|why| refuse(&self.name, why))
+        self.saved.check(input.origin(), wanted).map(|()| own).map_err(|why| refuse(&self.name, why))
     }
 
     /// The last buffer that it carries.
