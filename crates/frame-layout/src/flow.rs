@@ -38,6 +38,8 @@ pub struct VertexData {
     pub decides: bool,
     /// The items that it needs at its end, whatever follows.
     pub wants: Set,
+    /// The items that it loads at its start if they are needed, so that no path has to bring them.
+    pub reloads: Set,
     /// Its ways out.
     pub links: SmallVec<[Link; 2]>,
 }
@@ -127,6 +129,7 @@ impl Body<'_> {
                 let insts = &self.routine.func.blocks[block].insts;
                 insts.iter().rev().for_each(|inst| _ = self.step_back(&inst.op, &mut set));
             }
+            set.subtract(&flow[vertex].reloads);
             if set != live[vertex] {
                 live[vertex] = set;
                 preds[vertex.index()].iter().for_each(|&pred| work.push(flow.len() - 1 - rank[pred]));

@@ -10,7 +10,7 @@ mod control;
 mod restore;
 mod save;
 
-use frame_layout::inside::{Atom, Body, Entry, Homes, Routine, RoutineId, Slot, Unit, Vertex};
+use frame_layout::inside::{Atom, Body, Entry, Homes, Restore, Routine, RoutineId, Slot, Unit, Vertex};
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Function, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
 
@@ -119,6 +119,7 @@ impl<'a> Emitter<'a> {
         }
         self.count_exits();
         self.gates();
+        self.fetched.clear();
         while let Some((vertex, block)) = self.pending.pop() {
             self.w.block = block;
             self.vertex(vertex);
@@ -229,6 +230,9 @@ impl<'a> Emitter<'a> {
         let mut live = self.body.live_out(&self.unit.flow[vertex], &self.unit.needed);
         let needed: Vec<_> =
             insts.iter().rev().filter(|inst| self.body.step_back(&inst.op, &mut live)).collect();
+        live.intersect(&self.unit.flow[vertex].reloads);
+        self.w.pos = None;
+        self.restore(&Restore { loads: live, ops: Vec::new() });
         for inst in needed[usize::from(self.routine.info[block].callee.is_some())..].iter().rev() {
             self.w.pos = inst.pos;
             self.op(&inst.op);

@@ -1,9 +1,11 @@
 //! What a unit loads where it is entered and stores where it leaves.
 //!
 //! An item is *clean* while its slot holds its value. A clean item is not stored, and unless something else
-//! needs it, not loaded either. All loads come first and all stores last, so only a piece that is used in place
-//! can write over a slot in between; that makes the slot's item dirty.
+//! needs it, not loaded either. All stores come last, so only a piece that is used in place can write over a slot
+//! before then; that makes the slot's item dirty. Loads come first, except that a tail which several entries
+//! share loads its clean values itself.
 
+use xir_core::cfg::{Cfg, Dominators, Lists};
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Edge, Op};
 
@@ -22,12 +24,15 @@ pub(super) struct Masks<'a> {
     body: Body<'a>,
     waits: &'a Waits,
     homes: &'a Homes,
+    /// The items that are memory. A tail in a loop should not copy them at each turn.
+    atoms: Set,
 }
 
 impl<'a> Masks<'a> {
     pub(super) fn new(mode: &'a Mode<'a>, id: RoutineId) -> Self {
-        let program = mode.program;
-        Self { mode, id, body: program.body(id), waits: &program.waits[id], homes: &mode.frame.homes[id] }
+        let (program, body) = (mode.program, mode.program.body(id));
+        let atoms = (0..).take_while(|&item| body.routine.atom(item).is_some()).collect();
+        Self { mode, id, body, waits: &program.waits[id], homes: &mode.frame.homes[id], atoms }
     }
 
     pub(super) fn unit(&self, walker: &mut Walker<'_>, entries: &[Entry]) -> Unit {
@@ -37,6 +42,10 @@ impl<'a> Masks<'a> {
         let settled = self.settled(&flow, &starts);
         settled.iter().for_each(|(vertex, values)| flow[vertex].wants = values.clone());
         let clean = self.clean(&flow, &starts);
+        for tail in tails(&flow, &starts) {
+            flow[tail].reloads = clean[tail.index()].clone().unwrap_or_default();
+            flow[tail].reloads.subtract(&self.atoms);
+        }
         let mut stores = SecondaryMap::new();
         for ((vertex, clean), &(block, _)) in clean.into_iter().enumerate().zip(&walker.blocks) {
             let Some(point) = self.mode.exit(self.id, block) else { continue };
@@ -240,4 +249,20 @@ impl<'a> Masks<'a> {
         wanted.retain(|item| wait.stored.contains(item) && !self.is_in_place(item));
         Restore { loads: wanted, ops }
     }
+}
+
+/// The vertices where paths from different `starts` first meet.
+fn tails(flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Vertex> {
+    if starts.iter().filter(|start| start.0 != Entry::Fresh).nth(1).is_none() {
+        return Vec::new();
+    }
+    // Node 0 leads to every start.
+    let (top, node) = (Vertex::new(0), |vertex: Vertex| Vertex::new(vertex.index() + 1));
+    let mut succs = Lists::default();
+    succs.push(starts.iter().filter_map(|start| start.1.map(node)));
+    flow.values().for_each(|vertex| _ = succs.push(vertex.links.iter().map(|link| node(link.to))));
+    let cfg = Cfg::new(succs);
+    let dominators = Dominators::new(&cfg);
+    let is_tail = |node| dominators.idom(node) == Some(top) && !cfg.preds(node).contains(&top);
+    flow.keys().filter(|&vertex| is_tail(node(vertex))).collect()
 }

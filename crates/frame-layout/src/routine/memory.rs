@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use xir_core::entity::SecondaryMap;
-use xir_core::{Const, Func, Inst, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
+use xir_core::{Block, Const, Func, Inst, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
 
 use super::lower::named_after;
 use super::{Atom, Piece, Routine};
@@ -64,9 +64,7 @@ pub(super) fn cut(routine: &mut Routine, effects: &Effects, shapes: &Shapes, var
                 uses.iter().for_each(|used| cells[used.reference] = Some(part));
                 continue;
             }
-            routine.piece_numbers[part] =
-                routine.pieces.push(Piece { root: part, shape, start, func, items: 0..0 }).as_u32() + 1;
-            routine.places.add_root(part, &routine.func.values);
+            add_piece(routine, Piece { root: part, shape, start, func, items: 0..0 });
             for used in uses {
                 if let Some(place) =
                     routine.places.get_mut(used.reference).filter(|place| place.root == alloca)
@@ -78,6 +76,41 @@ pub(super) fn cut(routine: &mut Routine, effects: &Effects, shapes: &Shapes, var
         parts[alloca] = first..all_parts.len();
     }
     rewrite(routine, |alloca| &all_parts[parts[alloca].clone()], &cells);
+    find_atoms(routine, effects, shapes);
+}
+
+fn add_piece(routine: &mut Routine, piece: Piece) {
+    let root = piece.root;
+    routine.piece_numbers[root] = routine.pieces.push(piece).as_u32() + 1;
+    routine.places.add_root(root, &routine.func.values);
+}
+
+/// Makes pieces of the slots in which SSA construction has left the variables that would cost too many arguments.
+pub(super) fn adopt_slots(routine: &mut Routine, effects: &Effects, shapes: &Shapes) {
+    let entry = &mut routine.func.blocks[Block::ENTRY].insts;
+    let count = entry.iter().take_while(|inst| matches!(inst.op, Op::Alloca { .. })).count();
+    if count == 0 {
+        return;
+    }
+    let byte = routine.func.values.literal(0i8);
+    for at in 0..count {
+        let op = &mut routine.func.blocks[Block::ENTRY].insts[at].op;
+        let root = op.defs()[0];
+        *op = Op::Splat { ptr: root, byte };
+        let shape = routine.func.values.ty(root).pointee().expect("an `alloca` gives a reference");
+        add_piece(routine, Piece { root, shape, start: 0, func: routine.source, items: 0..0 });
+    }
+    // A block stores what it has assigned at its end, but a call of a routine must stay last.
+    for block in routine.func.blocks.keys().filter(|&block| routine.info[block].callee.is_some()) {
+        let data = &mut routine.func.blocks[block];
+        let past_call =
+            data.insts.iter().rposition(|inst| matches!(inst.op, Op::Call(_))).map_or(0, |at| at + 1);
+        let stores = data.insts.split_off(past_call);
+        if let Some(after) = data.term.edges().first().map(|edge| edge.to) {
+            routine.func.blocks[after].insts.splice(..0, stores);
+        }
+    }
+    routine.atoms.clear();
     find_atoms(routine, effects, shapes);
 }
 

@@ -167,6 +167,7 @@ impl Routine {
         }
         xir_core::ssa::construct(&mut routine.func, &variables)
             .map_err(|error| Error::Internal(error.to_string()))?;
+        memory::adopt_slots(&mut routine, effects, shapes);
         Ok(routine)
     }
 

@@ -110,7 +110,10 @@ impl<'a> Lowering<'a> {
         for &block in cfg.rpo() {
             let data = &func.blocks[block];
             self.block = block;
-            self.out.enter(self.labels[block].ok_or(Unsupported)?);
+            // The entry goes on from its parameters, which may have filled a block already.
+            if block != Block::ENTRY {
+                self.out.enter(self.labels[block].ok_or(Unsupported)?);
+            }
             self.clamp_limits(if block == Block::ENTRY { &func.params } else { &data.params })?;
             for inst in &data.insts {
                 self.out.pos = inst.pos;

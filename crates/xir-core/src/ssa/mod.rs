@@ -63,8 +63,8 @@ pub enum Error {
 ///
 /// A block gains a parameter only where definitions meet and the variable is live. A block that starts with
 /// `resume` cannot have one, so a variable that needs one there is kept in a slot instead, as are the variables
-/// whose arguments would make the function many times its size. A scalar that is read before any definition is
-/// zero. Control flow may be irreducible, and blocks unreachable.
+/// whose arguments would make the function many times its size. Such slots start the entry block. A scalar that is
+/// read before any definition is zero. Control flow may be irreducible, and blocks unreachable.
 ///
 /// # Panics
 /// If `func` mentions a value that is none of its [`Function::values`].

@@ -137,6 +137,7 @@ impl Renamer<'_> {
     fn add_slot(&mut self, var: Var) -> Op {
         let scalar = self.values.scalar(self.variables.values[var]).expect("only scalars are slotted");
         let dst = self.values.var(Type::Ref(scalar.into()));
+        self.values.names.share(self.variables.values[var], dst);
         self.states[var].slot = Some(dst);
         Op::Alloca { dst }
     }

@@ -11,3 +11,4 @@ mod objects;
 mod saving;
 mod schedulers;
 mod wasm;
+mod wide;
