@@ -5,9 +5,9 @@ use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use xir_core::{Block, Func, Module, Op, Token};
 
+use crate::dataflow::{self, Problem, Sets};
 use crate::routine::{Arms, RoutineId, Version};
 use crate::set::Set;
-use crate::worklist::Worklist;
 
 /// A chain of single calls is cut at this depth. Spliced, each of its tokens would list all its callers' values.
 const SPLICE_DEPTH: u32 = 16;
@@ -134,25 +134,20 @@ impl<'a> Code<'a> {
     }
 
     fn spread_owners(&self) -> Vec<Set> {
-        let count = self.graph.nodes().len();
-        // Nodes are numbered against the flow.
-        let flip = |index: usize| count - 1 - index;
-        let (mut owners, mut work) = (vec![Set::default(); count], Worklist::new(count));
+        let succs: Lists<Node> = self.graph.nodes().map(|node| self.graph.successors(node)).collect();
+        let edges =
+            self.graph.nodes().flat_map(|from| succs[from.index()].iter().map(move |to| (to.index(), from)));
+        let mut reach = Reach {
+            preds: Lists::from_pairs(succs.len(), edges.collect::<Vec<_>>().into_iter()),
+            starts: Sets::new(),
+        };
         for owner in self.certificate.owners() {
             if let Some(start) = self.certificate.start(owner) {
-                owners[start.index()].insert(self.numbers.owner(owner));
-                work.push(flip(start.index()));
+                reach.starts[start].insert(self.numbers.owner(owner));
             }
         }
-        while let Some(index) = work.pop().map(flip) {
-            let here = owners[index].clone();
-            for next in self.graph.successors(Node::new(index)) {
-                if owners[next.index()].unite(&here) {
-                    work.push(flip(next.index()));
-                }
-            }
-        }
-        owners
+        let owners = dataflow::solve(&succs, &reach);
+        self.graph.nodes().map(|node| owners[node].clone()).collect()
     }
 
     pub(crate) fn segs(&self, func: Func) -> impl ExactSizeIterator<Item = Seg> + use<> {
@@ -267,6 +262,24 @@ impl<'a> Code<'a> {
         };
         self.sites[func.index()].iter().filter_map(strict).collect()
     }
+}
+
+/// Carries each owner from its start.
+struct Reach {
+    preds: Lists<Node>,
+    starts: Sets<Node>,
+}
+
+impl Problem<Node> for Reach {
+    const BACKWARD: bool = false;
+
+    fn transfer(&self, node: Node, owners: &Sets<Node>) -> Set {
+        let mut set = self.starts[node].clone();
+        self.preds[node.index()].iter().for_each(|&pred| _ = set.unite(&owners[pred]));
+        set
+    }
+
+    fn stops(&self, _: Node, _: &mut Set) {}
 }
 
 fn key(segment: Segment) -> (Func, Block, u32) {

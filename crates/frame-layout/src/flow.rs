@@ -1,19 +1,16 @@
-//! Graphs over a routine's blocks, and liveness on them.
-//!
-//! Liveness is *strong*: an instruction without effects needs its operands only if its result is needed, and a
-//! branch with one arm does not need its condition.
+//! Graphs over a routine's blocks.
 
 use coro_analysis::{Arm, Exit, Node, Owner, Target};
 use smallvec::{SmallVec, smallvec};
-use xir_core::cfg::{Lists, sccs};
+use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use xir_core::{Block, Op, Shapes, Term, Token, Value};
 
 use crate::code::{Code, Seg};
+use crate::dataflow;
 use crate::effects::{Effect, Effects};
 use crate::routine::{PointId, Routine, RoutineId};
 use crate::set::Set;
-use crate::worklist::Worklist;
 
 xir_core::id! {
     /// A node of a [`Flow`].
@@ -74,69 +71,10 @@ impl Body<'_> {
             self.routine.touched(root, effect).for_each(|(atom, whole)| visit(atom, effect, whole));
         });
     }
+}
 
-    /// Moves `live` from after `op` to before it, and says whether `op` has to run.
-    #[inline]
-    pub fn step_back(self, op: &Op, live: &mut Set) -> bool {
-        let routine = self.routine;
-        let mut needed = !is_pure(op) && routine.restarts(op).is_none();
-        op.defs().iter().for_each(|&def| needed |= live.remove(routine.item_of(def)));
-        self.each_atom(op, |atom, effect, whole| needed |= effect.kills && whole && live.remove(atom));
-        if needed {
-            self.each_atom(op, |atom, effect, _| _ = effect.reads && live.insert(atom));
-            op.each_use(|value| routine.each_need(value, |item| _ = live.insert(item)));
-        }
-        needed
-    }
-
-    /// The items that are live after the last instruction of `vertex`.
-    pub fn live_out(self, vertex: &VertexData, live: &Live) -> Set {
-        let routine = self.routine;
-        let mut out = vertex.wants.clone();
-        let term = vertex.block.map(|block| &routine.func.blocks[block].term);
-        for link in &vertex.links {
-            let edge = term.zip(link.arm).map(|(term, arm)| &term.edges()[arm as usize]);
-            let Some(edge) = edge.filter(|edge| !edge.args.is_empty()) else {
-                out.unite(&live[link.to]);
-                continue;
-            };
-            let mut rest = live[link.to].clone();
-            for (&param, &arg) in routine.func.blocks[edge.to].params.iter().zip(&edge.args) {
-                if rest.remove(routine.item_of(param)) {
-                    routine.each_need(arg, |item| _ = out.insert(item));
-                }
-            }
-            out.unite(&rest);
-        }
-        if let Some(term) = term.filter(|term| vertex.decides || matches!(term, Term::Ret(_))) {
-            term.each_operand(|value| routine.each_need(value, |item| _ = out.insert(item)));
-        }
-        out
-    }
-
-    pub(crate) fn liveness(self, flow: &Flow) -> Live {
-        let Order { mut vertices, rank } = Order::new(flow);
-        vertices.reverse();
-        let edges = flow
-            .iter()
-            .flat_map(|(from, data)| data.links.iter().map(move |link| (link.to.index(), from.index())));
-        let preds = Lists::from_pairs(flow.len(), edges.collect::<Vec<_>>().into_iter());
-
-        let (mut live, mut work) = (Live::with_capacity(flow.len()), Worklist::full(flow.len()));
-        while let Some(vertex) = work.pop().map(|at| vertices[at]) {
-            let mut set = self.live_out(&flow[vertex], &live);
-            if let Some(block) = flow[vertex].block {
-                let insts = &self.routine.func.blocks[block].insts;
-                insts.iter().rev().for_each(|inst| _ = self.step_back(&inst.op, &mut set));
-            }
-            set.subtract(&flow[vertex].reloads);
-            if set != live[vertex] {
-                live[vertex] = set;
-                preds[vertex.index()].iter().for_each(|&pred| work.push(flow.len() - 1 - rank[pred]));
-            }
-        }
-        live
-    }
+pub(crate) fn successors(flow: &Flow) -> Lists<Vertex> {
+    flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect()
 }
 
 /// Every vertex, before those that it leads to, as far as cycles allow.
@@ -148,23 +86,11 @@ pub(crate) struct Order {
 
 impl Order {
     pub(crate) fn new(flow: &Flow) -> Self {
-        let succs: Lists<Vertex> =
-            flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect();
-        // A component lists its members in the order found.
-        let vertices: Vec<Vertex> = sccs(&succs).iter().rev().flatten().copied().collect();
+        let cfg = dataflow::rooted(&successors(flow));
+        let vertices: Vec<Vertex> = cfg.rpo()[1..].iter().copied().map(dataflow::unrooted).collect();
         let mut rank = vec![0; flow.len()];
         vertices.iter().enumerate().for_each(|(at, vertex)| rank[vertex.index()] = at);
         Self { vertices, rank }
-    }
-}
-
-/// Whether `op` neither traps nor changes anything.
-pub(crate) fn is_pure(op: &Op) -> bool {
-    match op {
-        Op::Binary { op, .. } => !op.divides(),
-        Op::Unary { .. } | Op::Compare { .. } | Op::Select { .. } | Op::Cast { .. } => true,
-        Op::Load { .. } | Op::Len { .. } => true,
-        _ => false,
     }
 }
 

@@ -82,10 +82,10 @@ pub(crate) fn fingerprint(certificate: &Certificate, program: &Program, frame: &
     for (homes, waits) in frame.homes.values().zip(program.waits.values()) {
         words.push(homes.slots.len() as u64);
         words.extend(homes.slots.values().flat_map(|slot| [slot.range.start, slot.range.end]));
-        for wait in waits.points.values() {
-            let placed = wait.stored.iter().filter_map(|item| Some([item, homes.slot(item)?.as_u32()]));
-            words.push(wait.stored.len() as u64);
-            words.extend(placed.flatten().map(u64::from));
+        for (point, change) in waits.changes() {
+            let placed = change.joined.iter().filter_map(|item| Some([item, homes.slot(item)?.as_u32()]));
+            words.extend([point.as_u32().into(), change.left.len() as u64, change.joined.len() as u64]);
+            words.extend(change.left.iter().chain(placed.flatten()).map(u64::from));
         }
     }
     Seal::of("frame-layout 1 layout", &(certificate.seal(), words))

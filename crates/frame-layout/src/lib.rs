@@ -28,6 +28,7 @@
 mod check;
 mod code;
 mod columns;
+mod dataflow;
 mod describe;
 mod effects;
 mod explain;
@@ -35,12 +36,15 @@ mod flow;
 mod frame;
 mod interface;
 mod layout;
+mod liveness;
 mod names;
 mod place;
 mod plan;
 mod program;
+mod recipes;
 mod routine;
 mod set;
+mod tour;
 mod wait;
 mod worklist;
 

@@ -10,7 +10,6 @@ use crate::code::{Code, Numbers};
 use crate::effects::Effects;
 use crate::flow::{self, Body};
 use crate::routine::{Externs, PointId, Routine, RoutineId};
-use crate::set::Set;
 use crate::wait::Waits;
 
 /// Everything about a root that does not depend on where things lie in the frame.
@@ -88,9 +87,7 @@ impl Program {
         for (id, routine) in self.routines.iter().skip(1) {
             let waits = &mut self.waits[id];
             waits.given = routine.func.params.iter().map(|&param| routine.item_of(param)).collect();
-            let mut waiting = Set::default();
-            waits.points.values().for_each(|wait| _ = waiting.unite(&wait.live));
-            waits.given.intersect(&waiting);
+            waits.given.intersect(&waits.ever_stored());
         }
         for (id, routine) in self.routines.iter() {
             for (point, &block) in routine.points.iter() {

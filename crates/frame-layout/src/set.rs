@@ -25,6 +25,7 @@ enum Tree {
 struct Fork {
     first: u32,
     level: u32,
+    len: u32,
     sides: [Tree; 2],
 }
 
@@ -44,6 +45,19 @@ impl Tree {
         if bits == 0 { Self::Empty } else { Self::Word(place, bits) }
     }
 
+    fn fork(place: u32, level: u32, sides: [Self; 2]) -> Self {
+        let (first, len) = (place >> level << level, sides[0].len() + sides[1].len());
+        Self::Fork(Arc::new(Fork { first, level, len, sides }))
+    }
+
+    fn len(&self) -> u32 {
+        match self {
+            Self::Fork(fork) => fork.len,
+            Self::Word(_, bits) => bits.count_ones(),
+            Self::Empty => 0,
+        }
+    }
+
     #[inline]
     fn get(&self, place: u32) -> u64 {
         let mut tree = self;
@@ -61,8 +75,9 @@ impl Tree {
             Self::Word(at, _) if *at == place => *self = Self::word(place, bits),
             Self::Empty => *self = Self::word(place, bits),
             Self::Fork(fork) if (fork.first ^ place) >> fork.level == 0 => {
-                let (side, sides) = (fork.side(place), &mut Arc::make_mut(fork).sides);
+                let (side, Fork { sides, len, .. }) = (fork.side(place), Arc::make_mut(fork));
                 sides[side].set(place, bits);
+                *len = sides[0].len() + sides[1].len();
                 if matches!(sides[side], Self::Empty) {
                     *self = std::mem::take(&mut sides[1 - side]);
                 }
@@ -71,7 +86,7 @@ impl Tree {
                 let level = u32::BITS - (self.span().0 ^ place).leading_zeros();
                 let mut sides = [std::mem::take(self), Self::Word(place, bits)];
                 sides.swap(1, side(place, level));
-                *self = Self::Fork(Arc::new(Fork { first: place >> level << level, level, sides }));
+                *self = Self::fork(place, level, sides);
             }
         }
     }
@@ -101,6 +116,19 @@ impl Tree {
         }
     }
 
+    fn below(&self, limit: u32) -> Self {
+        let ((first, level), place) = (self.span(), limit / 64);
+        match self {
+            _ if first >> level < place >> level => self.clone(),
+            &Self::Word(at, bits) if at == place => Self::word(at, bits & !(!0 << (limit % 64))),
+            Self::Fork(fork) if first <= place => match fork.sides.each_ref().map(|side| side.below(limit)) {
+                [only, Self::Empty] => only,
+                sides => Self::fork(first, level, sides),
+            },
+            _ => Self::Empty,
+        }
+    }
+
     /// `op` on each pair of words. Whatever stays as it was in `self`, or else in `other`, is shared with it.
     fn merge(&self, other: &Self, op: impl Fn(u64, u64) -> u64 + Copy) -> Self {
         let all_or_none = |tree: &Self, bit| if bit == 0 { Self::Empty } else { tree.clone() };
@@ -120,7 +148,7 @@ impl Tree {
             _ if is(ours) => self.clone(),
             _ if is(theirs) => other.clone(),
             [Self::Empty, only] | [only, Self::Empty] => only,
-            sides => Self::Fork(Arc::new(Fork { first: a.0 >> level << level, level, sides })),
+            sides => Self::fork(a.0, level, sides),
         }
     }
 }
@@ -133,7 +161,7 @@ impl Set {
 
     /// How many members it has.
     pub fn len(&self) -> usize {
-        self.words().map(|(_, bits)| bits.count_ones() as usize).sum()
+        self.0.len() as usize
     }
 
     /// Whether it has `member`.
@@ -185,9 +213,14 @@ impl Set {
         })
     }
 
-    /// Whether it shares a member with `other`.
-    pub(crate) fn meets(&self, other: &Self) -> bool {
-        self.clone().subtract(other)
+    /// Its members that `other` lacks.
+    pub(crate) fn without(&self, other: &Self) -> Self {
+        Self(self.0.merge(&other.0, |a, b| a & !b))
+    }
+
+    /// Its members that are less than `limit`.
+    pub(crate) fn below(&self, limit: u32) -> Self {
+        Self(self.0.below(limit))
     }
 
     /// Whether `other` has all its members.
@@ -270,7 +303,10 @@ mod tests {
             assert_eq!(after(&|set| _ = set.intersect(&b)), &model_a & &model_b);
             assert_eq!(after(&|set| _ = set.subtract(&b)), &model_a - &model_b);
             assert_eq!(after(&|set| b.iter().for_each(|member| _ = set.remove(member))), &model_a - &model_b);
-            assert_eq!(a.meets(&b), !model_a.is_disjoint(&model_b));
+            for limit in model_a.iter().flat_map(|&member| [member, member + 1, member * 2]) {
+                assert_eq!(a.below(limit), model_a.range(..limit).copied().collect());
+            }
+            assert_eq!(a.without(&b), model_a.difference(&model_b).copied().collect());
             assert_eq!(b.is_within(&a), model_b.is_subset(&model_a));
             assert_eq!(a.len(), model_a.len());
         }

@@ -1,15 +1,13 @@
 //! What is live at each point, and which of it has to be in the frame.
 
-use xir_core::cfg::Cfg;
-use xir_core::entity::{PrimaryMap, SecondaryMap};
-use xir_core::{BinOp, Block, Op, UnOp, Value};
+use xir_core::Block;
+use xir_core::entity::{EntityRef, PrimaryMap};
 
-use crate::flow::{Body, Flow, Live, Vertex};
-use crate::routine::{Item, PointId, Routine};
+use crate::flow::{Body, Flow, Live, Order, Vertex};
+use crate::recipes::{Recipes, Sparer};
+use crate::routine::{PointId, Routine};
 use crate::set::Set;
-
-/// How many dead values may lie between a recomputed value and a live one.
-const DETOUR: u32 = 2;
+use crate::tour::{self, Change, Tour};
 
 /// The state at one point.
 #[derive(Clone, Debug)]
@@ -20,8 +18,10 @@ pub struct Wait {
     pub live: Set,
     /// Those that are in the frame.
     pub stored: Set,
-    /// The instructions that recompute others, each after those that it uses.
-    pub derived: Vec<Op>,
+    /// The steps of the recipes that recompute others.
+    pub(crate) derived: Set,
+    /// Its place in the tour of the points.
+    pub(crate) turn: u32,
 }
 
 /// What is live throughout a routine.
@@ -29,6 +29,7 @@ pub struct Wait {
 pub struct Waits {
     pub(crate) flow: Flow,
     pub(crate) live: Live,
+    pub(crate) recipes: Recipes,
     /// The state at each point.
     pub points: PrimaryMap<PointId, Wait>,
     /// The scalar parameters that every caller has at hand while it waits, and so passes again.
@@ -44,10 +45,33 @@ impl Waits {
             if body.routine.site(block).is_some() {
                 during_call(body, block, &mut live);
             }
-            Wait { next, stored: live.clone(), live, derived: Vec::new() }
+            Wait { next, stored: live.clone(), live, derived: Set::default(), turn: 0 }
         };
-        let points = follows.iter().map(wait).collect();
-        Self { flow, live, points, given: Set::default() }
+        let mut points: PrimaryMap<PointId, Wait> = follows.iter().map(wait).collect();
+        let (rank, mut tour) = (Order::new(&flow).rank, points.values_mut().collect::<Vec<_>>());
+        tour.sort_by_key(|wait| (tour::leg(&wait.live), rank[wait.next.index()]));
+        tour.into_iter().zip(0..).for_each(|(wait, turn)| wait.turn = turn);
+        Self { flow, live, recipes: Recipes::new(body.routine), points, given: Set::default() }
+    }
+
+    /// The points, each near those where much the same is live.
+    pub(crate) fn tour(&self) -> Vec<PointId> {
+        let mut tour: Vec<_> = self.points.keys().collect();
+        tour.sort_by_key(|&point| self.points[point].turn);
+        tour
+    }
+
+    /// The points of the tour, each with the change in what is stored.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (PointId, Change)> {
+        let mut stored = Tour::default();
+        self.tour().into_iter().map(move |point| (point, stored.visit(&self.points[point].stored)))
+    }
+
+    /// The items that are stored at some point.
+    pub(crate) fn ever_stored(&self) -> Set {
+        let mut all = Set::default();
+        self.changes().for_each(|(_, change)| _ = all.unite(&change.joined));
+        all
     }
 
     /// Takes out of the frame what is given or cheap to recompute. Nothing is added, so it never grows.
@@ -55,23 +79,10 @@ impl Waits {
         if self.points.is_empty() {
             return;
         }
-        let recipes = Recipes::new(routine);
-        for wait in self.points.values_mut() {
-            let (pinned, mut steps) = (&self.flow[wait.next].wants, Vec::new());
-            let at_hand = |item| wait.live.contains(item) || self.given.contains(item);
-            wait.stored.retain(|item| {
-                let Item::Value(value) = routine.item(item) else { return true };
-                let kept = steps.len();
-                let spared = self.given.contains(item) || recipes.derive(value, DETOUR, &at_hand, &mut steps);
-                if !spared || pinned.contains(item) {
-                    steps.truncate(kept);
-                    return true;
-                }
-                false
-            });
-            steps.sort_unstable();
-            steps.dedup();
-            wait.derived = steps.iter().map(|&step| recipes.ops[step as usize].clone()).collect();
+        let mut sparer = Sparer::new(routine, &self.recipes, &self.given);
+        for point in self.tour() {
+            let wait = &mut self.points[point];
+            (wait.stored, wait.derived) = sparer.visit(&wait.live, &self.flow[wait.next].wants);
         }
     }
 }
@@ -88,55 +99,4 @@ fn during_call(body: Body<'_>, block: Block, live: &mut Set) {
             routine.each_need(arg, |index| _ = live.insert(index));
         }
     });
-}
-
-/// The cheap instructions, each after those that it uses.
-struct Recipes<'a> {
-    routine: &'a Routine,
-    ops: Vec<&'a Op>,
-    of: SecondaryMap<Value, Option<u32>>,
-}
-
-impl<'a> Recipes<'a> {
-    fn new(routine: &'a Routine) -> Self {
-        let mut recipes = Self { routine, ops: Vec::new(), of: SecondaryMap::new() };
-        for &block in Cfg::of(&routine.func).rpo() {
-            for inst in routine.func.blocks[block].insts.iter().filter(|inst| is_cheap(&inst.op)) {
-                recipes.of[inst.op.defs()[0]] = Some(recipes.ops.len() as u32);
-                recipes.ops.push(&inst.op);
-            }
-        }
-        recipes
-    }
-
-    /// Whether `value` follows from what is at hand, by the instructions added to `steps`. In SSA form an
-    /// operand cannot change while its result is live.
-    fn derive(
-        &self,
-        value: Value,
-        detour: u32,
-        at_hand: &impl Fn(u32) -> bool,
-        steps: &mut Vec<u32>,
-    ) -> bool {
-        let Some(step) = self.of[value] else { return false };
-        let mut found = true;
-        self.ops[step as usize].each_use(|operand| {
-            self.routine.each_need(operand, |item| {
-                found = found
-                    && (at_hand(item) || detour > 0 && self.derive(operand, detour - 1, at_hand, steps));
-            });
-        });
-        steps.push(step);
-        found
-    }
-}
-
-/// Whether `op` is pure and costs about as much as a load and a store.
-fn is_cheap(op: &Op) -> bool {
-    match *op {
-        Op::Unary { op, .. } => op != UnOp::Sqrt,
-        Op::Binary { op, .. } => !op.divides() && op != BinOp::Div,
-        Op::Compare { .. } | Op::Select { .. } | Op::Cast { .. } | Op::Len { .. } => true,
-        _ => false,
-    }
 }

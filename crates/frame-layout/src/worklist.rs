@@ -35,6 +35,11 @@ impl Worklist {
         }
     }
 
+    /// How many sweeps came before that of the last number taken.
+    pub(crate) fn sweep(&self) -> u32 {
+        self.last.map_or(0, |(sweep, _)| sweep)
+    }
+
     /// Takes the next number.
     pub fn pop(&mut self) -> Option<usize> {
         let next =

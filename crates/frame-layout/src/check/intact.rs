@@ -6,14 +6,17 @@ use xir_core::{Block, Edge, Op, Term, Value};
 
 use super::{CheckError, disjoint, lost};
 use crate::Layout;
-use crate::flow::{Body, Order, VertexData, is_pure};
+use crate::flow::{Body, Order, VertexData};
+use crate::liveness::is_pure;
 use crate::routine::{PieceId, PointId, RoutineId};
 use crate::set::Set;
+use crate::tour::{Tally, Tour};
 use crate::worklist::Worklist;
 
 pub(super) fn check(layout: &Layout, id: RoutineId) -> Result<(), CheckError> {
     let (body, flow) = (layout.program.body(id), &layout.program.waits[id].flow);
-    let checker = Checker { layout, id, body, rivals: rivals(layout, id) };
+    let checker =
+        Checker { layout, id, body, rivals: rivals(layout, id), recomputed: recomputed(layout, id) };
     let (Order { vertices, rank }, mut heads) = (Order::new(flow), vec![false; flow.len()]);
     for (from, data) in flow.iter() {
         data.links
@@ -77,11 +80,40 @@ fn rivals(layout: &Layout, id: RoutineId) -> SecondaryMap<PieceId, Set> {
     rivals
 }
 
+/// What is computed again after a wait.
+#[derive(Clone, Default)]
+struct Recomputed {
+    results: Set,
+    /// The other items that this takes.
+    inputs: Set,
+}
+
+fn recomputed(layout: &Layout, id: RoutineId) -> SecondaryMap<PointId, Recomputed> {
+    let (routine, waits) = (&layout.program.routines[id], &layout.program.waits[id]);
+    let (mut all, mut now) = (SecondaryMap::new(), Recomputed::default());
+    let (mut steps, mut operands) = (Tour::default(), Tally::default());
+    for point in waits.tour() {
+        for (step, runs) in steps.visit(&waits.points[point].derived).iter() {
+            let op = waits.recipes.op(routine, step);
+            let result = routine.item_of(op.defs()[0]);
+            now.results.put(result, runs);
+            now.inputs.put(result, !runs && operands.set.contains(result));
+            routine.each_input(op, |item| {
+                operands.put(item, runs);
+                now.inputs.put(item, operands.set.contains(item) && !now.results.contains(item));
+            });
+        }
+        all[point] = now.clone();
+    }
+    all
+}
+
 struct Checker<'a> {
     layout: &'a Layout,
     id: RoutineId,
     body: Body<'a>,
     rivals: SecondaryMap<PieceId, Set>,
+    recomputed: SecondaryMap<PointId, Recomputed>,
 }
 
 impl Checker<'_> {
@@ -169,7 +201,9 @@ impl Checker<'_> {
                 .each_atom(&call.op, |atom, effect, whole| _ = effect.settles && whole && kept.insert(atom));
         }
         kept.intersect(intact);
-        wait.derived.iter().for_each(|op| _ = self.run(op, &mut kept));
+        if self.recomputed[point].inputs.is_within(&kept) {
+            kept.unite(&self.recomputed[point].results);
+        }
         kept.intersect(intact);
         *intact = kept;
     }

@@ -12,6 +12,7 @@ mod intact;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coro_analysis::Certificate;
@@ -19,9 +20,9 @@ use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Scalar, Verified};
 
 use crate::Layout;
-use crate::frame::{Bits, Slot};
-use crate::routine::{PieceId, PointId, RoutineId};
-use crate::set::Set;
+use crate::frame::{Bits, Homes, Slot};
+use crate::routine::{PieceId, RoutineId};
+use crate::tour::Tally;
 
 /// What is wrong with a layout.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -108,7 +109,7 @@ impl Checker<'_> {
                 (routine.sites().count() as u64).next_power_of_two().ilog2().into(),
             )?;
         }
-        routine.points.keys().try_for_each(|point| self.point(id, point))?;
+        self.points(id)?;
         intact::check(self.layout, id)?;
 
         let own = homes.slots.values().map(|slot| slot.range.clone());
@@ -119,32 +120,72 @@ impl Checker<'_> {
     }
 
     /// Rule 2.
-    fn point(&self, id: RoutineId, point: PointId) -> Result<(), CheckError> {
+    fn points(&self, id: RoutineId) -> Result<(), CheckError> {
         let (program, homes) = (&self.layout.program, &self.layout.frame.homes[id]);
         let routine = &program.routines[id];
-        let (block, site) = (routine.points[point], routine.site(routine.points[point]));
-        let (mut slots, mut pieces) = (Vec::new(), Set::default());
-        for item in program.waits[id].points[point].stored.iter() {
-            match routine.atom(item) {
-                Some(atom) if homes.in_place[atom.piece].is_some() => _ = pieces.insert(atom.piece.as_u32()),
-                atom => {
-                    let slot = homes.slot(item).ok_or_else(|| lost(self.layout, id, block, item))?;
-                    let bytes = atom
-                        .filter(|atom| atom.scalar != Some(Scalar::Bool))
-                        .map_or(0, |atom| atom.range.len());
-                    self.placed(&homes.slots[slot], bytes as u64 * 8)?;
-                    slots.push(slot);
+        let mut room = Room { homes, pieces: Tally::default(), taken: BTreeMap::new() };
+        room.taken.insert(self.layout.frame.token.range.start, self.layout.frame.token.range.end);
+        for (point, change) in program.waits[id].changes() {
+            let (block, site) = (routine.points[point], routine.site(routine.points[point]));
+            let overlap = |bit| CheckError::Overlap { bit, point: program.show_point(id, point) };
+            for (item, is_in) in change.iter() {
+                match routine.atom(item) {
+                    Some(atom) if homes.in_place[atom.piece].is_some() => room.piece(atom.piece, is_in),
+                    atom => {
+                        let slot = homes.slot(item).ok_or_else(|| lost(self.layout, id, block, item))?;
+                        let bytes = atom
+                            .filter(|atom| atom.scalar != Some(Scalar::Bool))
+                            .map_or(0, |atom| atom.range.len());
+                        self.placed(&homes.slots[slot], bytes as u64 * 8)?;
+                        room.put(&homes.slots[slot].range, is_in)
+                    }
                 }
+                .map_err(overlap)?;
+            }
+            let Some((callee, call)) = site else { continue };
+            let selector = homes.selector.map(|slot| &homes.slots[slot].range);
+            for is_in in [true, false] {
+                let handed = call.args.iter().filter_map(|&arg| routine.piece(routine.places.get(arg)?.root));
+                handed.into_iter().try_for_each(|piece| room.piece(piece, is_in)).map_err(overlap)?;
+                let mut others = self.below[callee].ranges().iter().chain(selector);
+                others.try_for_each(|range| room.put(range, is_in)).map_err(overlap)?;
             }
         }
-        let handed = site.iter().flat_map(|(_, call)| &call.args).filter_map(|&arg| routine.places.get(arg));
-        pieces.extend(handed.filter_map(|place| Some(routine.piece(place.root)?.as_u32())));
-        slots.extend(pieces.iter().filter_map(|piece| homes.in_place[PieceId::from_u32(piece)].expand()));
-        slots.extend(site.and(homes.selector));
-        let mut ranges: Vec<_> = slots.iter().map(|&slot| homes.slots[slot].range.clone()).collect();
-        ranges.extend(site.iter().flat_map(|&(callee, _)| self.below[callee].ranges()).cloned());
-        ranges.push(self.layout.frame.token.range.clone());
-        disjoint(ranges).map_err(|bit| CheckError::Overlap { bit, point: program.show_point(id, point) })
+        Ok(())
+    }
+}
+
+/// What is in the frame at one point. Putting something in fails with a bit that is taken already.
+struct Room<'a> {
+    homes: &'a Homes,
+    pieces: Tally,
+    /// The end of each range, by its start.
+    taken: BTreeMap<u64, u64>,
+}
+
+impl Room<'_> {
+    fn put(&mut self, range: &Range<u64>, is_in: bool) -> Result<(), u64> {
+        if !is_in {
+            self.taken.remove(&range.start);
+            return Ok(());
+        }
+        if let Some((&start, _)) =
+            self.taken.range(..range.end).next_back().filter(|last| *last.1 > range.start)
+        {
+            return Err(start.max(range.start));
+        }
+        self.taken.insert(range.start, range.end);
+        Ok(())
+    }
+
+    /// A piece in place is there once, for however many reasons.
+    fn piece(&mut self, piece: PieceId, is_in: bool) -> Result<(), u64> {
+        match self.homes.in_place[piece].expand() {
+            Some(slot) if self.pieces.put(piece.as_u32(), is_in) => {
+                self.put(&self.homes.slots[slot].range, is_in)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -4,7 +4,8 @@ use xir_core::entity::EntityRef;
 use xir_core::{Module, Verified};
 
 use super::*;
-use crate::frame::{Homes, SlotId};
+use crate::frame::SlotId;
+use crate::routine::PointId;
 
 const ROOT: RoutineId = RoutineId::ROOT;
 
@@ -94,8 +95,9 @@ fn lost_values_are_refused() {
         layout.program.waits[ROOT].points[PointId::new(0)].stored.remove(item);
     });
     assert_eq!(dropped.to_string(), "%c is used in @main:woken, but the frame has not kept it");
-    let forgotten =
-        refusal(SCALARS, |layout| layout.program.waits[ROOT].points[PointId::new(2)].derived.clear());
+    let forgotten = refusal(SCALARS, |layout| {
+        layout.program.waits[ROOT].points[PointId::new(2)].derived = Default::default()
+    });
     assert!(matches!(forgotten, CheckError::Lost { .. }));
     let not_given = refusal(SCALARS, |layout| {
         let (callee, item) = (RoutineId::new(1), item(layout, RoutineId::new(1), "%v"));

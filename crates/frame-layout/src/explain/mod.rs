@@ -4,6 +4,7 @@ mod masks;
 mod show;
 mod uses;
 
+use xir_core::entity::EntityRef;
 use xir_core::{Term, Type};
 
 use crate::Layout;
@@ -105,9 +106,10 @@ pub struct Masks {
 pub fn explain(layout: &Layout) -> Explanation {
     let program = &layout.program;
     let mut uses = Uses::new(program);
+    let bits: Vec<_> = layout.frame.homes.iter().map(|(id, homes)| bits_at(program, homes, id)).collect();
+    let mut waiting = |id: RoutineId, point| waiting(layout, &mut uses, id, point, bits[id.index()][point]);
     let suspensions = program.suspensions();
-    let (tokens, items): (Vec<_>, Vec<_>) =
-        suspensions.iter().map(|&(id, point)| waiting(layout, &mut uses, id, point)).unzip();
+    let (tokens, items): (Vec<_>, Vec<_>) = suspensions.iter().map(|&(id, point)| waiting(id, point)).unzip();
     let sites =
         program.routines.iter().flat_map(|(id, routine)| routine.sites().map(move |site| (id, site.0)));
     Explanation {
@@ -116,7 +118,7 @@ pub fn explain(layout: &Layout) -> Explanation {
         lower_bound: layout.lower_bound(),
         token: home(&layout.frame.token),
         tokens,
-        calls: sites.map(|(id, point)| waiting(layout, &mut uses, id, point).0).collect(),
+        calls: sites.map(|(id, point)| waiting(id, point).0).collect(),
         transitions: masks::transitions(layout, &suspensions, &items),
     }
 }
@@ -125,8 +127,14 @@ fn home(slot: &Slot) -> Home {
     Home::Frame { offset: slot.offset(), shift: slot.shift(), bits: slot.bits as u32, in_place: false }
 }
 
-/// What waits at `point`, and the item behind each of its values that has one.
-fn waiting(layout: &Layout, uses: &mut Uses<'_>, id: RoutineId, point: PointId) -> (Waiting, Vec<u32>) {
+/// What waits at `point`, in so many `bits`, and the item behind each of its values that has one.
+fn waiting(
+    layout: &Layout,
+    uses: &mut Uses<'_>,
+    id: RoutineId,
+    point: PointId,
+    bits: u64,
+) -> (Waiting, Vec<u32>) {
     let (program, homes) = (&layout.program, &layout.frame.homes[id]);
     let (routine, waits) = (&program.routines[id], &program.waits[id]);
     let wait = &waits.points[point];
@@ -162,6 +170,6 @@ fn waiting(layout: &Layout, uses: &mut Uses<'_>, id: RoutineId, point: PointId) 
             Kept { name, ty: String::new(), home: home(&homes.slots[selector]), reason, position: None };
         values.insert(values.partition_point(|other| other.home < kept.home), kept);
     }
-    let bytes = bits_at(program, homes, id, point).div_ceil(8) as u32;
+    let bytes = bits.div_ceil(8) as u32;
     (Waiting { name: program.show_point(id, point), bytes, values }, items)
 }

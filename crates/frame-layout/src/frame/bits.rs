@@ -6,10 +6,17 @@ use std::ops::Range;
 #[derive(Clone, Debug, Default)]
 pub struct Bits(Vec<Range<u64>>);
 
+/// Moments at which something is in use: first the turns of the points, then times between them.
+pub(crate) type Runs = Bits;
+
 impl Bits {
     /// The ranges.
     pub(crate) fn ranges(&self) -> &[Range<u64>] {
         &self.0
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Adds `new`.
@@ -19,6 +26,26 @@ impl Bits {
         let join = |all: Range<u64>, range: &Range<u64>| all.start.min(range.start)..all.end.max(range.end);
         let joined = self.0[first..last].iter().fold(new, join);
         self.0.splice(first..last, [joined]);
+    }
+
+    /// Takes out `old`, if one of its ranges has all of it.
+    pub(crate) fn remove(&mut self, old: Range<u64>) {
+        let at = self.0.partition_point(|range| range.end < old.end);
+        if let Some(range) = self.0.get(at).filter(|range| range.start <= old.start) {
+            let rest = [range.start..old.start, old.end..range.end];
+            self.0.splice(at..=at, rest.into_iter().filter(|rest| !rest.is_empty()));
+        }
+    }
+
+    /// Whether it shares a bit with `other`.
+    pub(crate) fn meets(&self, other: &Self) -> bool {
+        let (few, many) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };
+        few.0.iter().any(|range| many.blocker(range.clone()).is_some())
+    }
+
+    /// How many bits it has below `limit`.
+    pub(crate) fn count_below(&self, limit: u64) -> u64 {
+        self.0.iter().map(|range| range.end.min(limit).saturating_sub(range.start)).sum()
     }
 
     /// Adds all of `other`.
@@ -41,6 +68,12 @@ impl Bits {
     /// One past its last bit.
     pub fn end(&self) -> u64 {
         self.0.last().map_or(0, |range| range.end)
+    }
+}
+
+impl From<Range<u64>> for Bits {
+    fn from(range: Range<u64>) -> Self {
+        std::iter::once(range).collect()
     }
 }
 

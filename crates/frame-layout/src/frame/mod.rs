@@ -1,27 +1,28 @@
 //! The frame: a slot for everything that waits, and a place for every slot.
 
 mod bits;
+mod moments;
 mod pack;
 mod slots;
+mod taken;
 mod widths;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
-use xir_core::cfg::Lists;
 use xir_core::entity::packed_option::PackedOption;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 pub use bits::Bits;
+use bits::Runs;
 use pack::Order;
 use slots::Habits;
 
 use crate::program::Program;
 use crate::routine::{PieceId, PointId, Routine, RoutineId};
-use crate::set::Set;
 
-/// The search for a smaller frame stops once it has looked at this many items, and slots at points.
-const EFFORT: usize = 1 << 19;
+/// The search for a smaller frame stops once it has looked at this many items and places.
+const EFFORT: usize = 1 << 20;
 
 xir_core::id! {
     /// A slot of one routine.
@@ -37,10 +38,8 @@ pub struct Slot {
     pub bits: u64,
     /// Its alignment in bytes.
     pub align: u32,
-    /// The points at which it is in use.
-    pub(crate) points: Set,
-    /// The slots that it must not overlap for other reasons.
-    conflicts: Set,
+    /// When it is in use.
+    runs: Runs,
 }
 
 impl Slot {
@@ -49,13 +48,13 @@ impl Slot {
         if bits <= 8 { bits.max(1) } else { bits.next_power_of_two() }
     }
 
-    fn number(bits: u32, points: Set) -> Self {
+    fn number(bits: u32, runs: Runs) -> Self {
         let bits = Self::width_for(bits);
-        Self { bits: bits.into(), align: bits.div_ceil(8), points, ..Self::default() }
+        Self { bits: bits.into(), align: bits.div_ceil(8), runs, ..Self::default() }
     }
 
-    fn bytes(size: u32, align: u32, points: Set) -> Self {
-        Self { bits: u64::from(size) * 8, align, points, ..Self::default() }
+    fn bytes(size: u32, align: u32, runs: Runs) -> Self {
+        Self { bits: u64::from(size) * 8, align, runs, ..Self::default() }
     }
 
     /// The byte where it starts.
@@ -91,7 +90,9 @@ pub struct Homes {
     /// The bits that its callers may have in use while it waits.
     pub above: Bits,
     pub(crate) of_item: Vec<PackedOption<SlotId>>,
-    pub(crate) at_point: Lists<SlotId>,
+    /// How many moments there are.
+    moments: usize,
+    used: SecondaryMap<PointId, Bits>,
 }
 
 impl Homes {
@@ -103,7 +104,25 @@ impl Homes {
 
     /// The bits that the routine itself has in use at `point`.
     pub fn used(&self, point: PointId) -> Bits {
-        self.at_point[point.index()].iter().map(|&slot| self.slots[slot].range.clone()).collect()
+        self.used[point].clone()
+    }
+
+    fn find_used(&mut self, tour: &[PointId]) {
+        let mut events = Vec::new();
+        for (id, slot) in self.slots.iter() {
+            events.extend(
+                slot.runs.ranges().iter().flat_map(|run| [(run.start, true, id), (run.end, false, id)]),
+            );
+        }
+        events.sort_unstable();
+        let (mut events, mut used) = (events.into_iter().peekable(), Bits::default());
+        for (&point, turn) in tour.iter().zip(0..) {
+            while let Some((_, starts, slot)) = events.next_if(|event| event.0 == turn) {
+                let range = self.slots[slot].range.clone();
+                if starts { used.add(range) } else { used.remove(range) }
+            }
+            self.used[point] = used.clone();
+        }
     }
 }
 
@@ -132,11 +151,10 @@ impl Frame {
             let mut frame = Self::unplaced(program, Habits { join, small_in_place });
             for order in [Order::Busy, Order::Early, Order::Large, Order::Lasting] {
                 for tight in [false, true] {
-                    frame.place(program, order, tight);
+                    effort += frame.place(program, order, tight);
                     if best.as_ref().is_none_or(|best| frame.bytes < best.bytes) {
                         best = Some(frame.clone());
                     }
-                    effort += frame.homes.values().map(|homes| homes.at_point.items().len()).sum::<usize>();
                     let is_least = frame.bytes <= frame.lower_bound.next_multiple_of(frame.align.into());
                     if is_least || tight && effort > EFFORT {
                         break 'search;
@@ -149,12 +167,13 @@ impl Frame {
             }
         }
         let mut frame = best.unwrap_or_default();
+        frame.homes.iter_mut().for_each(|(id, homes)| homes.find_used(&program.waits[id].tour()));
         frame.find_above(program);
         frame
     }
 
     fn unplaced(program: &Program, habits: Habits) -> Self {
-        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Set::default());
+        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Runs::default());
         let find = |id| slots::find(program.body(id), &program.waits[id], habits);
         let homes: Vec<_> =
             (0..program.routines.len()).into_par_iter().map(RoutineId::new).map(find).collect();
@@ -165,16 +184,18 @@ impl Frame {
         Self { homes, token, align, lower_bound, ..Self::default() }
     }
 
-    /// The token goes last, into the first gap.
-    fn place(&mut self, program: &Program, order: Order, tight: bool) {
-        self.footprints = pack::pack(&program.routines, &mut self.homes, order, tight);
+    /// The token goes last, into the first gap. Returns how many places were looked at.
+    fn place(&mut self, program: &Program, order: Order, tight: bool) -> usize {
+        let mut probes = 0;
+        self.footprints = pack::pack(program, &mut self.homes, order, tight, &mut probes);
         let used = &self.footprints[RoutineId::ROOT];
         let [loose, packed] = [false, true].map(|tight| {
-            let range = pack::first_fit(&self.token, tight, [used].into_iter());
+            let range = pack::first_fit(&self.token, tight, [used].into_iter(), &mut 0);
             (used.end().max(range.end).div_ceil(8).next_multiple_of(self.align.into()), range)
         });
         // With a byte of its own, it is stored without a load.
         (self.bytes, self.token.range) = if packed.0 < loose.0 { packed } else { loose };
+        probes
     }
 
     fn find_above(&mut self, program: &Program) {
@@ -200,16 +221,21 @@ impl Frame {
     }
 }
 
-/// The bits of the items that are stored at `point`, and of the selector.
-pub(crate) fn bits_at(program: &Program, homes: &Homes, id: RoutineId, point: PointId) -> u64 {
+/// The bits of the items that are stored at each point of routine `id`, and of the selector.
+pub(crate) fn bits_at(program: &Program, homes: &Homes, id: RoutineId) -> SecondaryMap<PointId, u64> {
     let routine = &program.routines[id];
     let bits = |item| match (routine.atom(item), homes.slot(item)) {
         (Some(atom), _) if homes.in_place[atom.piece].is_some() => atom.range.len() as u64 * 8,
         (_, slot) => slot.map_or(0, |slot| homes.slots[slot].bits),
     };
-    let selector = routine.site(routine.points[point]).and(homes.selector);
-    program.waits[id].points[point].stored.iter().map(bits).sum::<u64>()
-        + selector.map_or(0, |slot| homes.slots[slot].bits)
+    let (mut all, mut stored) = (SecondaryMap::new(), 0);
+    for (point, change) in program.waits[id].changes() {
+        stored += change.joined.iter().map(bits).sum::<u64>();
+        stored -= change.left.iter().map(bits).sum::<u64>();
+        let selector = routine.site(routine.points[point]).and(homes.selector);
+        all[point] = stored + selector.map_or(0, |slot| homes.slots[slot].bits);
+    }
+    all
 }
 
 /// The most bits that are live along any chain of calls to a suspension.
@@ -217,8 +243,8 @@ fn most_live_bits(program: &Program, homes: &PrimaryMap<RoutineId, Homes>) -> u6
     let mut most = SecondaryMap::<RoutineId, u64>::new();
     for (id, routine) in program.routines.iter().rev() {
         let below = |block| routine.site(block).map_or(0, |(callee, _)| most[callee]);
-        let at = |(point, &block)| bits_at(program, &homes[id], id, point) + below(block);
-        most[id] = routine.points.iter().map(at).max().unwrap_or(0);
+        let own = bits_at(program, &homes[id], id);
+        most[id] = routine.points.iter().map(|(point, &block)| own[point] + below(block)).max().unwrap_or(0);
     }
     most[RoutineId::ROOT]
 }

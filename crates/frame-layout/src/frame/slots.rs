@@ -1,13 +1,11 @@
 //! Decides which slots a routine needs, and at which points each is in use.
 
-use xir_core::cfg::Lists;
-use xir_core::entity::SecondaryMap;
+use std::ops::Range;
 
 use super::widths::{Widths, bits_for};
-use super::{Homes, Slot, SlotId};
+use super::{Homes, Runs, Slot, moments};
 use crate::flow::Body;
-use crate::routine::{Item, PieceId};
-use crate::set::Set;
+use crate::routine::{Item, PointId};
 use crate::wait::Waits;
 
 /// The savings of time that may cost room.
@@ -25,22 +23,22 @@ pub(super) fn find(body: Body<'_>, waits: &Waits, habits: Habits) -> Homes {
     if routine.points.is_empty() {
         return homes;
     }
-    let mut points = vec![Set::default(); routine.item_count()];
-    for (point, wait) in waits.points.iter() {
-        wait.stored.iter().for_each(|item| _ = points[item as usize].insert(point.as_u32()));
-    }
-    homes.of_item = vec![None.into(); points.len()];
-    memory(body, &mut points, habits.small_in_place, &mut homes);
+    let mut points = moments::at_points(body, waits);
+    (homes.of_item, homes.moments) = (vec![None.into(); points.len()], routine.points.len());
+    memory(body, waits, &mut points, habits.small_in_place, &mut homes);
     values(body, points, habits.join, &mut homes);
-    conflicts(body, waits, &mut homes);
+    moments::between_points(body, waits, &mut homes);
 
-    let sites: Set = routine.sites().map(|(point, _)| point.as_u32()).collect();
-    if sites.len() > 1 {
-        homes.selector = Some(homes.slots.push(Slot::number(bits_for(sites.len() as u64 - 1), sites)));
+    if let sites @ 2.. = routine.sites().count() {
+        let runs = routine.sites().map(|(point, _)| moment(waits, point)).collect();
+        homes.selector = Some(homes.slots.push(Slot::number(bits_for(sites as u64 - 1), runs)));
     }
-    let uses = homes.slots.iter().flat_map(|(id, slot)| slot.points.iter().map(move |at| (at as usize, id)));
-    homes.at_point = Lists::from_pairs(routine.points.len(), uses.collect::<Vec<_>>().into_iter());
     homes
+}
+
+fn moment(waits: &Waits, point: PointId) -> Range<u64> {
+    let turn = u64::from(waits.points[point].turn);
+    turn..turn + 1
 }
 
 /// Whether a piece of `size` bytes should live in the frame, when `waiting` of them ever wait. Otherwise it
@@ -54,7 +52,7 @@ fn in_place(size: u32, waiting: u32, even_if_small: bool) -> bool {
     }
 }
 
-fn memory(body: Body<'_>, points: &mut [Set], small_in_place: bool, homes: &mut Homes) {
+fn memory(body: Body<'_>, waits: &Waits, points: &mut [Runs], small_in_place: bool, homes: &mut Homes) {
     let routine = body.routine;
     for (id, piece) in routine.pieces.iter() {
         let waiting = piece.items.clone().filter(|&item| !points[item as usize].is_empty());
@@ -62,12 +60,10 @@ fn memory(body: Body<'_>, points: &mut [Set], small_in_place: bool, homes: &mut 
         let size = body.shapes.size(piece.shape);
         let bytes = waiting.iter().map(|(_, atom)| atom.range.len() as u32).sum();
         if in_place(size, bytes, small_in_place && waiting.iter().any(|(_, atom)| atom.scalar.is_none())) {
-            let slot = homes.slots.push(Slot::bytes(size, body.shapes.align(piece.shape), Set::default()));
+            let runs = waiting.iter().flat_map(|&(item, _)| points[item].ranges()).cloned().collect();
+            let slot = homes.slots.push(Slot::bytes(size, body.shapes.align(piece.shape), runs));
             homes.in_place[id] = slot.into();
-            for (item, _) in waiting {
-                homes.slots[slot].points.unite(&points[item]);
-                homes.of_item[item] = slot.into();
-            }
+            waiting.iter().for_each(|&(item, _)| homes.of_item[item] = slot.into());
             continue;
         }
         for (item, atom) in waiting {
@@ -86,13 +82,13 @@ fn memory(body: Body<'_>, points: &mut [Set], small_in_place: bool, homes: &mut 
         for &arg in routine.site(block).iter().flat_map(|(_, call)| &call.args) {
             let piece = routine.places.get(arg).and_then(|place| routine.piece(place.root));
             if let Some(slot) = piece.and_then(|piece| homes.in_place[piece].expand()) {
-                homes.slots[slot].points.insert(point.as_u32());
+                homes.slots[slot].runs.add(moment(waits, point));
             }
         }
     }
 }
 
-fn values(body: Body<'_>, mut points: Vec<Set>, join: bool, homes: &mut Homes) {
+fn values(body: Body<'_>, mut points: Vec<Runs>, join: bool, homes: &mut Homes) {
     let (routine, widths) = (body.routine, Widths::new(body.routine));
     let width = |item: usize| match routine.item(item as u32) {
         Item::Value(value) if !points[item].is_empty() => Slot::width_for(widths.of(value)),
@@ -107,7 +103,10 @@ fn values(body: Body<'_>, mut points: Vec<Set>, join: bool, homes: &mut Homes) {
         let alike = bits[a] == bits[b] || bits[a] == 0 || bits[b] == 0;
         if a != b && routine.func.values.constant(arg).is_none() && alike && !points[a].meets(&points[b]) {
             let (kept, gone) = (a.min(b), a.max(b));
-            let moved = std::mem::take(&mut points[gone]);
+            let mut moved = std::mem::take(&mut points[gone]);
+            if moved.ranges().len() > points[kept].ranges().len() {
+                std::mem::swap(&mut moved, &mut points[kept]);
+            }
             points[kept].unite(&moved);
             bits[kept] = bits[kept].max(std::mem::take(&mut bits[gone]));
             leaders[gone] = kept;
@@ -128,35 +127,4 @@ fn leader(leaders: &mut [usize], mut item: usize) -> usize {
         item = leaders[item];
     }
     item
-}
-
-/// Pieces in place are used between points too, so one conflicts with all that are live where it is touched.
-fn conflicts(body: Body<'_>, waits: &Waits, homes: &mut Homes) {
-    let routine = body.routine;
-    if homes.in_place.values().filter(|slot| slot.is_some()).count() < 2 {
-        return;
-    }
-    let slot = |piece: PieceId| homes.in_place[piece].expand().map(SlotId::as_u32);
-    let mut met = SecondaryMap::<SlotId, Set>::new();
-    for (vertex, block) in waits.flow.values().filter_map(|vertex| Some((vertex, vertex.block?))) {
-        let mut live = body.live_out(vertex, &waits.live);
-        for inst in routine.func.blocks[block].insts.iter().rev() {
-            let mut touched = Set::default();
-            body.each_effect(&inst.op, |root, _| touched.extend(routine.piece(root).and_then(slot)));
-            if !touched.is_empty() {
-                let mut all = touched.clone();
-                all.extend(
-                    live.iter().map_while(|item| routine.atom(item)).filter_map(|atom| slot(atom.piece)),
-                );
-                touched.iter().for_each(|one| _ = met[SlotId::from_u32(one)].unite(&all));
-            }
-            body.step_back(&inst.op, &mut live);
-        }
-    }
-    for (one, others) in met.iter() {
-        for other in others.iter().map(SlotId::from_u32).filter(|&other| other != one) {
-            homes.slots[one].conflicts.insert(other.as_u32());
-            homes.slots[other].conflicts.insert(one.as_u32());
-        }
-    }
 }

@@ -12,8 +12,8 @@ use xir_core::{Block, Edge, Op};
 use super::scope::Walker;
 use super::{Entry, Gate, Mode, Restore, Unit};
 use crate::flow::{Body, Flow, Link, Live, Order, Vertex, VertexData};
-use crate::frame::Homes;
-use crate::routine::{PointId, RoutineId};
+use crate::frame::{Homes, Slot};
+use crate::routine::{PieceId, PointId, RoutineId};
 use crate::set::Set;
 use crate::wait::Waits;
 use crate::worklist::Worklist;
@@ -24,15 +24,19 @@ pub(super) struct Masks<'a> {
     body: Body<'a>,
     waits: &'a Waits,
     homes: &'a Homes,
-    /// The items that are memory. A tail in a loop should not copy them at each turn.
-    atoms: Set,
+    /// The atoms that are used in place, and so never loaded or stored.
+    in_place: Set,
+    /// For each piece in place, the other items whose slots it overlaps.
+    covered: SecondaryMap<PieceId, Set>,
 }
 
 impl<'a> Masks<'a> {
     pub(super) fn new(mode: &'a Mode<'a>, id: RoutineId) -> Self {
-        let (program, body) = (mode.program, mode.program.body(id));
-        let atoms = (0..).take_while(|&item| body.routine.atom(item).is_some()).collect();
-        Self { mode, id, body, waits: &program.waits[id], homes: &mode.frame.homes[id], atoms }
+        let (body, homes) = (mode.program.body(id), &mode.frame.homes[id]);
+        let pieces = body.routine.pieces.iter().filter(|&(id, _)| homes.in_place[id].is_some());
+        let in_place = pieces.flat_map(|(_, piece)| piece.items.clone()).collect();
+        let covered = covered(homes, &in_place);
+        Self { mode, id, body, waits: &mode.program.waits[id], homes, in_place, covered }
     }
 
     pub(super) fn unit(&self, walker: &mut Walker<'_>, entries: &[Entry]) -> Unit {
@@ -43,8 +47,9 @@ impl<'a> Masks<'a> {
         settled.iter().for_each(|(vertex, values)| flow[vertex].wants = values.clone());
         let clean = self.clean(&flow, &starts);
         for tail in tails(&flow, &starts) {
-            flow[tail].reloads = clean[tail.index()].clone().unwrap_or_default();
-            flow[tail].reloads.subtract(&self.atoms);
+            // A tail in a loop should not copy memory at each turn.
+            let clean = clean[tail.index()].clone().unwrap_or_default();
+            flow[tail].reloads = clean.without(&self.body.routine.atoms_of(&clean));
         }
         let mut stores = SecondaryMap::new();
         for ((vertex, clean), &(block, _)) in clean.into_iter().enumerate().zip(&walker.blocks) {
@@ -53,9 +58,8 @@ impl<'a> Masks<'a> {
             let suspend = self.body.routine.suspend(point);
             self.run(block, &flow[vertex], &mut clean);
             let clean = suspend.map_or_else(|| clean.clone(), |suspend| self.pass(&suspend.resume, &clean));
-            let mut wants = self.waits.points[point].stored.clone();
-            wants.retain(|item| self.is_in_place(item) || !clean.contains(item));
-            stores[vertex] = wants.iter().filter(|&item| !self.is_in_place(item)).collect();
+            let wants = self.waits.points[point].stored.without(&clean);
+            stores[vertex] = wants.without(&self.in_place);
             let to = flow.push(VertexData { wants, ..VertexData::default() });
             flow[vertex].links.push(Link { to, arm: suspend.map(|_| 0) });
         }
@@ -63,10 +67,6 @@ impl<'a> Masks<'a> {
         let gates = starts.iter().map(|&(entry, start)| self.gate(entry, start, &needed)).collect();
         let owners = walker.blocks.iter().map(|&(_, known)| known).collect();
         Unit { gates, flow, owners, needed, stores, settled }
-    }
-
-    fn is_in_place(&self, item: u32) -> bool {
-        self.body.routine.atom(item).is_some_and(|atom| self.homes.in_place[atom.piece].is_some())
     }
 
     /// The last instruction before `point`, if that is a call.
@@ -104,8 +104,7 @@ impl<'a> Masks<'a> {
 
     /// The items that wait in whole bytes which nothing else ever uses.
     fn sole_tenants(&self) -> Set {
-        let mut waiting = Set::default();
-        self.waits.points.values().for_each(|wait| _ = waiting.unite(&wait.stored));
+        let waiting = self.waits.ever_stored();
         let range = |slot| self.homes.slots[slot].range.clone();
         let mut rooms: Vec<_> =
             waiting.iter().filter_map(|item| Some((range(self.homes.slot(item)?), Some(item)))).collect();
@@ -138,7 +137,7 @@ impl<'a> Masks<'a> {
         for (entry, start) in starts.iter().filter_map(|&(entry, start)| Some((entry, start?))) {
             let mut set = Set::default();
             if let Entry::At(point) = entry {
-                set = self.waits.points[point].stored.clone();
+                set = self.waits.points[point].stored.without(&self.in_place);
                 self.call(point).into_iter().for_each(|call| self.step(call, &mut set));
             }
             Set::meet(&mut clean[start.index()], &set);
@@ -176,15 +175,12 @@ impl<'a> Masks<'a> {
     }
 
     fn step(&self, op: &Op, clean: &mut Set) {
-        let (routine, slots) = (self.body.routine, &self.homes.slots);
+        let routine = self.body.routine;
         op.defs().iter().for_each(|&def| _ = clean.remove(routine.item_of(def)));
         self.body.each_atom(op, |atom, effect, _| _ = effect.writes && clean.remove(atom));
         self.body.each_effect(op, |root, effect| {
-            let written = routine.piece(root).filter(|_| effect.writes);
-            if let Some(written) = written.and_then(|piece| self.homes.in_place[piece].expand()) {
-                clean.retain(|item| {
-                    self.homes.slot(item).is_some_and(|slot| !slots[slot].overlaps(&slots[written]))
-                });
+            if let Some(written) = routine.piece(root).filter(|_| effect.writes) {
+                clean.subtract(&self.covered[written]);
             }
         });
     }
@@ -219,7 +215,10 @@ impl<'a> Masks<'a> {
                 }
             }
             self.body.each_atom(op, |atom, effect, _| {
-                if (effect.late || effect.writes) && wait.stored.contains(atom) && !self.is_in_place(atom) {
+                if (effect.late || effect.writes)
+                    && wait.stored.contains(atom)
+                    && !self.in_place.contains(atom)
+                {
                     wanted.insert(atom);
                     gate.stores.extend(effect.writes.then_some(atom));
                 }
@@ -235,19 +234,22 @@ impl<'a> Masks<'a> {
     /// How to get back the `wanted` items, apart from those that are `done`, which they then join.
     fn restore(&self, point: PointId, mut wanted: Set, done: &mut Set) -> Restore {
         let (routine, wait) = (self.body.routine, &self.waits.points[point]);
-        let mut ops = Vec::new();
-        for op in wait.derived.iter().rev() {
-            let result = routine.item_of(op.defs()[0]);
-            if wanted.contains(result) && !done.contains(result) {
-                op.each_use(|operand| routine.each_need(operand, |item| _ = wanted.insert(item)));
-                ops.push(op.clone());
+        let recipes = &self.waits.recipes;
+        wanted.subtract(done);
+        let (mut steps, mut pending) =
+            (Set::default(), wanted.without(&wait.stored).iter().collect::<Vec<_>>());
+        while let Some(item) = pending.pop() {
+            if let Some(step) = recipes.step(routine, item).filter(|&step| wait.derived.contains(step)) {
+                steps.insert(step);
+                routine.each_input(recipes.op(routine, step), |input| {
+                    pending.extend((!done.contains(input) && wanted.insert(input)).then_some(input));
+                });
             }
         }
-        ops.reverse();
-        wanted.subtract(done);
         done.unite(&wanted);
-        wanted.retain(|item| wait.stored.contains(item) && !self.is_in_place(item));
-        Restore { loads: wanted, ops }
+        wanted.subtract(&self.in_place);
+        wanted.intersect(&wait.stored);
+        Restore { loads: wanted, ops: steps.iter().map(|step| recipes.op(routine, step).clone()).collect() }
     }
 }
 
@@ -265,4 +267,32 @@ fn tails(flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Vertex> {
     let dominators = Dominators::new(&cfg);
     let is_tail = |node| dominators.idom(node) == Some(top) && !cfg.preds(node).contains(&top);
     flow.keys().filter(|&vertex| is_tail(node(vertex))).collect()
+}
+
+/// For each piece in place, the items that are not `in_place` and whose slots it overlaps.
+fn covered(homes: &Homes, in_place: &Set) -> SecondaryMap<PieceId, Set> {
+    let mut covered = SecondaryMap::new();
+    if in_place.is_empty() {
+        return covered;
+    }
+    // The items by one end of their slots, each with the set of those up to it.
+    let up_to = |end: fn(&Slot) -> u64| {
+        let items = (0..homes.of_item.len() as u32).filter(|&item| !in_place.contains(item));
+        let mut items: Vec<_> =
+            items.filter_map(|item| Some((end(&homes.slots[homes.slot(item)?]), item))).collect();
+        items.sort_unstable();
+        let mut sets = vec![(0, Set::default())];
+        for same in items.chunk_by(|a, b| a.0 == b.0) {
+            let mut set = sets[sets.len() - 1].1.clone();
+            set.extend(same.iter().map(|&(_, item)| item));
+            sets.push((same[0].0, set));
+        }
+        move |bit| sets[sets.partition_point(|set| set.0 <= bit) - 1].1.clone()
+    };
+    let (started, ended) = (up_to(|slot| slot.range.start), up_to(|slot| slot.range.end));
+    for (piece, slot) in homes.in_place.iter().filter_map(|(piece, slot)| Some((piece, slot.expand()?))) {
+        let room = &homes.slots[slot].range;
+        covered[piece] = started(room.end - 1).without(&ended(room.start));
+    }
+    covered
 }

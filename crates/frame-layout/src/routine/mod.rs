@@ -213,6 +213,17 @@ impl Routine {
         }
     }
 
+    /// Visits the items that the operands of `op` need.
+    #[inline]
+    pub(crate) fn each_input(&self, op: &Op, mut visit: impl FnMut(u32)) {
+        op.each_use(|value| self.each_need(value, &mut visit));
+    }
+
+    /// The atoms among `items`.
+    pub(crate) fn atoms_of(&self, items: &Set) -> Set {
+        items.below(self.atoms.len() as u32)
+    }
+
     /// The atoms that `effect` on `root` touches, each as an item and with whether it touches all of it.
     #[inline]
     pub(crate) fn touched(&self, root: Value, effect: Effect) -> impl Iterator<Item = (u32, bool)> {
@@ -250,9 +261,10 @@ impl Routine {
         }
     }
 
-    /// The piece that `op` starts or overwrites whole.
-    pub(crate) fn restarts(&self, op: &Op) -> Option<PieceId> {
-        if let Op::Splat { ptr, .. } = *op { self.piece(ptr) } else { None }
+    /// The piece that `op` fills with zeros.
+    pub(crate) fn zeroes(&self, op: &Op) -> Option<PieceId> {
+        let Op::Splat { ptr, byte } = *op else { return None };
+        self.piece(ptr).filter(|_| self.func.values.constant(byte).is_some_and(|byte| byte.bits() == 0))
     }
 
     fn add_edge_block(&mut self, term: Term) -> Block {
