@@ -74,6 +74,7 @@ fn bodies(module: &Module) -> Vec<VerifyError> {
 
 /// Each `suspend` is already known to lead to a `resume` of its token in its own function.
 fn tokens(module: &Module) -> Vec<VerifyError> {
+    const RESERVED: &str = "is reserved for the start";
     let mut suspended = SecondaryMap::<Token, bool>::new();
     let mut resumed = HashSet::new();
     let mut errors = Vec::new();
@@ -86,20 +87,18 @@ fn tokens(module: &Module) -> Vec<VerifyError> {
     let mut resumes: Vec<(Func, Block, Token)> = Vec::new();
     for (func, block, data) in blocks {
         resumes.extend(data.resume.map(|token| (func, block, token)));
-        if let Term::Suspend(suspend) = &data.term
-            && std::mem::replace(&mut suspended[suspend.token], true)
-        {
-            report(
-                Place::Term(func, block),
-                suspend.token,
-                "already has a `suspend`; a token is unique in the module",
-            );
+        let Term::Suspend(suspend) = &data.term else { continue };
+        let (place, token) = (Place::Term(func, block), suspend.token);
+        if module.tokens[token] == "entry" {
+            report(place, token, RESERVED);
+        } else if std::mem::replace(&mut suspended[token], true) {
+            report(place, token, "already has a `suspend`; a token is unique in the module");
         }
     }
     for (func, block, token) in resumes {
         let (place, name) = (Place::Resume(func, block), module.tokens[token].as_str());
         if name == "entry" {
-            report(place, token, "is reserved for the start");
+            report(place, token, RESERVED);
         } else if !is_bare_name(name) {
             report(place, token, "is not a valid name");
         } else if !resumed.insert(name) {

@@ -27,7 +27,12 @@ impl Checker<'_> {
         if edge.to == Block::ENTRY {
             refuse!(label, "nothing may branch to {label}, the entry block");
         }
-        let types = self.func.blocks[edge.to].params.iter().map(|&param| self.func.values.ty(param));
+        let target = &self.func.blocks[edge.to];
+        // Such parameters are refused where they stand.
+        if target.resume.is_some() && !target.params.is_empty() {
+            return Ok(());
+        }
+        let types = target.params.iter().map(|&param| self.func.values.ty(param));
         self.want_each(&edge.args, types, (&label, "parameter"))
     }
 
