@@ -1,6 +1,8 @@
 //! Takes small `assign`s and `splat`s on slots apart, so that their fields can be promoted.
 
-use xir_core::{Const, Function, Inst, Op, Scalar, Shape, Shapes, Type, Value, Values};
+use std::ops::Range;
+
+use xir_core::{Const, Function, Inst, Op, Scalar, Shape, ShapeData, Shapes, Type, Value, Values};
 
 use super::Places;
 use crate::pipeline::Context;
@@ -10,19 +12,21 @@ const PIECES: usize = 16;
 
 pub(super) fn split_bulk(func: &mut Function, cx: Context) {
     let places = Places::of(func, cx);
-    let in_slot = |ptr| places.get(ptr).is_slot() && places.get(ptr).is_fixed();
+    let in_slot = |ptr| Some(places.get(ptr)).filter(|place| place.is_slot() && place.is_fixed());
     let values = &mut func.values;
     for block in func.blocks.values_mut() {
         for inst in std::mem::take(&mut block.insts) {
             let operands = match inst.op {
-                Op::Assign { ptr, src } if in_slot(ptr) || in_slot(src) => Some((ptr, src)),
-                Op::Splat { ptr, byte } if in_slot(ptr) && values.constant(byte).is_some() => {
-                    Some((ptr, byte))
+                Op::Assign { ptr, src } => in_slot(ptr).or(in_slot(src)).map(|place| (place, ptr, src)),
+                Op::Splat { ptr, byte } => {
+                    values.constant(byte).and(in_slot(ptr)).map(|place| (place, ptr, byte))
                 }
                 _ => None,
             };
-            if let Some((ptr, source)) = operands
-                && let Some(pieces) = values.ty(ptr).pointee().and_then(|shape| pieces(cx.shapes, shape))
+            // The slot's own type says how it will be used, whatever type the copy sees it as.
+            if let Some((place, ptr, source)) = operands
+                && let Some(slot) = values.ty(place.root).pointee()
+                && let Some(pieces) = pieces(cx.shapes, slot, place.bounds.0..place.bounds.1)
             {
                 expand(values, &mut block.insts, ptr, source, &pieces);
             } else {
@@ -53,31 +57,48 @@ fn expand(values: &mut Values, out: &mut Vec<Inst>, ptr: Value, source: Value, p
     out.append(&mut stores);
 }
 
-/// Scalars that cover every bit of `shape`, padding included, if few enough do.
-fn pieces(shapes: &Shapes, shape: Shape) -> Option<Vec<(u32, Scalar)>> {
-    if shapes.size(shape) as usize > 8 * PIECES {
-        return None;
+/// Scalars that cover the `bytes` of `shape`, padding included, if few enough do. Offsets count from the first.
+fn pieces(shapes: &Shapes, shape: Shape, bytes: Range<u32>) -> Option<Vec<(u32, Scalar)>> {
+    let (mut pieces, mut at) = (Vec::new(), bytes.start);
+    while at < bytes.end && pieces.len() < PIECES {
+        let (scalar, end) = field_at(shapes, shape, at);
+        let fits = |ty: &Scalar| at.is_multiple_of(ty.size()) && at + ty.size() <= end.min(bytes.end);
+        // A `bool` in memory may be any byte.
+        let own = scalar.filter(|&scalar| scalar != Scalar::Bool);
+        let ty = own.into_iter().chain([Scalar::I32, Scalar::I16]).find(fits).unwrap_or(Scalar::I8);
+        pieces.push((at - bytes.start, ty));
+        at += ty.size();
     }
-    let (mut pieces, mut covered) = (Vec::new(), 0);
-    let mut work = vec![(shapes.size(shape), None), (0, Some(shape))];
-    while let Some((offset, shape)) = work.pop() {
-        while covered < offset {
-            let fits = |ty: &Scalar| covered % ty.size() == 0 && covered + ty.size() <= offset;
-            let padding = [Scalar::I32, Scalar::I16].into_iter().find(fits).unwrap_or(Scalar::I8);
-            pieces.push((covered, padding));
-            covered += padding.size();
-        }
-        let Some(shape) = shape else { break };
-        if let Some(scalar) = shape.scalar() {
-            pieces.push((offset, if scalar == Scalar::Bool { Scalar::I8 } else { scalar }));
-            covered += scalar.size();
-        } else {
-            let first = work.len();
-            work.extend(
-                (0..).map_while(|at| shapes.part(shape, at)).map(|(at, part)| (offset + at, Some(part))),
-            );
-            work[first..].reverse();
+    (at == bytes.end).then_some(pieces)
+}
+
+/// The scalar of `shape` that holds byte `at`, unless that is padding, and where either ends.
+fn field_at(shapes: &Shapes, mut shape: Shape, at: u32) -> (Option<Scalar>, u32) {
+    let mut start = 0;
+    loop {
+        let index = match shapes.data(shape) {
+            &ShapeData::Array(_, element) => u64::from((at - start) / shapes.size(element)),
+            ShapeData::Struct(fields) => {
+                let (mut low, mut high) = (0, fields.len() as u64);
+                while high - low > 1 {
+                    let middle = low.midpoint(high);
+                    let is_past = shapes.part(shape, middle).is_none_or(|(offset, _)| start + offset > at);
+                    (low, high) = if is_past { (low, middle) } else { (middle, high) };
+                }
+                low
+            }
+            _ => return (shape.scalar(), start + shapes.size(shape)),
+        };
+        match shapes.part(shape, index) {
+            Some((offset, part)) if at < start + offset + shapes.size(part) => {
+                (start, shape) = (start + offset, part);
+            }
+            _ => {
+                return (
+                    None,
+                    start + shapes.part(shape, index + 1).map_or(shapes.size(shape), |next| next.0),
+                );
+            }
         }
     }
-    (pieces.len() <= PIECES).then_some(pieces)
 }
