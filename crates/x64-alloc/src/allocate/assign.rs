@@ -10,6 +10,7 @@ use x64_target::abi::{self, CALLEE_SAVED, Passed};
 use x64_target::{Bank, Inst, Reg, Regs, Routine, Term, Word};
 
 use super::bundles::Bundles;
+use super::occupancy::Occupancy;
 use super::ranges::{Lives, Span};
 use crate::allocation::HOMES;
 use crate::{Frame, Loc};
@@ -39,35 +40,6 @@ struct Wishes {
     /// The operands that its instruction could overwrite, and the result that could overwrite it.
     from: [PackedOption<Word>; 2],
     into: PackedOption<Word>,
-}
-
-/// One bit for each register at each point.
-struct Occupancy(Vec<[u64; 32]>);
-
-impl Occupancy {
-    #[inline]
-    fn chunks(span: Span) -> impl Iterator<Item = (usize, u64)> {
-        let (first, last) = (span.start / 64, (span.end - 1) / 64);
-        (first..last + 1).map(move |chunk| {
-            let from_start = if chunk == first { u64::MAX << (span.start % 64) } else { u64::MAX };
-            let to_end = if chunk == last { u64::MAX >> (63 - (span.end - 1) % 64) } else { u64::MAX };
-            (chunk as usize, from_start & to_end)
-        })
-    }
-
-    #[inline]
-    fn is_free(&self, reg: Reg, spans: &[Span]) -> bool {
-        spans
-            .iter()
-            .all(|&span| Self::chunks(span).all(|(chunk, bits)| self.0[chunk][reg as usize] & bits == 0))
-    }
-
-    fn take(&mut self, reg: Reg, spans: &[Span]) {
-        spans
-            .iter()
-            .flat_map(|&span| Self::chunks(span))
-            .for_each(|(chunk, bits)| self.0[chunk][reg as usize] |= bits);
-    }
 }
 
 pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: &Bundles) -> Assigned {
@@ -100,7 +72,7 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
     let unassigned = |word| if routine.imm(word).is_some() { Loc::Imm(word) } else { Loc::Unused };
     let mut words: PrimaryMap<Word, Loc> = routine.words.keys().map(unassigned).collect();
     let (wishes, mut frame) = survey(routine, bundles);
-    let mut occupancy = Occupancy(vec![[0; 32]; lives.sums.len().div_ceil(64)]);
+    let mut occupancy = Occupancy::new(lives.sums.len());
     let (mut kept, mut spilled) = (vec![Regs::default(); lives.calls.len()], Vec::new());
     for word in queue.into_iter().map(|key| Word::from_u32(key as u32)) {
         let (spans, bank) = (bundles.spans(word), routine.bank(word));
@@ -115,7 +87,7 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
             spilled.push(word);
             continue;
         };
-        occupancy.take(reg, spans);
+        occupancy.toggle(reg, spans);
         words[word] = Loc::Reg(reg);
         if CALLEE_SAVED.contains(reg) {
             frame.saved.insert(reg);
@@ -125,6 +97,24 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
                 .iter()
                 .flat_map(|span| first_from(span.start)..first_from(span.end))
                 .for_each(|call| kept[call].insert(reg));
+        }
+    }
+    // Short lives chose first, before the results that they feed had a register. Backward, a whole chain follows.
+    for word in routine.words.keys().rev() {
+        let Wishes { passed: None, into, .. } = wishes[word.index()] else { continue };
+        let Some(result) = into.expand() else { continue };
+        let spans = bundles.spans(word);
+        if let (Loc::Reg(old), Loc::Reg(new)) = (words[word], words[result])
+            && !wishes[result.index()]
+                .from
+                .iter()
+                .filter_map(|it| it.expand())
+                .any(|it| words[it] == words[result])
+            && occupancy.is_free(new, spans)
+            && covered(spans).1 == 0.0
+        {
+            [old, new].into_iter().for_each(|reg| occupancy.toggle(reg, spans));
+            words[word] = Loc::Reg(new);
         }
     }
     frame.temps = spill(spilled, pinned, bundles, frame.spills, &mut words);

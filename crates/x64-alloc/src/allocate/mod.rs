@@ -10,6 +10,7 @@
 mod assign;
 mod bundles;
 mod moves;
+mod occupancy;
 mod ranges;
 
 use x64_target::Plan;
