@@ -45,8 +45,7 @@ fn moment(waits: &Waits, point: PointId) -> Range<u64> {
 /// lives on the stack, and its live atoms are copied.
 fn in_place(size: u32, waiting: u32, even_if_small: bool) -> bool {
     match waiting {
-        0..=16 => false,
-        17..=64 => even_if_small && waiting == size,
+        0..=64 => even_if_small && waiting == size,
         65..=1024 => size - waiting <= (size / 16).max(4),
         _ => size - waiting <= size / 8,
     }
