@@ -97,14 +97,17 @@ fn wraps_a_counter(func: &Function, block: Block, cond: Value, [yes, no]: [&Side
     yes.edge.args.iter().zip(&no.edge.args).any(|(&a, &b)| a != b && (wraps(a, b) || wraps(b, a)))
 }
 
-/// Machines have no cheap conditional move for floats, except to take the lesser or greater of two.
+/// Machines have no conditional move for floats, except to take the lesser or greater of two. A comparison of like
+/// floats gives a mask, with which three instructions do; its outcome is seldom one that a machine can predict.
 fn select_cost(func: &Function, block: Block, cond: Value, a: Value, b: Value) -> u32 {
     let values = &func.values;
-    let is_extreme = match func.blocks[block].insts.last().map(|inst| &inst.op) {
-        Some(&Op::Compare { dst, a: x, b: y, .. }) if dst == cond => {
-            (same(values, a, x) && same(values, b, y)) || (same(values, a, y) && same(values, b, x))
+    match func.blocks[block].insts.last().map(|inst| &inst.op) {
+        _ if values.scalar(a).is_some_and(|ty| !ty.is_float()) => 1,
+        Some(&Op::Compare { dst, a: x, b: y, .. }) if dst == cond && values.ty(x) == values.ty(a) => {
+            let is_extreme =
+                (same(values, a, x) && same(values, b, y)) || (same(values, a, y) && same(values, b, x));
+            if is_extreme { 1 } else { 3 }
         }
-        _ => false,
-    };
-    if is_extreme || values.scalar(a).is_some_and(|ty| !ty.is_float()) { 1 } else { BUDGET + 1 }
+        _ => BUDGET + 1,
+    }
 }
