@@ -1,6 +1,7 @@
 //! The walk over one function, and what each XIR value has become.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
+use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
 use xir_core::{Block, Func, Function, Module, Op, Scalar, Value};
 
@@ -51,6 +52,8 @@ pub(super) struct Lowering<'a> {
     /// How many operands name each value, up to 2.
     uses: Vec<u8>,
     pub(super) windows: Windows,
+    /// The most that some block parameters can be.
+    pub(super) counters: HashMap<Value, u64>,
     /// Where externs get their words, and how many fit.
     pub(super) extern_words: Option<(Addr, u32)>,
 }
@@ -89,6 +92,7 @@ pub(super) fn lower(
         defs: vec![None; count],
         uses: vec![0; count],
         windows: Windows::default(),
+        counters: HashMap::new(),
         extern_words: None,
     };
     lowering.run(&cfg, is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
@@ -114,6 +118,7 @@ impl<'a> Lowering<'a> {
             if block != Block::ENTRY {
                 self.out.enter(self.labels[block].ok_or(Unsupported)?);
             }
+            self.bound_counters(cfg, block);
             self.clamp_limits(if block == Block::ENTRY { &func.params } else { &data.params })?;
             for inst in &data.insts {
                 self.out.pos = inst.pos;

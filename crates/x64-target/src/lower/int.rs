@@ -235,32 +235,6 @@ impl Lowering<'_> {
         };
         Ok(self.cut(word, from, to))
     }
-
-    /// An upper bound on the unsigned integer `value`, from the few instructions nearest to it.
-    pub(super) fn most(&self, value: Value) -> u64 {
-        self.most_within(value, 4)
-    }
-
-    fn most_within(&self, value: Value, depth: u32) -> u64 {
-        let any = self.func.values.scalar(value).map_or(u64::MAX, Scalar::mask);
-        let of = |value| self.most_within(value, depth - 1);
-        match self.def(value).filter(|_| depth > 0) {
-            Some(&Op::Cast { op: CastOp::Zext, a, .. }) => of(a),
-            Some(&Op::Cast { op: CastOp::Sext, a, .. }) => {
-                let positive = self.func.values.scalar(a).map_or(0, Scalar::mask) >> 1;
-                Some(of(a)).filter(|&most| most <= positive).unwrap_or(any)
-            }
-            Some(&Op::Select { a, b, .. }) => of(a).max(of(b)),
-            Some(&Op::Binary { op, a, b, .. }) => match (op, self.literal(b)) {
-                (BinOp::And | BinOp::Umin, _) => of(a).min(of(b)),
-                (BinOp::Urem, _) => of(b).saturating_sub(1),
-                (BinOp::Lshr, Some(count)) => of(a) >> (count % u64::from(any.count_ones())),
-                (BinOp::Add, _) => of(a).saturating_add(of(b)).min(any),
-                _ => any,
-            },
-            _ => self.literal(value).unwrap_or(any),
-        }
-    }
 }
 
 fn mask(width: Width) -> u64 {

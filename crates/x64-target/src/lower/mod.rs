@@ -15,6 +15,7 @@ mod int;
 mod memory;
 mod order;
 mod prune;
+mod range;
 mod switch;
 mod window;
 
