@@ -16,7 +16,7 @@ pub(crate) use scopes::Draft;
 
 use crate::liveness::Liveness;
 use crate::model::Model;
-use crate::sets::{Job, Result, Sets, Tables, with_diagrams};
+use crate::sets::{Allowance, Job, Result, Sets, Tables, with_diagrams};
 use crate::variables::Variables;
 
 /// The most variables that are live at once. An operation can cost a step for each.
@@ -24,6 +24,12 @@ const VARIABLES: u32 = 1 << 10;
 /// The steps that one attempt may take for each node of the budget, and for each part of the model.
 const STEPS_PER_NODE: usize = 32;
 const STEPS_PER_PART: usize = 64;
+/// The first attempt may recycle its budget of nodes once, or this many if that is more.
+const RECYCLED: usize = 1 << 17;
+/// It may recycle more for each part of the model. The rate rises with the size, up to a limit: a small
+/// coroutine gives up promptly, and a large one can afford many live flags.
+const PARTS_PER_RECYCLED: usize = 64;
+const RECYCLED_PER_PART: usize = 256;
 
 type Small = Tables<1>;
 type Large = Tables<4>;
@@ -34,26 +40,29 @@ type Large = Tables<4>;
 /// result is the exact fixed point for the predicates that it tracks, and the last attempt, with none, is linear.
 pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
     let liveness = Liveness::of(model);
-    let steps = STEPS_PER_NODE * budget + STEPS_PER_PART * model.size();
-    let mut limit = VARIABLES;
+    let (mut limit, mut allowance) = (VARIABLES, allowance(model, budget));
     loop {
         let variables = Variables::assign(model, &liveness, limit);
-        let attempt = Attempt { model, module, liveness: &liveness, variables: &variables };
-        let outcome = match variables.count {
-            0 => attempt.run(&Small::new(usize::MAX)),
-            // A table stands for a diagram of at most this many nodes.
-            count @ ..=Small::VARIABLES if 1 << count <= budget => attempt.run(&Small::new(steps)),
-            count @ ..=Large::VARIABLES if 1 << count <= budget => attempt.run(&Large::new(steps)),
-            count => with_diagrams(count, budget, steps, attempt),
-        };
+        let outcome = Attempt { model, module, liveness: &liveness, variables: &variables }.within(allowance);
         if let Ok(draft) = outcome {
             return (draft, limit < VARIABLES || variables.crowded || liveness.incomplete);
         }
         tracing::debug!(variables = variables.count, "the budget ran out");
+        // An operation costs in proportion to the variables, and those fall as fast.
+        allowance.recycled /= 4;
         limit = match limit.min(variables.count) {
             tried @ ..=Large::VARIABLES => tried / 4,
             tried => (tried / 4).max(Large::VARIABLES),
         };
+    }
+}
+
+fn allowance(model: &Model, budget: usize) -> Allowance {
+    let size = model.size();
+    Allowance {
+        nodes: budget,
+        steps: STEPS_PER_NODE * budget + STEPS_PER_PART * size,
+        recycled: budget.max(RECYCLED) + size * (size / PARTS_PER_RECYCLED).min(RECYCLED_PER_PART),
     }
 }
 
@@ -63,6 +72,20 @@ struct Attempt<'a> {
     module: &'a Module,
     liveness: &'a Liveness,
     variables: &'a Variables,
+}
+
+impl Attempt<'_> {
+    /// Runs on the cheapest kind of sets that has enough variables.
+    fn within(self, allowance: Allowance) -> Result<Draft> {
+        let Allowance { nodes, steps, .. } = allowance;
+        match self.variables.count {
+            0 => self.run(&Small::new(usize::MAX)),
+            // A table stands for a diagram of at most this many nodes.
+            count @ ..=Small::VARIABLES if 1 << count <= nodes => self.run(&Small::new(steps)),
+            count @ ..=Large::VARIABLES if 1 << count <= nodes => self.run(&Large::new(steps)),
+            count => with_diagrams(count, allowance, self),
+        }
+    }
 }
 
 impl Job for Attempt<'_> {

@@ -11,13 +11,14 @@ use oxidd::{
 };
 use smallvec::SmallVec;
 
-use super::{Exhausted, Fuel, Job, Result, Sets};
+use super::{Allowance, Exhausted, Fuel, Job, Result, Sets};
 
 /// The most entries of the operation cache, which is zeroed up front.
 const CACHE: usize = 1 << 18;
 
-/// Runs `job` over `variables`, with at most `nodes` at a time and at most `steps` in all.
-pub(crate) fn with_diagrams<J: Job>(variables: u32, nodes: usize, steps: usize, job: J) -> Result<J::Output> {
+/// Runs `job` over `variables`.
+pub(crate) fn with_diagrams<J: Job>(variables: u32, allowance: Allowance, job: J) -> Result<J::Output> {
+    let Allowance { nodes, steps, recycled } = allowance;
     let cache = (nodes / 2).min(1 << (variables / 2 + 6).min(CACHE.ilog2())).max(16);
     let manager = oxidd::bcdd::new_manager(nodes, cache, 1);
     // Operations recurse once per variable, and the manager's worker has the stack for that.
@@ -27,7 +28,8 @@ pub(crate) fn with_diagrams<J: Job>(variables: u32, nodes: usize, steps: usize, 
             let constants = [Bdd::f(manager), Bdd::t(manager)];
             let literals = (0..variables).map(|variable| Bdd::var(manager, variable).map_err(|_| Exhausted));
             let literals = literals.collect::<Result<_>>()?;
-            job.run(&Diagrams { manager, constants, literals, nodes, fuel: Fuel(steps.into()) })
+            let (fuel, recycled) = (Fuel(steps.into()), Fuel(recycled.into()));
+            job.run(&Diagrams { manager, constants, literals, nodes, fuel, recycled })
         })
     })
 }
@@ -38,6 +40,7 @@ struct Diagrams<'m, 'id: 'm> {
     literals: Vec<Bdd>,
     nodes: usize,
     fuel: Fuel,
+    recycled: Fuel,
 }
 
 impl Diagrams<'_, '_> {
@@ -46,6 +49,7 @@ impl Diagrams<'_, '_> {
         operation().or_else(|_| {
             // The nodes that filled the manager were work too. A nearly full one would collect over and over.
             self.fuel.spend(self.nodes)?;
+            self.recycled.spend(self.nodes)?;
             if self.manager.gc() < self.nodes / 4 {
                 return Err(Exhausted);
             }
@@ -113,5 +117,36 @@ impl Sets for Diagrams<'_, '_> {
 
     fn spend(&self, steps: usize) -> Result<()> {
         self.fuel.spend(steps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes and drops each valuation of 16 variables in turn, and counts those that it gets to.
+    struct Churn;
+
+    impl Job for Churn {
+        type Output = usize;
+
+        fn run<S: Sets>(self, sets: &S) -> Result<usize> {
+            let none = sets.constant(false);
+            let valuation = |bits: u32| {
+                (0..16).rev().try_fold(sets.constant(true), |rest, variable| match bits >> variable & 1 {
+                    0 => sets.choose(variable, &none, &rest),
+                    _ => sets.choose(variable, &rest, &none),
+                })
+            };
+            Ok((0..1 << 16).map_while(|bits| valuation(bits).ok()).count())
+        }
+    }
+
+    #[test]
+    fn garbage_is_bounded_though_steps_remain() {
+        let made =
+            |recycled| with_diagrams(16, Allowance { nodes: 1000, steps: usize::MAX, recycled }, Churn);
+        let [never, once, often] = [999, 1000, 10_000].map(|recycled| made(recycled).unwrap());
+        assert!(never < 500 && never < once && once < 1000 && 4 * once < often, "{never} {once} {often}");
     }
 }

@@ -14,6 +14,16 @@ pub(crate) struct Exhausted;
 
 pub(crate) type Result<T> = std::result::Result<T, Exhausted>;
 
+/// What a job may spend.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    /// Diagram nodes at a time.
+    pub(crate) nodes: usize,
+    pub(crate) steps: usize,
+    /// Nodes that collections may pass over in all. Making a node takes as long as dozens of other steps.
+    pub(crate) recycled: usize,
+}
+
 pub(crate) trait Sets {
     /// Equal exactly if they hold the same valuations.
     type Set: Clone + Eq + Hash;
