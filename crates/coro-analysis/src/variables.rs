@@ -10,12 +10,10 @@ use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, SecondaryMap};
 
 use crate::liveness::Liveness;
-use crate::model::{Model, Pred, Rule, Src};
+use crate::model::{Model, NARROW, Pred, Rule, Src};
 
 /// How many variables carry parameters and results between a call and its callee.
 const PASSED: u32 = 8;
-/// Codes wider than this have their bits interleaved, or a copy would take a node for each code.
-const NARROW: u32 = 3;
 
 pub(crate) struct Variables {
     /// The variables of each predicate, most significant first.
@@ -49,7 +47,10 @@ impl Variables {
         let mut passed = 0;
         for coro in model.coros.values() {
             let mut next = 0;
-            for &pred in coro.inputs.iter().chain(&coro.outputs).flatten() {
+            // Ranges and words are wide, and must not take the place of a plain flag.
+            let all = coro.inputs.iter().chain(&coro.outputs).flatten();
+            let refined = |pred: &&Pred| model.domains[**pred].is_refined();
+            for &pred in all.clone().filter(|pred| !refined(pred)).chain(all.filter(refined)) {
                 let end = next + model.domains[pred].width();
                 if end <= PASSED.min(limit / 2) {
                     pairs.extend((next..end).map(|variable| (pred.index(), variable)));

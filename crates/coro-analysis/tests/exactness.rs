@@ -91,6 +91,91 @@ fn only_the_exposed_part_of_a_slot_is_lost() {
 }
 
 #[test]
+fn a_run_time_index_loses_only_what_a_write_can_reach() {
+    let helper = "extern @touch(ref<{bool, bool}>)";
+    let setup = "%s = alloca [2 x [3 x {bool, bool}]] | %row = gep %s, 1 | %other = gep %s, 0
+                 %e = gep %row, 2 | %f = gep %other, 2 | %same = gep %e, 1 | %beside = gep %e, 0 | %far = gep %f, 1
+                 %any = gep %row, %i | %p = gep %any, 1";
+    let lost = |access: &str| {
+        let test = |field| outcomes(helper, &format!("{setup} | {access} | %test = load bool %{field}"));
+        ["same", "beside", "far"].into_iter().filter(|field| test(*field) != "false").collect::<Vec<_>>()
+    };
+    assert_eq!(lost("%v = load bool %p"), [""; 0]);
+    assert_eq!(lost("store bool %p, true"), ["same"]);
+    assert_eq!(lost("%byte = refcast %p to ref<i8>"), ["same"]);
+    assert_eq!(lost("call @touch(%any)"), ["same", "beside"]);
+    assert_eq!(lost("assign %any, %f"), ["same", "beside"]);
+    assert_eq!(
+        lost("%r = gep %s, %i | %x = gep %r, 2 | %y = gep %x, 1 | store bool %y, true"),
+        ["same", "far"]
+    );
+    assert_eq!(
+        outcomes("", &format!("{setup} | store bool %same, true | %test = load bool %p")),
+        "true false"
+    );
+}
+
+#[test]
+fn a_test_of_an_unknown_integer_holds_until_it_changes() {
+    let below = "%small = slt i32 %n, 5 | %m = copy i32 %n | yield Wait | %large = sgt i32 %m, 9";
+    assert_eq!(outcomes("", &format!("{below} | %test = and bool %small, %large")), "false");
+    assert_eq!(outcomes("", &format!("{below} | %test = or bool %small, %large")), "true false");
+    let rewritten = "%s = alloca i32 | store i32 %s, %n | %old = load i32 %s | %was = eq i32 %old, -1
+        suspend Wait, ext patch queued(ACCESS) | woken: | resume Wait
+        %new = load i32 %s | %is = eq i32 %new, -1 | %test = eq bool %was, %is";
+    assert_eq!(outcomes("", &rewritten.replace("ACCESS", "read i32 %old")), "true");
+    assert_eq!(outcomes("", &rewritten.replace("ACCESS", "write i32 %s")), "true false");
+}
+
+#[test]
+fn one_test_in_a_loop_repeats_its_answer_only_for_the_same_value() {
+    let dispatch = |mode: &str| {
+        relation(&format!(
+            "coro @main(%n: i32, %in: buf<i32>) {{ | start: | jump head | head: | %mode = {mode}
+             switch i32 %mode, a [7: b] | a: | yield A | jump head | b: | yield B | jump head | }}"
+        ))
+    };
+    assert_eq!(dispatch("copy i32 %n"), "A>A B>B entry>A entry>B");
+    assert_eq!(dispatch("get i32 %in, 0"), "A>A A>B B>A B>B entry>A entry>B");
+}
+
+#[test]
+fn a_counter_that_a_switch_reads_keeps_its_literals() {
+    let body = "jump head(0) | head(%k: i32): | %j = add i32 %k, 1 | %more = slt i32 %j, %n | br %more, head(%j), out
+        out: | %s = select i32 true, 500, %j | switch i32 %s, end(false) [500: end(true)] | end(%test: bool):";
+    assert_eq!(outcomes("", body), "true");
+}
+
+#[test]
+fn each_flag_of_a_wide_word_is_its_own() {
+    let toggle = |k: u32| {
+        format!(
+            "%c{k} = get bool %in, {k} | br %c{k}, flip{k}, on{k} | flip{k}: | %v{k} = load i32 %w
+             %x{k} = xor i32 %v{k}, {} | store i32 %w, %x{k} | jump on{k} | on{k}:",
+            1 << k
+        )
+    };
+    let toggles = (0..28).map(toggle).collect::<Vec<_>>().join("|");
+    let text = format!(
+        "coro @main(%in: buf<bool>) {{ | start: | %w = alloca i32 | jump head | head: | {toggles}
+         %v = load i32 %w | %high = lshr i32 %v, 29 | %seen = and i32 %high, 1 | %first = eq i32 %seen, 0
+         br %first, once, again | once: | yield Once | %u = load i32 %w | %set = or i32 %u, 0x20000000
+         store i32 %w, %set | jump head | again: | yield Again | jump head | }}"
+    );
+    assert_eq!(relation(&text), "Again>Again Once>Again entry>Once");
+}
+
+#[test]
+fn ranges_take_no_place_from_a_flag_that_is_passed() {
+    let cases = (0..40).map(|k| format!("{k}: on")).collect::<Vec<_>>().join(", ");
+    let helper = format!(
+        "coro @f(%k: i32, %p: bool, %q: bool, %r: bool) -> bool {{ | start: | switch i32 %k, on [{cases}]
+         on: | switch i32 %k, out [0: out] | out: | %x = xor bool %p, %q | %y = xor bool %x, %r | ret %y | }}"
+    );
+    assert_eq!(outcomes(&helper, "%test = call @f(%n, %a, %a, true)"), "true");
+}
+
+#[test]
 fn an_alloca_that_runs_again_clears_its_fields() {
     let body =
         "jump head | head: | %s = alloca {i8, i8} | %p = gep %s, 1 | %old = load i8 %p | store i8 %p, 1

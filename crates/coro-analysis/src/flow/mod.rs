@@ -4,6 +4,7 @@
 //! [`whole`] finds the valuations of each segment over all owners, and so the exact start of every scope;
 //! [`scopes`] then follows each owner from there to the end of its step.
 
+mod bitwise;
 mod relation;
 mod scopes;
 mod transfer;
@@ -36,9 +37,27 @@ type Large = Tables<4>;
 
 /// The scopes of `model`, and whether they were widened.
 ///
+/// Ranges and words go first and all together, so that they never cost a plain flag its place.
+pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
+    if !model.is_refined() {
+        return narrowing(model, module, budget);
+    }
+    let liveness = Liveness::of(model);
+    let variables = Variables::assign(model, &liveness, VARIABLES);
+    let attempt = Attempt { model, module, liveness: &liveness, variables: &variables };
+    let fits = !variables.crowded && !liveness.incomplete;
+    if fits && let Ok(draft) = attempt.within(allowance(model, budget)) {
+        return (draft, false);
+    }
+    let (draft, widened) = narrowing(&model.coarser(module), module, budget);
+    (draft, widened || fits)
+}
+
+/// Solves with as many of the predicates of `model` as the budget allows.
+///
 /// An attempt that exhausts the budget is thrown away, and the next tracks fewer predicates at a time. So each
 /// result is the exact fixed point for the predicates that it tracks, and the last attempt, with none, is linear.
-pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
+fn narrowing(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
     let liveness = Liveness::of(model);
     let (mut limit, mut allowance) = (VARIABLES, allowance(model, budget));
     loop {

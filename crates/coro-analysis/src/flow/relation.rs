@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::model::{Def, Domains, Operator, Pred, Rule, Src};
+use crate::model::{Bitwise, Bounds, Def, Domains, Operator, Pred, Rule, Src};
 use crate::sets::{Result, Sets};
 use crate::variables::Variables;
 
@@ -25,11 +25,19 @@ impl<S: Sets> Encoder<'_, S> {
                 let arm = |value, src| self.sets.and(&self.is(cond, value)?, &self.copy(def.dst, src)?);
                 self.sets.or(&arm(1, a)?, &arm(0, b)?)
             }
-            Rule::Apply(operator, operands) => self.apply(def.dst, operator, operands),
+            Rule::Apply(Operator::Compare(op, ty), operands) if self.domains.are_words(&operands) => {
+                self.compare_bits(def.dst, op, ty, operands)
+            }
+            Rule::Apply(operator, operands) => {
+                match self.domains[def.dst].as_word().zip(Bitwise::of(operator, &operands)) {
+                    Some(((varying, _), op)) => self.bitwise(def.dst, varying, op, operands),
+                    None => self.apply(def.dst, operator, operands),
+                }
+            }
         }
     }
 
-    fn copy(&self, dst: Pred, src: Src) -> Result<S::Set> {
+    pub(super) fn copy(&self, dst: Pred, src: Src) -> Result<S::Set> {
         let (sets, none) = (self.sets, self.sets.constant(false));
         match src {
             Src::Unknown => Ok(sets.constant(true)),
@@ -56,7 +64,7 @@ impl<S: Sets> Encoder<'_, S> {
     }
 
     /// The valuations in which `src` has one of `codes`.
-    fn within(&self, src: Src, codes: RangeInclusive<u32>) -> Result<S::Set> {
+    pub(super) fn within(&self, src: Src, codes: RangeInclusive<u32>) -> Result<S::Set> {
         let (sets, all, none) = (self.sets, self.sets.constant(true), self.sets.constant(false));
         let Some(pred) = src.pred() else { return Ok(all) };
         let low = *codes.start();
@@ -80,16 +88,20 @@ impl<S: Sets> Encoder<'_, S> {
         let sets = self.sets;
         // Each operand's values by code. `None` is any value.
         let values = |at: usize| {
-            let (constants, open) = self.domains.values(&operands[at]);
-            constants.iter().copied().map(Some).chain(open.then_some(None))
+            let codes = operands[at].pred().map_or(1, |pred| self.domains[pred].codes());
+            (0..codes).map(move |code| match operands[at] {
+                Src::Unknown => None,
+                Src::Literal(value) => Some((value, value)),
+                Src::Pred(pred) => self.domains[pred].bounds(code),
+            })
         };
         // The operand with more codes varies fastest, so that a comparison is a few long runs.
         let inner = usize::from(values(1).size_hint().0 > values(0).size_hint().0);
         let mut relation = sets.constant(false);
         for (fixed, code) in values(1 - inner).zip(0..) {
-            let result = |value: Option<u64>| {
+            let result = |value: Option<Bounds>| {
                 let [a, b] = if inner == 0 { [value?, fixed?] } else { [fixed?, value?] };
-                operator.eval(a, b)
+                operator.eval_within(a, b)
             };
             let mut rows = sets.constant(false);
             let mut results = values(inner).map(result).zip(0..).peekable();

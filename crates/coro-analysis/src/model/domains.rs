@@ -1,8 +1,6 @@
 //! The constants that each predicate can hold, wherever it is.
 //!
 //! Predicates that are copied to each other form a class with one domain, so a copy is a copy of bits.
-//! A value's *code* is its position among the sorted constants. An open domain has one more code, the last,
-//! which stands for any value at all.
 
 use std::collections::VecDeque;
 
@@ -11,7 +9,9 @@ use xir_core::Module;
 use xir_core::cfg::Lists;
 use xir_core::entity::EntityRef;
 
-use super::{Def, Model, Operator, Pred, Rule, Seg, Src, Test, span};
+use super::domain::Domain;
+use super::partition::partition;
+use super::{Def, End, Model, Operator, Pred, Rule, Seg, Src, Test, ranges, span, words};
 
 /// How many constants a class may have from arithmetic, besides those from literals.
 const COMPUTED: u8 = 16;
@@ -20,35 +20,6 @@ const COMPARED_PAIRS: usize = 1 << 10;
 const COMPUTED_PAIRS: usize = 1 << 8;
 /// How many instructions may advance a state number.
 const STATE_UPDATES: u8 = 4;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Domain {
-    constants: SmallVec<[u64; 2]>,
-    computed: u8,
-    /// Some definition is beyond the analysis.
-    unknown: bool,
-    /// Arithmetic makes more constants than are kept.
-    overflowed: bool,
-}
-
-impl Domain {
-    pub(crate) fn is_open(&self) -> bool {
-        self.unknown || self.overflowed || self.constants.is_empty()
-    }
-
-    pub(crate) fn codes(&self) -> u32 {
-        self.constants.len() as u32 + u32::from(self.is_open())
-    }
-
-    /// How many bits a code needs.
-    pub(crate) fn width(&self) -> u32 {
-        self.codes().next_power_of_two().ilog2()
-    }
-
-    pub(crate) fn code(&self, value: u64) -> Option<u32> {
-        self.constants.binary_search(&value).ok().map(|code| code as u32)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Domains {
@@ -65,12 +36,17 @@ impl std::ops::Index<Pred> for Domains {
 }
 
 impl Domains {
-    pub(super) fn of(model: &Model, module: &Module) -> Self {
-        let (class, count) = classes(model);
+    /// Unless it may `refine`, every domain is a list.
+    pub(super) fn of(model: &Model, module: &Module, refine: bool) -> Self {
+        let copies = model.defs.iter().flat_map(|def| {
+            def.rule.copied().iter().filter_map(|src| Some((def.dst.index(), src.pred()?.index())))
+        });
+        let (class, count) = partition(model.preds.len(), copies);
         let mut this = Self { class, domains: vec![Domain::default(); count] };
         let readers = model.defs.iter().filter(|def| matches!(def.rule, Rule::Apply(..)));
         let readers = readers.flat_map(|def| def.rule.uses().map(move |pred| (pred, def)));
         let readers = Lists::from_pairs(count, readers.map(|(pred, def)| (this.class_of(pred), def)));
+        this.seed(model, |_| true);
         this.solve(model, &readers, &vec![false; count]);
 
         // Again without the counters, and without what was computed before a class proved unknown.
@@ -78,14 +54,36 @@ impl Domains {
         this.state_numbers(model, module).for_each(|class| dropped[class] = false);
         if this.domains.iter().any(|domain| domain.computed > 0 && domain.is_open()) {
             for (domain, &dropped) in this.domains.iter_mut().zip(&dropped) {
-                *domain = Domain { unknown: domain.unknown || dropped, ..Domain::default() };
+                *domain = Domain::listed(domain.unknown || dropped);
             }
+            // What a `switch` reads is more than a counter, and keeps its literals.
+            let mut switched = vec![false; count];
+            let selectors = model.segs.keys().filter_map(|seg| model.selector(seg));
+            selectors.for_each(|pred| switched[this.class_of(pred)] = true);
+            this.seed(model, |class| !dropped[class] || switched[class]);
             this.solve(model, &readers, &dropped);
+        }
+        if refine {
+            words::refine(&mut this, model, &readers);
+            ranges::refine(&mut this, model, module);
         }
         this
     }
 
-    fn class_of(&self, pred: Pred) -> usize {
+    /// How many classes there are.
+    pub(super) fn len(&self) -> usize {
+        self.domains.len()
+    }
+
+    pub(super) fn of_class(&self, class: usize) -> &Domain {
+        &self.domains[class]
+    }
+
+    pub(super) fn replace(&mut self, class: usize, domain: Domain) {
+        self.domains[class] = domain;
+    }
+
+    pub(super) fn class_of(&self, pred: Pred) -> usize {
         self.class[pred.index()] as usize
     }
 
@@ -94,8 +92,14 @@ impl Domains {
         match src {
             Src::Unknown => (&[], true),
             Src::Literal(value) => (std::slice::from_ref(value), false),
-            Src::Pred(pred) => (&self[*pred].constants, self[*pred].is_open()),
+            Src::Pred(pred) => (&self[*pred].constants, self[*pred].is_open() || self[*pred].is_refined()),
         }
+    }
+
+    /// Whether one of `operands` is a word, and the other can be taken bit by bit too.
+    pub(crate) fn are_words(&self, operands: &[Src; 2]) -> bool {
+        let domains = || operands.iter().filter_map(|src| src.pred()).map(|pred| &self[pred]);
+        domains().any(|domain| domain.as_word().is_some()) && domains().all(Domain::has_bits)
     }
 
     /// Whether the analysis gives up on `operator`. Arithmetic on what is only sometimes a constant would tie
@@ -111,9 +115,8 @@ impl Domains {
         }
     }
 
-    /// Finds the least domains. The classes that are `dropped` get no constants.
+    /// Finds the least domains. The classes that are `dropped` get no computed constants.
     fn solve(&mut self, model: &Model, readers: &Lists<&Def>, dropped: &[bool]) {
-        self.seed(model, dropped);
         let (mut queue, mut queued) = (VecDeque::new(), vec![false; dropped.len()]);
         let mut all = model.defs.iter();
         let mut again = [].iter();
@@ -134,17 +137,15 @@ impl Domains {
         }
     }
 
-    /// Gives each class what is copied into it from outside.
-    fn seed(&mut self, model: &Model, dropped: &[bool]) {
+    /// Gives each class that is `wanted` what is copied into it from outside.
+    fn seed(&mut self, model: &Model, wanted: impl Fn(usize) -> bool) {
         for def in &model.defs {
             let class = self.class_of(def.dst);
-            let copied = match &def.rule {
-                Rule::Copy(src) if !dropped[class] => std::slice::from_ref(src),
-                Rule::Select([_, arms @ ..]) if !dropped[class] => arms,
-                _ => continue,
-            };
+            if !wanted(class) {
+                continue;
+            }
             let domain = &mut self.domains[class];
-            for src in copied {
+            for src in def.rule.copied() {
                 match src {
                     Src::Literal(value) => domain.constants.push(*value),
                     Src::Unknown if model.preds[def.dst].is_bool => domain.constants.extend([0, 1]),
@@ -202,8 +203,10 @@ impl Domains {
         let candidate = |pred: Pred| self[pred].overflowed && !self[pred].unknown;
         let (mut tested, mut updates) = (vec![false; self.domains.len()], vec![0u8; self.domains.len()]);
         let any = model.preds.keys().any(candidate);
-        for (index, looping) in if any { model.in_tight_loop() } else { Vec::new() }.into_iter().enumerate() {
-            let seg = Seg::new(index);
+        // A tight loop has no suspension or call.
+        let tight = if any { model.cycles(|end| matches!(end, End::Branch(_))) } else { Vec::new() };
+        for (index, cycle) in tight.into_iter().enumerate() {
+            let (seg, looping) = (Seg::new(index), cycle.is_some());
             for def in &model.defs[span(&model.segs[seg].defs)] {
                 match def.rule {
                     Rule::Apply(
@@ -229,36 +232,4 @@ impl Domains {
         }
         (0..tested.len()).filter(move |&class| tested[class] && updates[class] <= STATE_UPDATES)
     }
-}
-
-/// The class of each predicate, and how many classes there are.
-fn classes(model: &Model) -> (Vec<u32>, usize) {
-    // Union-find in which a parent is never greater than its child.
-    let mut parent: Vec<u32> = (0..model.preds.len() as u32).collect();
-    let find = |parent: &mut [u32], pred: Pred| {
-        let mut at = pred.index();
-        while parent[at] as usize != at {
-            parent[at] = parent[parent[at] as usize];
-            at = parent[at] as usize;
-        }
-        at
-    };
-    for def in &model.defs {
-        let copied = match &def.rule {
-            Rule::Copy(src) => std::slice::from_ref(src),
-            Rule::Select([_, arms @ ..]) => arms,
-            _ => continue,
-        };
-        for src in copied.iter().filter_map(|src| src.pred()) {
-            let (a, b) = (find(&mut parent, def.dst), find(&mut parent, src));
-            parent[a.max(b)] = a.min(b) as u32;
-        }
-    }
-    let mut count = 0;
-    for at in 0..parent.len() {
-        let is_root = parent[at] as usize == at;
-        parent[at] = if is_root { count } else { parent[parent[at] as usize] };
-        count += u32::from(is_root);
-    }
-    (parent, count as usize)
 }

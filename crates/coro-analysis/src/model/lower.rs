@@ -6,6 +6,7 @@ use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use xir_core::{Block, Call, Edge, Func, FuncKind, Function, Module, Op, Scalar, Term, UnOp, Value};
 
 use super::places::Fields;
+use super::tested::retested;
 use super::{
     Choice, Coro, CoroData, Def, End, Link, Model, Operator, Pred, PredData, Rule, Seg, SegData, Src,
 };
@@ -45,6 +46,8 @@ pub(super) fn lower(module: &Module, root: Func, track: bool) -> Model {
             param_of: SecondaryMap::new(),
             starts: SecondaryMap::with_default(Seg::new(0)),
             hopeful: EntitySet::new(),
+            retested: if track { retested(func, blocks) } else { EntitySet::new() },
+            identities: SecondaryMap::new(),
         };
         body.declare(blocks);
         blocks.iter().for_each(|&block| body.block(block));
@@ -119,6 +122,10 @@ struct Body<'a> {
     starts: SecondaryMap<Block, Seg>,
     /// The block parameters that an edge lowered so far, or a backward one, may give a constant.
     hopeful: EntitySet<Value>,
+    retested: EntitySet<Value>,
+    /// For an unknown integer that is `retested`, a predicate that only its tests read. If copies did too, it
+    /// would join their classes into one.
+    identities: SecondaryMap<Value, Option<Pred>>,
 }
 
 xir_core::id! {
@@ -162,6 +169,11 @@ impl Body<'_> {
         }
     }
 
+    /// `value` as a `switch` or a comparison with a literal sees it.
+    fn tested(&self, value: Value) -> Src {
+        self.identities[value].map_or(self.src(value), Src::Pred)
+    }
+
     /// Gives `value` a predicate, if its type can have one.
     fn name(&mut self, value: Value) -> Option<Pred> {
         let ty = self.func.values.scalar(value).filter(|ty| self.track && !ty.is_float())?;
@@ -179,10 +191,16 @@ impl Body<'_> {
         self.push(dst, rule);
     }
 
-    /// An unknown `bool` still has an identity, which branches refine. An unknown integer has none.
+    /// An unknown `bool` still has an identity, which branches refine. An unknown integer seldom needs one.
     fn forget(&mut self, value: Value) {
-        if self.func.values.scalar(value) == Some(Scalar::Bool) {
-            self.define(value, Rule::FORGET);
+        match self.func.values.scalar(value) {
+            Some(Scalar::Bool) => self.define(value, Rule::FORGET),
+            Some(ty) if ty.is_int() && self.retested.contains(value) => {
+                self.identities[value] =
+                    Some(self.model.preds.push(PredData { is_bool: false, passed: false }));
+                self.push(self.identities[value], Rule::FORGET);
+            }
+            _ => {}
         }
     }
 
@@ -215,9 +233,10 @@ impl Body<'_> {
                 self.receive(Some(param), self.model.coros[self.coro].inputs[at]);
             }
         }
-        for &param in data.params.iter().filter(|&&param| !self.hopeful.contains(param)) {
-            if self.func.values.scalar(param) != Some(Scalar::Bool) {
+        for &param in &data.params {
+            if !self.hopeful.contains(param) && self.func.values.scalar(param) != Some(Scalar::Bool) {
                 self.sources[param] = Src::Unknown;
+                self.forget(param);
             }
         }
         for (inst, at) in data.insts.iter().zip(0..) {
@@ -259,6 +278,7 @@ impl Body<'_> {
         match *op {
             Op::Unary { op: UnOp::Copy, dst, a } => {
                 (self.sources[dst], self.param_of[dst]) = (self.src(a), self.param_of[a]);
+                self.identities[dst] = self.identities[a];
             }
             Op::Unary { op, dst, a } => self.apply(dst, Operator::Unary(op, ty(a)), a, None),
             Op::Binary { op, dst, a, b } => self.apply(dst, Operator::Binary(op, ty(a)), a, Some(b)),
@@ -294,14 +314,19 @@ impl Body<'_> {
     }
 
     fn apply(&mut self, dst: Value, operator: Operator, a: Value, b: Option<Value>) {
-        match [self.src(a), b.map_or(Src::Literal(0), |b| self.src(b))] {
+        let operands = match (operator, [self.src(a), b.map_or(Src::Literal(0), |b| self.src(b))], b) {
+            (Operator::Compare(..), [_, literal @ Src::Literal(_)], _) => [self.tested(a), literal],
+            (Operator::Compare(..), [literal @ Src::Literal(_), _], Some(b)) => [literal, self.tested(b)],
+            (_, operands, _) => operands,
+        };
+        match operands {
             [Src::Unknown, _] | [_, Src::Unknown] => self.forget(dst),
             operands => self.define(dst, Rule::Apply(operator, operands)),
         }
     }
 
     fn end(&mut self, term: &Term) -> End {
-        let choose = |selector, arm: &dyn Fn(u64) -> usize| match self.src(selector) {
+        let choose = |selector, arm: &dyn Fn(u64) -> usize| match self.tested(selector) {
             Src::Unknown => Choice::Any,
             Src::Literal(bits) => Choice::Only(arm(bits) as u32),
             Src::Pred(pred) => Choice::By(pred),

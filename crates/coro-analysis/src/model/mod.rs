@@ -4,10 +4,15 @@
 //! A *predicate* is a `bool` or a small integer: an SSA value, a private field of a slot, or a parameter or
 //! result on its way between a call and its callee.
 
+mod domain;
 mod domains;
 mod lower;
+mod partition;
 mod places;
+mod ranges;
 mod slice;
+mod tested;
+mod words;
 
 use std::ops::Range;
 
@@ -15,8 +20,11 @@ use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap};
 use xir_core::{BinOp, CastOp, CmpOp, Func, Module, Scalar, Token, UnOp};
 
+pub(crate) use domain::NARROW;
 pub(crate) use domains::Domains;
+pub(crate) use ranges::{Bounds, is_signed};
 pub(crate) use slice::Test;
+pub(crate) use words::{Bitwise, Rails};
 
 use crate::Segment;
 
@@ -85,6 +93,15 @@ pub(crate) enum Rule {
 
 impl Rule {
     pub(crate) const FORGET: Self = Self::Copy(Src::Unknown);
+
+    /// The operands of which it takes one unchanged.
+    fn copied(&self) -> &[Src] {
+        match self {
+            Self::Copy(src) => std::slice::from_ref(src),
+            Self::Select([_, arms @ ..]) => arms,
+            Self::Apply(..) | Self::Release => &[],
+        }
+    }
 
     /// The predicates that it reads.
     pub(crate) fn uses(&self) -> impl Iterator<Item = Pred> + Clone {
@@ -177,9 +194,23 @@ impl Model {
     /// What `root` can run, with the predicates that can decide a branch. A plain `fn` has one scope and no
     /// transitions, so there only literals decide.
     pub(crate) fn new(module: &Module, root: Func) -> Self {
+        Self::build(module, root, true)
+    }
+
+    /// Whether it tracks any ranges or words.
+    pub(crate) fn is_refined(&self) -> bool {
+        self.defs.iter().any(|def| self.domains[def.dst].is_refined())
+    }
+
+    /// The same segments and links, without ranges and words.
+    pub(crate) fn coarser(&self, module: &Module) -> Self {
+        Self::build(module, self.coros[Coro::new(0)].func, false)
+    }
+
+    fn build(module: &Module, root: Func, refine: bool) -> Self {
         let suspends = module.funcs[root].kind == xir_core::FuncKind::Coro;
         let mut model = lower::lower(module, root, suspends);
-        model.domains = Domains::of(&model, module);
+        model.domains = Domains::of(&model, module, refine);
         slice::slice(&mut model, module);
         model
     }
@@ -209,19 +240,19 @@ impl Model {
         if let End::Branch(Choice::By(pred)) = self.segs[seg].end { Some(pred) } else { None }
     }
 
-    /// Whether each segment can run again with no suspension or call between.
-    fn in_tight_loop(&self) -> Vec<bool> {
-        let branches = |(seg, data): (Seg, &SegData)| {
-            let links = if matches!(data.end, End::Branch(_)) { self.links(seg) } else { &[] };
+    /// For each segment on a cycle of ends that `pass`, a number that it shares with the others on one with it.
+    fn cycles(&self, pass: impl Fn(&End) -> bool) -> Vec<Option<u32>> {
+        let onward = |(seg, data): (Seg, &SegData)| {
+            let links = if pass(&data.end) { self.links(seg) } else { &[] };
             links.iter().map(|link| link.to)
         };
-        let succs: Lists<Seg> = self.segs.iter().map(branches).collect();
-        let mut looping = vec![false; succs.len()];
-        for members in xir_core::cfg::sccs(&succs).iter() {
+        let succs: Lists<Seg> = self.segs.iter().map(onward).collect();
+        let mut cycles = vec![None; succs.len()];
+        for (members, number) in xir_core::cfg::sccs(&succs).iter().zip(0..) {
             let cyclic = members.len() > 1 || succs[members[0].index()].contains(&members[0]);
-            members.iter().for_each(|seg| looping[seg.index()] = cyclic);
+            members.iter().for_each(|seg| cycles[seg.index()] = cyclic.then_some(number));
         }
-        looping
+        cycles
     }
 }
 

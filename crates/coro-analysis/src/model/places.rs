@@ -109,7 +109,8 @@ impl Fields {
         }
         let bytes = Cover::of(exposed.iter().filter_map(|&(to, size)| Some((to.exact()?, size))));
         let arrays = Cover::of(exposed.iter().filter_map(|&(to, _)| Some((to.place, to.array?))));
-        let columns = Cover::of(exposed.iter().filter_map(|&(to, size)| to.array.and(Some((to.folded, size)))));
+        let columns =
+            Cover::of(exposed.iter().filter_map(|&(to, size)| to.array.and(Some((to.folded, size)))));
         let is_exposed = |field: &Target| {
             bytes.contains(field.place) || (arrays.contains(field.place) && columns.contains(field.folded))
         };

@@ -4,7 +4,7 @@ use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Module, Term};
 
-use super::{Choice, Domains, End, Model, Pred, Rule, Seg, Src, span};
+use super::{Choice, Domains, End, Model, Operator, Pred, Rule, Seg, Src, span};
 
 /// The arm that each code of a selector takes.
 pub(crate) struct Test {
@@ -39,7 +39,7 @@ pub(super) fn slice(model: &mut Model, module: &Module) {
         let choice = if domain.width() == 0 {
             let test = Test::new(model, &model.domains, module, seg, selector);
             test.cases.first().map_or(Some(test.default), |case| case.1).map_or(Choice::Any, Choice::Only)
-        } else if free[selector] && (model.preds[selector].is_bool || domain.is_open()) {
+        } else if free[selector] && (model.preds[selector].is_bool || domain.unknown || domain.is_open()) {
             Choice::Any
         } else {
             continue;
@@ -53,8 +53,11 @@ pub(super) fn slice(model: &mut Model, module: &Module) {
 fn simplify(model: &mut Model) {
     for def in &mut model.defs {
         if let Rule::Apply(operator, operands) = &def.rule {
-            let empty = operands.iter().any(|src| model.domains.values(src).0.is_empty());
-            if empty || model.domains.is_opaque(*operator, operands) {
+            let domains = &model.domains;
+            let by_bits = domains[def.dst].as_word().is_some()
+                || (matches!(operator, Operator::Compare(..)) && domains.are_words(operands));
+            let empty = operands.iter().any(|src| domains.values(src).0.is_empty());
+            if !by_bits && (empty || domains.is_opaque(*operator, operands)) {
                 def.rule = Rule::FORGET;
             }
         }
@@ -92,7 +95,7 @@ fn free_predicates(model: &Model, needed: &SecondaryMap<Pred, bool>) -> Secondar
         for def in model.defs[span(&data.defs)].iter().filter(|def| mentions[def.dst] == 2) {
             let is_free = match &def.rule {
                 Rule::Copy(Src::Unknown) => true,
-                Rule::Apply(operator, operands) => {
+                Rule::Apply(operator, operands) if model.domains[def.dst].as_word().is_none() => {
                     let covers = || {
                         let [(left, a_open), (right, b_open)] =
                             operands.each_ref().map(|src| model.domains.values(src));
