@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use xir_core::entity::{EntitySet, SecondaryMap};
 use xir_core::{Envelope, Func, Module, Seal, Term, Token, Verified};
 
+use crate::findings::Findings;
 use crate::model::Model;
-use crate::{Error, Exit, Graph, Node, Options, Owner, Target, Transition, flow, merge, transitions};
+use crate::{Error, Exit, Graph, Node, Options, Owner, Target, Transition};
 
 const STORED: Envelope = Envelope::new(*b"\x89XIRCERT", 1);
 
@@ -17,15 +18,6 @@ struct Header {
     source: Seal,
     root: u32,
     budget: u32,
-}
-
-#[derive(Clone, Debug, Serialize)]
-struct Findings {
-    widened: bool,
-    graph: Graph,
-    starts: Vec<(Owner, Node)>,
-    transitions: Vec<Transition>,
-    finishers: Vec<Owner>,
 }
 
 /// What can run in each scope of one module and root. No run of that root does anything else.
@@ -45,15 +37,13 @@ pub struct Certificate {
 
 impl Certificate {
     pub(crate) fn new(module: &Verified, model: &Model, budget: u32) -> Self {
-        let (draft, widened) = flow::solve(model, module, budget as usize);
-        let (graph, starts) = merge::merge(model, &draft);
-        let (transitions, finishers) = transitions::transitions(&graph, &starts, usize::MAX);
+        let findings = Findings::of(model, module, budget as usize);
+        let Findings { graph, transitions, .. } = &findings;
         let (mut suspensions, mut running) = (EntitySet::new(), EntitySet::new());
         suspensions.extend(transitions.iter().filter(|way| way.suspends).map(|way| way.to));
         running.extend(graph.nodes().map(|node| graph.segment(node).func));
         let coros =
             model.coros.values().map(|coro| coro.func).filter(|&func| running.contains(func)).collect();
-        let findings = Findings { widened, graph, starts, transitions, finishers };
         Self { module: module.clone(), budget, findings, coros, suspensions, seal: OnceLock::new() }
     }
 

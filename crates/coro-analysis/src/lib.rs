@@ -35,6 +35,7 @@
 mod census;
 mod certificate;
 mod error;
+mod findings;
 mod flow;
 mod graph;
 mod liveness;
