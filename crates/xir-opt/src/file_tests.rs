@@ -25,6 +25,7 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
         "stores" => memory::remove_dead_stores(func, cx),
         "thread" => _ = control::thread_jumps(func),
         "select" => _ = control::convert_to_selects(func, cx),
+        "between" => _ = control::merge_range_tests(func),
         "rotate" => _ = loops::rotate(func),
         "hoist" => _ = loops::hoist(func, cx),
         "delay" => memory::delay_loads(func, cx),

@@ -40,6 +40,7 @@ mod edit;
 #[cfg(test)]
 mod file_tests;
 mod inline;
+mod interval;
 mod known;
 mod loops;
 mod memory;

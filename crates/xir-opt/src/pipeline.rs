@@ -7,7 +7,7 @@
 use xir_core::entity::{EntitySet, PrimaryMap};
 use xir_core::{Func, Function, Shapes, Table, TableData};
 
-use crate::control::{convert_to_selects, copy_tails, thread_jumps, tidy};
+use crate::control::{convert_to_selects, copy_tails, merge_range_tests, thread_jumps, tidy};
 use crate::edit::has_cycle;
 use crate::loops::{hoist, rotate, unroll};
 use crate::memory::{delay_loads, promote, remove_dead_stores};
@@ -38,6 +38,7 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
     let size = func.inst_count();
     if size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func)) {
         restructure(func, cx, unsettled);
+        reshape(func, merge_range_tests);
         remove_dead_stores(func, cx);
         sink::run(func, cx);
         if has_cycle(func) {

@@ -5,6 +5,7 @@ use xir_core::Scalar::Bool;
 use xir_core::{BinOp, CastOp, UnOp, Value};
 
 use super::{Expr, Simplifier};
+use crate::interval::Interval;
 
 impl Simplifier<'_> {
     pub(super) fn compare(&mut self, op: CmpOp, a: Value, b: Value) -> Value {
@@ -61,6 +62,19 @@ impl Simplifier<'_> {
             }
             _ => None,
         }
+    }
+
+    /// `a` and `b`, or else either, as one comparison, if they compare one number with literals.
+    pub(super) fn between(&mut self, both: bool, a: Value, b: Value) -> Option<Value> {
+        let numbers = |value| {
+            let Expr::Compare(op, x, literal) = self.expr(value) else { return None };
+            let passing = Interval::of(op, self.ty(x), self.constant(literal)?)?;
+            Some((x, if both { passing } else { passing.complement() }))
+        };
+        let ((x, one), (y, other)) = (numbers(a)?, numbers(b)?);
+        let Interval { first, span, .. } = one.meet(other).filter(|_| x == y)?;
+        let (offset, span) = (self.with(BinOp::Sub, x, first), self.literal(self.ty(x), span));
+        Some(self.compare(if both { Ule } else { Ugt }, offset, span))
     }
 
     /// `yes` if `cond`, else `no`.

@@ -122,6 +122,7 @@ impl Simplifier<'_> {
             {
                 self.binary(op, a, count)
             }
+            (And | Or, Expr::Compare(..), Expr::Compare(..)) => self.between(op == And, a, b)?,
             (And | Or | Xor, Expr::Cast(Zext, _), Expr::Cast(Zext, _)) => {
                 let flag = self.binary(op, self.flag(a)?, self.flag(b)?);
                 self.cast(Zext, flag, ty)
