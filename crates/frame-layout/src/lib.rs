@@ -42,6 +42,7 @@ mod place;
 mod plan;
 mod program;
 mod recipes;
+mod refill;
 mod routine;
 mod set;
 mod tour;

@@ -21,7 +21,7 @@ impl Body<'_> {
             self.each_atom(op, |atom, effect, _| _ = effect.reads && live.insert(atom));
             routine.each_input(op, |item| _ = live.insert(item));
         }
-        needed
+        needed && !matches!(op, Op::Alloca { .. })
     }
 
     #[inline]

@@ -51,6 +51,8 @@ pub struct Places {
     list: Vec<Place>,
     /// From 1.
     numbers: SecondaryMap<Value, u32>,
+    /// Bytes of a root that need have no shape, each under a value of its own, ascending.
+    spans: Vec<(Value, Value, Range<u32>)>,
 }
 
 impl Places {
@@ -62,6 +64,22 @@ impl Places {
 
     pub(crate) fn get_mut(&mut self, value: Value) -> Option<&mut Place> {
         self.list.get_mut((self.numbers[value] as usize).wrapping_sub(1))
+    }
+
+    /// Whether any has an index that is known only at run time.
+    pub(crate) fn has_steps(&self) -> bool {
+        self.list.iter().any(|place| !place.steps.is_empty())
+    }
+
+    /// Lets `value`, which is new, stand for `range` of `root`.
+    pub(crate) fn add_span(&mut self, value: Value, root: Value, range: Range<u32>) {
+        self.spans.push((value, root, range));
+    }
+
+    /// The root and the bytes that `value` stands for, if it is a span.
+    pub(crate) fn span(&self, value: Value) -> Option<(&Place, Range<u32>)> {
+        let (_, root, range) = &self.spans[self.spans.binary_search_by_key(&value, |span| span.0).ok()?];
+        Some((self.get(*root)?, range.clone()))
     }
 
     /// Follows `root` from now on, if it is a reference.

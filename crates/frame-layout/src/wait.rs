@@ -5,7 +5,7 @@ use xir_core::entity::{EntityRef, PrimaryMap};
 
 use crate::flow::{Body, Flow, Live, Order, Vertex};
 use crate::recipes::{Recipes, Sparer};
-use crate::routine::{PointId, Routine};
+use crate::routine::{ON_STACK, PointId, Routine};
 use crate::set::Set;
 use crate::tour::{self, Change, Tour};
 
@@ -18,6 +18,8 @@ pub struct Wait {
     pub live: Set,
     /// Those that are in the frame.
     pub stored: Set,
+    /// The atoms that hold nothing but zeros all through the call that it is, and so are zeroed again.
+    pub(crate) blank: Set,
     /// The steps of the recipes that recompute others.
     pub(crate) derived: Set,
     /// Its place in the tour of the points.
@@ -37,15 +39,18 @@ pub struct Waits {
 }
 
 impl Waits {
-    /// Finds what is live. All of it counts as stored until [`Self::spare`].
+    /// Finds what is live. All that is not blank counts as stored until [`Self::spare`].
     pub(crate) fn new(body: Body<'_>, flow: Flow, follows: &PrimaryMap<PointId, Vertex>) -> Self {
         let live = body.liveness(&flow);
         let wait = |(point, &next): (PointId, &Vertex)| {
             let (block, mut live) = (body.routine.points[point], live[next].clone());
+            let mut blank = Set::default();
             if body.routine.site(block).is_some() {
                 during_call(body, block, &mut live);
+                blank = zero_during_call(body, block);
+                blank.intersect(&live);
             }
-            Wait { next, stored: live.clone(), live, derived: Set::default(), turn: 0 }
+            Wait { next, stored: live.without(&blank), live, blank, derived: Set::default(), turn: 0 }
         };
         let mut points: PrimaryMap<PointId, Wait> = follows.iter().map(wait).collect();
         let (rank, mut tour) = (Order::new(&flow).rank, points.values_mut().collect::<Vec<_>>());
@@ -82,7 +87,7 @@ impl Waits {
         let mut sparer = Sparer::new(routine, &self.recipes, &self.given);
         for point in self.tour() {
             let wait = &mut self.points[point];
-            (wait.stored, wait.derived) = sparer.visit(&wait.live, &self.flow[wait.next].wants);
+            (wait.stored, wait.derived) = sparer.visit(&wait.stored, &self.flow[wait.next].wants);
         }
     }
 }
@@ -99,4 +104,20 @@ fn during_call(body: Body<'_>, block: Block, live: &mut Set) {
             routine.each_need(arg, |index| _ = live.insert(index));
         }
     });
+}
+
+/// The atoms that `block` zeroes and hands to its last call, and that nothing changes before that waits.
+fn zero_during_call(body: Body<'_>, block: Block) -> Set {
+    let (routine, mut open, mut zero) = (body.routine, Set::default(), Set::default());
+    let Some((call, before)) = routine.func.blocks[block].insts.split_last() else { return zero };
+    body.each_effect(&call.op, |root, _| _ = open.insert(root.as_u32()));
+    for inst in before.iter().rev() {
+        let zeroed = routine.zeroes(&inst.op).map(|piece| &routine.pieces[piece]);
+        if let Some(piece) = zeroed.filter(|piece| open.contains(piece.root.as_u32())) {
+            zero.extend(piece.items.clone().filter(|_| body.shapes.size(piece.shape) <= ON_STACK));
+        }
+        body.each_effect(&inst.op, |root, effect| _ = effect.writes && open.remove(root.as_u32()));
+    }
+    body.each_atom(&call.op, |atom, effect, _| _ = effect.early && zero.remove(atom));
+    zero
 }

@@ -24,6 +24,8 @@ enum Arg {
 struct Again {
     callee: RoutineId,
     args: Vec<Arg>,
+    /// The roots of the pieces that are zeroed.
+    zeroed: Vec<Value>,
     /// The items loaded, and those recomputed.
     restored: (Vec<u32>, Vec<Value>),
     /// The items stored if it waits again, and the live bits around the packed ones.
@@ -91,7 +93,13 @@ impl<'a> Emitter<'a> {
         let restored =
             (gate.early.loads.iter().collect(), gate.early.ops.iter().map(|op| op.defs()[0]).collect());
         let packed = self.packed(point, gate.stores.iter().map(|item| self.slot(item)));
-        Again { callee, args, restored, stored: (gate.stores.iter().collect(), packed) }
+        Again {
+            callee,
+            args,
+            zeroed: gate.zeroed.clone(),
+            restored,
+            stored: (gate.stores.iter().collect(), packed),
+        }
     }
 
     /// Continues the callee at whichever of `sites` the routine waits at.
@@ -131,6 +139,10 @@ impl<'a> Emitter<'a> {
         let (callee, call) = self.site(point);
         self.w.pos = None;
         self.fetched.clear();
+        for &root in &gate.zeroed {
+            let (ptr, byte) = (self.operand(root), self.w.literal(Scalar::I8, 0));
+            self.w.push(Op::Splat { ptr, byte });
+        }
         self.restore(&gate.early);
         let results = self.invoke(self.abi.resumer(callee), call, Some(token), Vec::new());
         let (waiting, returned) =

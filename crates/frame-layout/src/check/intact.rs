@@ -139,16 +139,35 @@ impl Checker<'_> {
         }
         // What the callee needs in order to continue must be there, though the call may never return.
         if let Some(((callee, call), point)) = routine.site(block).zip(routine.info[block].point) {
-            let (mut kept, stored) = (intact.clone(), &program.waits[self.id].points[point].stored);
+            let (mut kept, wait) = (intact.clone(), &program.waits[self.id].points[point]);
+            missing = missing.or(wait.blank.without(&self.zeros(block)).iter().next());
             self.wait(point, &mut kept);
             let again = call.args.iter().zip(&program.routines[callee].func.params);
             let mut again = again.filter(|pair| program.is_passed_again(callee, *pair.1));
             missing = missing.or(again.find_map(|(&arg, _)| self.lacks(arg, &kept)));
             self.body.each_atom(&data.insts[data.insts.len() - 1].op, |atom, effect, _| {
-                missing = missing.or((effect.late && !stored.contains(atom)).then_some(atom));
+                let waits = wait.stored.contains(atom) || wait.blank.contains(atom);
+                missing = missing.or((effect.late && !waits).then_some(atom));
             });
         }
         missing.map_or(Ok(()), |item| Err(lost(self.layout, self.id, block, item)))
+    }
+
+    /// The atoms that are zero for as long as the call that ends `block` can wait, and that it is handed.
+    fn zeros(&self, block: Block) -> Set {
+        let (routine, mut zeros, mut handed) = (self.body.routine, Set::default(), Set::default());
+        let Some((call, before)) = routine.func.blocks[block].insts.split_last() else { return zeros };
+        for inst in before {
+            let is_zero = routine.zeroes(&inst.op).is_some();
+            self.body.each_atom(&inst.op, |atom, effect, _| _ = effect.writes && zeros.put(atom, is_zero));
+        }
+        self.body.each_atom(&call.op, |atom, effect, _| _ = effect.early && zeros.remove(atom));
+        call.op.each_use(|arg| {
+            let piece = routine.places.get(arg).and_then(|place| routine.piece(place.root));
+            handed.extend(piece.into_iter().flat_map(|piece| routine.pieces[piece].items.clone()));
+        });
+        zeros.intersect(&handed);
+        zeros
     }
 
     /// Runs `op`, and gives an item that it must have and lacks.
@@ -195,6 +214,7 @@ impl Checker<'_> {
         let (wait, block) = (&waits.points[point], routine.points[point]);
         let mut kept = wait.stored.clone();
         kept.unite(&waits.given);
+        kept.unite(&wait.blank);
         if let Some(call) = routine.info[block].callee.and(routine.func.blocks[block].insts.last()) {
             kept.extend(call.op.defs().iter().map(|&result| routine.item_of(result)));
             self.body

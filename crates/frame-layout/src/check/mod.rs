@@ -5,8 +5,8 @@
 //! 1. Every slot is aligned, inside the frame, and large enough.
 //! 2. What is stored at a point overlaps nothing else there, nor the token, nor anything of a callee.
 //! 3. Nothing that the layout throws away is used. Layout goes backward from the uses; this goes forward from the
-//!    losses. A wait loses all that is not stored, passed again or recomputed. A write to a piece in place loses
-//!    the pieces that share its room.
+//!    losses. A wait loses all that is not stored, passed again, recomputed or known to be zero. A write to a piece
+//!    in place loses the pieces that share its room.
 
 mod intact;
 #[cfg(test)]

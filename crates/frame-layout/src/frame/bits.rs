@@ -37,6 +37,12 @@ impl Bits {
         }
     }
 
+    /// Whether it has all of `wanted`.
+    pub(crate) fn has(&self, wanted: Range<u64>) -> bool {
+        let holder = self.0.get(self.0.partition_point(|range| range.end < wanted.end));
+        holder.is_some_and(|range| range.start <= wanted.start)
+    }
+
     /// Whether it shares a bit with `other`.
     pub(crate) fn meets(&self, other: &Self) -> bool {
         let (few, many) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };

@@ -147,8 +147,8 @@ impl Frame {
     /// Tries ways of packing from the fastest to use to the tightest, and keeps the first of the smallest.
     pub(crate) fn new(program: &Program) -> Self {
         let (mut best, mut effort) = (None::<Self>, 0);
-        'search: for (join, small_in_place) in [(true, true), (true, false), (false, true), (false, false)] {
-            let mut frame = Self::unplaced(program, Habits { join, small_in_place });
+        'search: for (join, in_place) in [(true, true), (true, false), (false, true), (false, false)] {
+            let mut frame = Self::unplaced(program, Habits { join, in_place });
             for order in [Order::Busy, Order::Early, Order::Large, Order::Lasting] {
                 for tight in [false, true] {
                     effort += frame.place(program, order, tight);

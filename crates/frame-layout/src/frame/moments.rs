@@ -3,8 +3,10 @@
 //! Most items need it only at points. Pieces in place are used between points too, so each instruction that
 //! touches one is a further moment, at which that piece and all that are live need theirs.
 
+use xir_core::cfg::sccs;
+
 use super::{Homes, Runs};
-use crate::flow::{Body, Order};
+use crate::flow::{self, Body, Order};
 use crate::set::Set;
 use crate::tour::{self, Tour};
 use crate::wait::Waits;
@@ -13,6 +15,15 @@ use crate::wait::Waits;
 pub(super) fn at_points(body: Body<'_>, waits: &Waits) -> Vec<Runs> {
     let tour = waits.tour().into_iter();
     runs(body.routine.item_count(), 0, tour.map(|point| &waits.points[point].stored))
+}
+
+/// The turns of the points that lie on a cycle.
+pub(super) fn in_loops(waits: &Waits) -> Runs {
+    let components = sccs(&flow::successors(&waits.flow));
+    let cyclic: Set =
+        components.iter().filter(|all| all.len() > 1).flatten().map(|vertex| vertex.as_u32()).collect();
+    let waits = waits.points.values().filter(|wait| cyclic.contains(wait.next.as_u32()));
+    waits.map(|wait| u64::from(wait.turn)..u64::from(wait.turn) + 1).collect()
 }
 
 /// Adds the moments between points to `homes`.

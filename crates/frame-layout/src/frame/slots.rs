@@ -1,12 +1,16 @@
 //! Decides which slots a routine needs, and at which points each is in use.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::widths::{Widths, bits_for};
 use super::{Homes, Runs, Slot, moments};
 use crate::flow::Body;
-use crate::routine::{Item, PointId};
+use crate::routine::{Item, ON_STACK, PointId};
 use crate::wait::Waits;
+
+/// A record of up to this many bytes is worth copying at each turn of a loop, if that makes the frame smaller.
+const COPIED: u32 = 2048;
 
 /// The savings of time that may cost room.
 #[derive(Clone, Copy)]
@@ -14,8 +18,8 @@ pub(super) struct Habits {
     /// A block's parameter shares the slot of its arguments where it can, so that a value which only passes
     /// through a loop stays where it is.
     pub(super) join: bool,
-    /// Small arrays are used in place too.
-    pub(super) small_in_place: bool,
+    /// Small arrays are used in place too, and so are records whose parts wait by turns.
+    pub(super) in_place: bool,
 }
 
 pub(super) fn find(body: Body<'_>, waits: &Waits, habits: Habits) -> Homes {
@@ -25,7 +29,7 @@ pub(super) fn find(body: Body<'_>, waits: &Waits, habits: Habits) -> Homes {
     }
     let mut points = moments::at_points(body, waits);
     (homes.of_item, homes.moments) = (vec![None.into(); points.len()], routine.points.len());
-    memory(body, waits, &mut points, habits.small_in_place, &mut homes);
+    memory(body, waits, &mut points, habits.in_place, &mut homes);
     values(body, points, habits.join, &mut homes);
     moments::between_points(body, waits, &mut homes);
 
@@ -51,14 +55,30 @@ fn in_place(size: u32, waiting: u32, even_if_small: bool) -> bool {
     }
 }
 
-fn memory(body: Body<'_>, waits: &Waits, points: &mut [Runs], small_in_place: bool, homes: &mut Homes) {
-    let routine = body.routine;
+/// The most bytes that wait together, of parts that are given by their runs and sizes.
+fn most_at_once<'a>(parts: impl Iterator<Item = (&'a Runs, u32)>) -> u32 {
+    let mut events = Vec::new();
+    for (runs, size) in parts.map(|(runs, size)| (runs.ranges(), i64::from(size))) {
+        events.extend(runs.iter().flat_map(|run| [(run.start, size), (run.end, -size)]));
+    }
+    events.sort_unstable();
+    events.iter().fold((0, 0), |(now, most), event| (now + event.1, most.max(now + event.1))).1 as u32
+}
+
+fn memory(body: Body<'_>, waits: &Waits, points: &mut [Runs], eager: bool, homes: &mut Homes) {
+    let (routine, looping) = (body.routine, LazyCell::new(|| moments::in_loops(waits)));
     for (id, piece) in routine.pieces.iter() {
         let waiting = piece.items.clone().filter(|&item| !points[item as usize].is_empty());
         let waiting: Vec<_> = waiting.filter_map(|item| Some((item as usize, routine.atom(item)?))).collect();
         let size = body.shapes.size(piece.shape);
         let bytes = waiting.iter().map(|(_, atom)| atom.range.len() as u32).sum();
-        if in_place(size, bytes, small_in_place && waiting.iter().any(|(_, atom)| atom.scalar.is_none())) {
+        let runs = waiting.iter().map(|&(item, atom)| (&points[item], atom.range.len() as u32));
+        let by_turns = !eager && waiting.len() > 1 && most_at_once(runs.clone()) <= size / 4 * 3 && {
+            let in_loops = || runs.clone().any(|(runs, _)| runs.meets(&looping));
+            size <= COPIED || size <= ON_STACK && !in_loops()
+        };
+        if !by_turns && in_place(size, bytes, eager && waiting.iter().any(|(_, atom)| atom.scalar.is_none()))
+        {
             let runs = waiting.iter().flat_map(|&(item, _)| points[item].ranges()).cloned().collect();
             let slot = homes.slots.push(Slot::bytes(size, body.shapes.align(piece.shape), runs));
             homes.in_place[id] = slot.into();

@@ -200,6 +200,7 @@ impl<'a> Masks<'a> {
         let mut gate = Gate {
             entry,
             start,
+            zeroed: Vec::new(),
             early: Restore::default(),
             late: Restore::default(),
             stores: Set::default(),
@@ -223,6 +224,11 @@ impl<'a> Masks<'a> {
                     gate.stores.extend(effect.writes.then_some(atom));
                 }
             });
+            // A piece in place that is handed to the callee keeps its room, and so its zeros.
+            let blank = wait.blank.without(&self.in_place);
+            gate.zeroed
+                .extend(blank.iter().filter_map(|atom| Some(routine.pieces[routine.atom(atom)?.piece].root)));
+            gate.zeroed.dedup();
             gate.early = self.restore(point, wanted, &mut done);
         }
         let mut wanted = start.map_or_else(Set::default, |start| needed[start].clone());
@@ -262,7 +268,7 @@ fn tails(flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Vertex> {
     let (top, node) = (Vertex::new(0), |vertex: Vertex| Vertex::new(vertex.index() + 1));
     let mut succs = Lists::default();
     succs.push(starts.iter().filter_map(|start| start.1.map(node)));
-    flow.values().for_each(|vertex| _ = succs.push(vertex.links.iter().map(|link| node(link.to))));
+    flow.values().for_each(|vertex| succs.push(vertex.links.iter().map(|link| node(link.to))));
     let cfg = Cfg::new(succs);
     let dominators = Dominators::new(&cfg);
     let is_tail = |node| dominators.idom(node) == Some(top) && !cfg.preds(node).contains(&top);

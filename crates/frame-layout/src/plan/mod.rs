@@ -8,7 +8,7 @@ mod scope;
 
 use rayon::prelude::*;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
-use xir_core::{Block, Op, Token};
+use xir_core::{Block, Op, Token, Value};
 
 pub use scope::{Known, Ways};
 
@@ -52,6 +52,8 @@ pub struct Gate {
     pub entry: Entry,
     /// The vertex that it leads to, unless it is a call that never returns.
     pub start: Option<Vertex>,
+    /// At a call: the roots of the pieces to zero before anything is loaded.
+    pub zeroed: Vec<Value>,
     /// At a call: what the callee needs to continue.
     pub early: Restore,
     /// At a call: what to store if the callee waits again.

@@ -6,14 +6,10 @@
 use std::ops::Range;
 
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Const, Func, Inst, Op, Scalar, Shape, Shapes, Type, UnOp, Value};
+use xir_core::{Block, Const, Func, Inst, Op, Shape, Shapes, Type, UnOp, Value};
 
 use super::lower::named_after;
-use super::{Atom, Piece, Routine};
-use crate::effects::Effects;
-
-/// A piece with more atoms than this is live or dead as a whole, which bounds the cost of each access.
-const ATOMS: usize = 256;
+use super::{Piece, Routine};
 
 /// One use of a reference into an `alloca`.
 struct Use {
@@ -25,7 +21,7 @@ struct Use {
     direct: bool,
 }
 
-pub(super) fn cut(routine: &mut Routine, effects: &Effects, shapes: &Shapes, variables: &mut Vec<Value>) {
+pub(super) fn cut(routine: &mut Routine, shapes: &Shapes, variables: &mut Vec<Value>) {
     let mut origins = SecondaryMap::<Value, Option<Func>>::new();
     let mut uses = Vec::new();
     for (block, data) in routine.func.blocks.iter() {
@@ -76,7 +72,6 @@ pub(super) fn cut(routine: &mut Routine, effects: &Effects, shapes: &Shapes, var
         parts[alloca] = first..all_parts.len();
     }
     rewrite(routine, |alloca| &all_parts[parts[alloca].clone()], &cells);
-    find_atoms(routine, effects, shapes);
 }
 
 fn add_piece(routine: &mut Routine, piece: Piece) {
@@ -86,7 +81,7 @@ fn add_piece(routine: &mut Routine, piece: Piece) {
 }
 
 /// Makes pieces of the slots in which SSA construction has left the variables that would cost too many arguments.
-pub(super) fn adopt_slots(routine: &mut Routine, effects: &Effects, shapes: &Shapes) {
+pub(super) fn adopt_slots(routine: &mut Routine) {
     let entry = &mut routine.func.blocks[Block::ENTRY].insts;
     let count = entry.iter().take_while(|inst| matches!(inst.op, Op::Alloca { .. })).count();
     if count == 0 {
@@ -110,8 +105,6 @@ pub(super) fn adopt_slots(routine: &mut Routine, effects: &Effects, shapes: &Sha
             routine.func.blocks[after].insts.splice(..0, stores);
         }
     }
-    routine.atoms.clear();
-    find_atoms(routine, effects, shapes);
 }
 
 /// Groups sorted uses under the outermost of them, with its start and shape. Only a `view` can overlap another
@@ -155,31 +148,5 @@ fn rewrite<'a>(
             }
             block.insts.push(inst);
         }
-    }
-}
-
-/// Makes an atom of each run of overlapping reads. Bytes that are never read are never live.
-fn find_atoms(routine: &mut Routine, effects: &Effects, shapes: &Shapes) {
-    let mut reads: Vec<(_, u32, u32, Option<Scalar>)> = Vec::new();
-    for inst in routine.func.blocks.values().flat_map(|block| &block.insts) {
-        effects.each(&inst.op, &routine.places, shapes, |root, effect| {
-            if let Some(piece) = routine.piece(root).filter(|_| effect.reads || effect.late) {
-                reads.push((piece, effect.start, effect.end, effect.scalar));
-            }
-        });
-    }
-    reads.sort_unstable();
-    reads.dedup();
-    for reads in reads.chunk_by(|a, b| a.0 == b.0) {
-        let first = routine.atoms.len();
-        for &(piece, start, end, scalar) in reads {
-            match routine.atoms[first..].last_mut() {
-                Some(atom) if start < atom.range.end || reads.len() > ATOMS => {
-                    (atom.range.end, atom.scalar) = (atom.range.end.max(end), None);
-                }
-                _ => routine.atoms.push(Atom { piece, range: start..end, scalar }),
-            }
-        }
-        routine.pieces[reads[0].0].items = first as u32..routine.atoms.len() as u32;
     }
 }

@@ -3,6 +3,7 @@
 //! A routine is the root, or a `coro` with several call sites, together with every `coro` that is called from
 //! just one place in it. Its body is SSA over *items*: values, and the *atoms* of the memory that remains.
 
+mod atoms;
 mod flatten;
 mod lower;
 mod memory;
@@ -22,6 +23,9 @@ use crate::place::Places;
 use crate::set::Set;
 
 pub(crate) use flatten::{Extern, Externs};
+
+/// Memory that does not wait is on the stack, so no pains are taken to keep a larger piece from waiting.
+pub(crate) const ON_STACK: u32 = 256 << 10;
 
 xir_core::id! {
     /// A routine. Callers come before callees.
@@ -122,8 +126,9 @@ pub struct Routine {
     /// The function that it starts with.
     pub source: Func,
     /// Its body, which is not valid XIR. References have no definitions but [`Self::places`]; a `gep` remains
-    /// only to check its index; a piece starts with a `splat` of its root; a `suspend` leads to a block of
-    /// its own, whose parameters are the writable bindings.
+    /// only to check its index; a piece starts with a `splat` of its root; an `alloca` only says that some
+    /// bytes will be set before they are read; a `suspend` leads to a block of its own, whose parameters are the
+    /// writable bindings.
     pub func: Function,
     /// What the certificate says of each block.
     pub info: SecondaryMap<Block, BlockInfo>,
@@ -153,7 +158,7 @@ impl Routine {
         let shapes = &code.module.shapes;
         let (mut routine, mut variables) = flatten::flatten(code, externs, id);
         lower::resolve_references(&mut routine, shapes);
-        memory::cut(&mut routine, effects, shapes, &mut variables);
+        memory::cut(&mut routine, shapes, &mut variables);
         let mut sites = 0;
         for (block, data) in routine.func.blocks.iter() {
             let info = &mut routine.info[block];
@@ -167,7 +172,8 @@ impl Routine {
         }
         xir_core::ssa::construct(&mut routine.func, &variables)
             .map_err(|error| Error::Internal(error.to_string()))?;
-        memory::adopt_slots(&mut routine, effects, shapes);
+        memory::adopt_slots(&mut routine);
+        atoms::find(&mut routine, effects, shapes);
         Ok(routine)
     }
 
