@@ -25,9 +25,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cases;
 mod check;
 mod code;
 mod columns;
+mod counter;
 mod dataflow;
 mod describe;
 mod effects;

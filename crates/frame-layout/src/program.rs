@@ -6,10 +6,11 @@ use xir_core::entity::{EntityRef, PrimaryMap};
 use xir_core::{Func, FuncKind, Token, Value, Verified};
 
 use crate::Error;
+use crate::cases::{self, Cases};
 use crate::code::{Code, Numbers};
 use crate::effects::Effects;
 use crate::flow::{self, Body};
-use crate::routine::{Externs, PointId, Routine, RoutineId};
+use crate::routine::{Externs, PointId, Routine, RoutineId, Unused};
 use crate::wait::Waits;
 
 /// Everything about a root that does not depend on where things lie in the frame.
@@ -25,6 +26,7 @@ pub struct Program {
     pub routines: PrimaryMap<RoutineId, Routine>,
     /// What is live in each.
     pub waits: PrimaryMap<RoutineId, Waits>,
+    pub(crate) cases: PrimaryMap<RoutineId, Cases>,
     pub(crate) externs: Externs,
     effects: Effects,
 }
@@ -37,6 +39,7 @@ impl Program {
             numbers: Numbers::new(certificate),
             routines: PrimaryMap::new(),
             waits: PrimaryMap::new(),
+            cases: PrimaryMap::new(),
             externs: Externs::default(),
             effects: Effects::default(),
         };
@@ -56,8 +59,9 @@ impl Program {
             };
             can_wait[id.index()] = funcs.iter().flat_map(|&func| code.segs(func)).any(waits);
         }
+        let unused = Unused::new(code);
         let build = |id| {
-            let routine = Routine::new(code, &self.effects, &self.externs, &can_wait, id)?;
+            let routine = Routine::new(code, &self.effects, &self.externs, &unused, &can_wait, id)?;
             if routine.points.is_empty() {
                 return Ok((routine, Waits::default()));
             }
@@ -76,18 +80,22 @@ impl Program {
                 routine.info[code.block(after)].admits = Some(admitted);
             }
         }
+        self.cases = cases::find(&self.routines);
         self.find_given();
         let pairs = self.waits.values_mut().into_slice().par_iter_mut().zip(self.routines.as_values_slice());
         pairs.for_each(|(waits, routine)| waits.spare(routine));
         Ok(())
     }
 
-    /// A parameter that would wait is given again instead if, at every call, its argument waits anyway.
+    /// A parameter that would wait, or whose cheap result would, is given again if at every call its argument
+    /// waits anyway.
     fn find_given(&mut self) {
         for (id, routine) in self.routines.iter().skip(1) {
             let waits = &mut self.waits[id];
             waits.given = routine.func.params.iter().map(|&param| routine.item_of(param)).collect();
-            waits.given.intersect(&waits.ever_stored());
+            let mut useful = waits.ever_stored();
+            waits.recipes.add_sources(routine, &mut useful, &waits.given);
+            waits.given.intersect(&useful);
         }
         for (id, routine) in self.routines.iter() {
             for (point, &block) in routine.points.iter() {

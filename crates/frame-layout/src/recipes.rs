@@ -46,6 +46,19 @@ impl Recipes {
         &routine.func.blocks[block].insts[at as usize].op
     }
 
+    /// Adds to `items` those of `roots` from which, together with the others, one of them follows.
+    pub(crate) fn add_sources(&self, routine: &Routine, items: &mut Set, roots: &Set) {
+        let (known, mut steps) = (items.clone(), Steps::new());
+        let at_hand = |item| known.contains(item) || roots.contains(item);
+        for item in known.iter() {
+            steps.clear();
+            if self.derive(routine, item, DETOUR, &at_hand, &mut steps) {
+                let mut add = |input| _ = roots.contains(input) && items.insert(input);
+                steps.iter().for_each(|&step| routine.each_input(self.op(routine, step), &mut add));
+            }
+        }
+    }
+
     /// Whether `item` follows from what is at hand, by the instructions added to `steps`. In SSA form an
     /// operand cannot change while its result is live.
     fn derive(

@@ -1,5 +1,7 @@
 //! What is live at each point, and which of it has to be in the frame.
 
+use std::ops::Range;
+
 use xir_core::Block;
 use xir_core::entity::{EntityRef, PrimaryMap};
 
@@ -24,6 +26,13 @@ pub struct Wait {
     pub(crate) derived: Set,
     /// Its place in the tour of the points.
     pub(crate) turn: u32,
+}
+
+impl Wait {
+    /// Its turn, as a run.
+    pub(crate) fn moment(&self) -> Range<u64> {
+        u64::from(self.turn)..u64::from(self.turn) + 1
+    }
 }
 
 /// What is live throughout a routine.

@@ -4,4 +4,5 @@ mod cases;
 mod fixtures;
 mod harness;
 mod properties;
+mod scratch;
 mod tangle;

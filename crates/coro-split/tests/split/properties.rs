@@ -70,3 +70,13 @@ fn tangled_calls_agree_with_the_source() {
     };
     assert!(seeds(250).map(agrees).sum::<usize>() > 100);
 }
+
+#[test]
+fn frames_that_omit_what_they_can_agree_with_the_source() {
+    let agrees = |seed| {
+        println!("seed {seed}");
+        let args = [seed as i64 & 1, seed as i64 & 2, -(seed as i64)];
+        Subject::parse(&crate::scratch::scratch(seed), &args).agrees(seed).suspensions.len()
+    };
+    assert!(seeds(150).map(agrees).sum::<usize>() > 150);
+}

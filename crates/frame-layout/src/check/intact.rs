@@ -163,7 +163,7 @@ impl Checker<'_> {
         }
         self.body.each_atom(&call.op, |atom, effect, _| _ = effect.early && zeros.remove(atom));
         call.op.each_use(|arg| {
-            let piece = routine.places.get(arg).and_then(|place| routine.piece(place.root));
+            let piece = routine.piece_of(arg);
             handed.extend(piece.into_iter().flat_map(|piece| routine.pieces[piece].items.clone()));
         });
         zeros.intersect(&handed);

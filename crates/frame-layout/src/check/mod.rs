@@ -3,11 +3,12 @@
 //! It reads the routines and their certified paths, and believes nothing that was derived from them:
 //!
 //! 1. Every slot is aligned, inside the frame, and large enough.
-//! 2. What is stored at a point overlaps nothing else there, nor the token, nor anything of a callee.
+//! 2. What is stored at a point overlaps nothing else there, nor the token, nor anything that a call can use.
 //! 3. Nothing that the layout throws away is used. Layout goes backward from the uses; this goes forward from the
 //!    losses. A wait loses all that is not stored, passed again, recomputed or known to be zero. A write to a piece
 //!    in place loses the pieces that share its room.
 
+mod below;
 mod intact;
 #[cfg(test)]
 mod tests;
@@ -16,13 +17,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coro_analysis::Certificate;
-use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Scalar, Verified};
 
 use crate::Layout;
-use crate::frame::{Bits, Homes, Slot};
+use crate::frame::{Homes, Slot};
 use crate::routine::{PieceId, RoutineId};
 use crate::tour::Tally;
+use below::Below;
 
 /// What is wrong with a layout.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,7 +62,7 @@ pub fn check(module: &Verified, certificate: &Certificate, layout: &Layout) -> R
         return Err(CheckError::Seal);
     }
     let frame = &layout.frame;
-    let mut checker = Checker { layout, below: SecondaryMap::new() };
+    let mut checker = Checker { layout, below: Below::new(layout) };
     checker.placed(&frame.token, 1)?;
     if frame.token.width() < 32 && layout.program.numbers.suspending.len() >> frame.token.width() != 0 {
         return Err(CheckError::Misplaced(frame.token.range.clone()));
@@ -71,8 +72,7 @@ pub fn check(module: &Verified, certificate: &Certificate, layout: &Layout) -> R
 
 struct Checker<'a> {
     layout: &'a Layout,
-    /// For each routine that is checked, the bits of all its slots and of its callees'.
-    below: SecondaryMap<RoutineId, Bits>,
+    below: Below<'a>,
 }
 
 impl Checker<'_> {
@@ -111,11 +111,7 @@ impl Checker<'_> {
         }
         self.points(id)?;
         intact::check(self.layout, id)?;
-
-        let own = homes.slots.values().map(|slot| slot.range.clone());
-        let mut below: Bits = own.collect();
-        routine.sites().for_each(|(_, callee)| below.unite(&self.below[callee]));
-        self.below[id] = below;
+        self.below.add(id);
         Ok(())
     }
 
@@ -145,9 +141,9 @@ impl Checker<'_> {
             let Some((callee, call)) = site else { continue };
             let selector = homes.selector.map(|slot| &homes.slots[slot].range);
             for is_in in [true, false] {
-                let handed = call.args.iter().filter_map(|&arg| routine.piece(routine.places.get(arg)?.root));
+                let handed = call.args.iter().filter_map(|&arg| routine.piece_of(arg));
                 handed.into_iter().try_for_each(|piece| room.piece(piece, is_in)).map_err(overlap)?;
-                let mut others = self.below[callee].ranges().iter().chain(selector);
+                let mut others = self.below.at(id, point, (callee, call)).ranges().iter().chain(selector);
                 others.try_for_each(|range| room.put(range, is_in)).map_err(overlap)?;
             }
         }

@@ -17,7 +17,9 @@ pub use bits::Bits;
 use bits::Runs;
 use pack::Order;
 use slots::Habits;
+pub(crate) use widths::{Widths, bits_for};
 
+use crate::cases::CaseId;
 use crate::program::Program;
 use crate::routine::{PieceId, PointId, Routine, RoutineId};
 
@@ -44,7 +46,7 @@ pub struct Slot {
 
 impl Slot {
     /// Up to a byte, a number takes just its bits. Beyond that it is an integer that can be loaded.
-    fn width_for(bits: u32) -> u32 {
+    pub(crate) fn width_for(bits: u32) -> u32 {
         if bits <= 8 { bits.max(1) } else { bits.next_power_of_two() }
     }
 
@@ -173,7 +175,7 @@ impl Frame {
     }
 
     fn unplaced(program: &Program, habits: Habits) -> Self {
-        let token = Slot::number(widths::bits_for(program.numbers.suspending.len() as u64), Runs::default());
+        let token = Slot::number(bits_for(program.numbers.suspending.len() as u64), Runs::default());
         let find = |id| slots::find(program.body(id), &program.waits[id], habits);
         let homes: Vec<_> =
             (0..program.routines.len()).into_par_iter().map(RoutineId::new).map(find).collect();
@@ -241,10 +243,17 @@ pub(crate) fn bits_at(program: &Program, homes: &Homes, id: RoutineId) -> Second
 /// The most bits that are live along any chain of calls to a suspension.
 fn most_live_bits(program: &Program, homes: &PrimaryMap<RoutineId, Homes>) -> u64 {
     let mut most = SecondaryMap::<RoutineId, u64>::new();
+    let mut cases = SecondaryMap::<RoutineId, SecondaryMap<CaseId, u64>>::new();
     for (id, routine) in program.routines.iter().rev() {
-        let below = |block| routine.site(block).map_or(0, |(callee, _)| most[callee]);
-        let own = bits_at(program, &homes[id], id);
-        most[id] = routine.points.iter().map(|(point, &block)| own[point] + below(block)).max().unwrap_or(0);
+        let mut bits = bits_at(program, &homes[id], id);
+        for (point, callee) in routine.sites() {
+            bits[point] += program.cases[id].of_site[point].map_or(most[callee], |case| cases[callee][case]);
+        }
+        most[id] = bits.values().copied().max().unwrap_or(0);
+        for (at, case) in program.cases[id].own.iter() {
+            let reached = routine.points.iter().filter(|(_, block)| case.blocks.contains(block.as_u32()));
+            cases[id][at] = reached.map(|(point, _)| bits[point]).max().unwrap_or(0);
+        }
     }
     most[RoutineId::ROOT]
 }

@@ -23,7 +23,7 @@ pub(super) fn in_loops(waits: &Waits) -> Runs {
     let cyclic: Set =
         components.iter().filter(|all| all.len() > 1).flatten().map(|vertex| vertex.as_u32()).collect();
     let waits = waits.points.values().filter(|wait| cyclic.contains(wait.next.as_u32()));
-    waits.map(|wait| u64::from(wait.turn)..u64::from(wait.turn) + 1).collect()
+    waits.map(|wait| wait.moment()).collect()
 }
 
 /// Adds the moments between points to `homes`.

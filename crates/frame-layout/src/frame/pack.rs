@@ -6,10 +6,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use xir_core::Block;
 use xir_core::entity::{PrimaryMap, SecondaryMap};
 
 use super::taken::{Cover, Taken};
-use super::{Bits, Homes, Slot, SlotId};
+use super::{Bits, Homes, Runs, Slot, SlotId};
+use crate::cases::{Case, CaseId};
 use crate::program::Program;
 use crate::routine::RoutineId;
 
@@ -41,12 +43,15 @@ pub(super) fn pack(
     probes: &mut usize,
 ) -> SecondaryMap<RoutineId, Bits> {
     let (mut footprints, mut cover) = (SecondaryMap::<RoutineId, Bits>::new(), Cover::default());
+    let mut cases = SecondaryMap::<RoutineId, SecondaryMap<CaseId, Bits>>::new();
     for (id, routine) in program.routines.iter().rev() {
+        let below = |point, callee| {
+            program.cases[id].of_site[point].map_or(&footprints[callee], |case| &cases[callee][case])
+        };
         let mut taken = Taken::new(homes[id].moments);
         for (point, callee) in routine.sites() {
-            let turn = u64::from(program.waits[id].points[point].turn);
-            taken.cover(&(turn..turn + 1).into(), &mut cover);
-            footprints[callee].ranges().iter().for_each(|range| taken.add(&cover, range));
+            taken.cover(&program.waits[id].points[point].moment().into(), &mut cover);
+            below(point, callee).ranges().iter().for_each(|range| taken.add(&cover, range));
         }
         let slots = &mut homes[id].slots;
         let mut ids: Vec<SlotId> = slots.keys().collect();
@@ -57,9 +62,35 @@ pub(super) fn pack(
             slot.range = first_fit(slot, tight, taken.at(&cover), probes);
             taken.add(&cover, &slot.range);
         }
-        footprints[id] = taken.into_all();
+        let mut own = SecondaryMap::new();
+        for (at, case) in program.cases[id].own.iter() {
+            let sites =
+                routine.sites().filter(|&(point, _)| case.blocks.contains(routine.points[point].as_u32()));
+            let calls = sites.flat_map(|(point, callee)| below(point, callee).ranges()).cloned();
+            own[at] = used_in(program, id, &homes[id], case).chain(calls).collect();
+        }
+        // The frame has room even for what no call can reach.
+        let mut all = taken.into_all();
+        routine.sites().for_each(|(_, callee)| all.unite(&footprints[callee]));
+        (footprints[id], cases[id]) = (all, own);
     }
     footprints
+}
+
+/// The places of the slots that routine `id` may use in `case`.
+fn used_in(program: &Program, id: RoutineId, homes: &Homes, case: &Case) -> impl Iterator<Item = Range<u64>> {
+    let (routine, mut touched, mut turns) = (&program.routines[id], Vec::new(), Vec::new());
+    for block in case.blocks.iter().map(Block::from_u32) {
+        turns.extend(routine.info[block].point.map(|point| program.waits[id].points[point].moment()));
+        for inst in &routine.func.blocks[block].insts {
+            inst.op.each_use(|value| {
+                touched.extend(routine.piece_of(value).and_then(|piece| homes.in_place[piece].expand()))
+            });
+        }
+    }
+    let turns: Runs = turns.into_iter().collect();
+    let waiting = homes.slots.values().filter(move |slot| slot.runs.meets(&turns));
+    touched.into_iter().map(|slot| &homes.slots[slot]).chain(waiting).map(|slot| slot.range.clone())
 }
 
 fn priority(slot: &Slot, order: Order, points: usize) -> [u64; 3] {

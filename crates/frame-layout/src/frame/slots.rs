@@ -1,12 +1,11 @@
 //! Decides which slots a routine needs, and at which points each is in use.
 
 use std::cell::LazyCell;
-use std::ops::Range;
 
 use super::widths::{Widths, bits_for};
 use super::{Homes, Runs, Slot, moments};
 use crate::flow::Body;
-use crate::routine::{Item, ON_STACK, PointId};
+use crate::routine::{Item, ON_STACK};
 use crate::wait::Waits;
 
 /// A record of up to this many bytes is worth copying at each turn of a loop, if that makes the frame smaller.
@@ -34,15 +33,10 @@ pub(super) fn find(body: Body<'_>, waits: &Waits, habits: Habits) -> Homes {
     moments::between_points(body, waits, &mut homes);
 
     if let sites @ 2.. = routine.sites().count() {
-        let runs = routine.sites().map(|(point, _)| moment(waits, point)).collect();
+        let runs = routine.sites().map(|(point, _)| waits.points[point].moment()).collect();
         homes.selector = Some(homes.slots.push(Slot::number(bits_for(sites as u64 - 1), runs)));
     }
     homes
-}
-
-fn moment(waits: &Waits, point: PointId) -> Range<u64> {
-    let turn = u64::from(waits.points[point].turn);
-    turn..turn + 1
 }
 
 /// Whether a piece of `size` bytes should live in the frame, when `waiting` of them ever wait. Otherwise it
@@ -99,9 +93,9 @@ fn memory(body: Body<'_>, waits: &Waits, points: &mut [Runs], eager: bool, homes
     // A callee may use what it is handed at any time, live or not.
     for (point, &block) in routine.points.iter() {
         for &arg in routine.site(block).iter().flat_map(|(_, call)| &call.args) {
-            let piece = routine.places.get(arg).and_then(|place| routine.piece(place.root));
+            let piece = routine.piece_of(arg);
             if let Some(slot) = piece.and_then(|piece| homes.in_place[piece].expand()) {
-                homes.slots[slot].runs.add(moment(waits, point));
+                homes.slots[slot].runs.add(waits.points[point].moment());
             }
         }
     }

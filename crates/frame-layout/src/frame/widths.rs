@@ -4,6 +4,7 @@ use xir_core::cfg::Cfg;
 use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, Block, CastOp, Op, Term, Value};
 
+use crate::counter;
 use crate::routine::Routine;
 
 /// Widths that have not settled after this many sweeps are given up.
@@ -14,9 +15,9 @@ pub(crate) fn bits_for(largest: u64) -> u32 {
     u64::BITS - largest.leading_zeros()
 }
 
-pub(super) struct Widths<'a> {
+pub(crate) struct Widths<'a> {
     routine: &'a Routine,
-    /// For a value that a `gep` checks before its block ends, the bits of an index in range.
+    /// The bits of a counter, or of an index in range for a value that a `gep` checks before its block ends.
     checked: SecondaryMap<Value, Option<u8>>,
     /// `None` if every value has the width of its type.
     known: Option<SecondaryMap<Value, u8>>,
@@ -24,13 +25,17 @@ pub(super) struct Widths<'a> {
 
 impl<'a> Widths<'a> {
     /// Starts from no bits at all, so that a loop which only passes small numbers round stays small.
-    pub(super) fn new(routine: &'a Routine) -> Self {
+    pub(crate) fn new(routine: &'a Routine) -> Self {
         let (func, cfg) = (&routine.func, Cfg::of(&routine.func));
         let mut widths = Self {
             routine,
             checked: checked(routine),
             known: Some(SecondaryMap::with_capacity(func.values.len())),
         };
+        for (value, largest) in counter::largest(func, &cfg).iter() {
+            let bits = largest.map(|largest| bits_for(largest) as u8);
+            widths.checked[value] = bits.into_iter().chain(widths.checked[value]).min();
+        }
         func.params.iter().for_each(|&param| _ = widths.raise(param, u64::BITS));
         for _ in 0..SWEEPS {
             let mut again = false;
@@ -56,7 +61,7 @@ impl<'a> Widths<'a> {
         Self { known: None, ..widths }
     }
 
-    pub(super) fn of(&self, value: Value) -> u32 {
+    pub(crate) fn of(&self, value: Value) -> u32 {
         match (self.routine.func.values.constant(value), &self.known) {
             (Some(literal), _) if !literal.ty().is_float() => bits_for(literal.bits()),
             (None, Some(known)) => known[value].into(),

@@ -7,8 +7,8 @@ use xir_core::cfg::{Dominators, Loops};
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Shape, ShapeData, Term, Value};
 
-use super::counter::{Counter, Definitions, Offset};
 use super::{Refill, Start, Subject, wide};
+use crate::counter::{Counter, Definitions, Offset};
 use crate::frame::Bits;
 use crate::place::Place;
 
@@ -113,18 +113,8 @@ impl<'a> Counted<'a> {
         let test = only(body.iter().copied().filter(leaves))?;
         let Term::Br(cond, ways) = &func.blocks[test].term else { return None };
 
-        let args = |from: Block| {
-            Some(&only(func.blocks[from].term.edges().iter().filter(|edge| edge.to == header))?.args)
-        };
-        // Searching a long `switch` for each loop that it enters would be quadratic.
-        let short = |from: Block| func.blocks[from].term.edges().len() <= 64;
-        let (firsts, nexts) = (short(entry).then(|| args(entry))??, args(latch)?);
-        let counter = |(&param, (&first, &next)): (&Value, (&Value, &Value))| {
-            let next = Some(definitions.offset(next)).filter(|next| next.base == param)?;
-            Some((param, Counter::new(func.values.constant(first)?, next.delta)?))
-        };
-        let params = func.blocks[header].params.iter();
-        let counters: HashMap<_, _> = params.zip(firsts.iter().zip(nexts)).filter_map(counter).collect();
+        let counters = definitions.counters(header, entry, latch).filter(|&(.., stride)| stride == 1);
+        let counters: HashMap<_, _> = counters.map(|(param, counter, _)| (param, counter)).collect();
         let (op, tested, limit) = definitions.comparison(*cond)?;
         let turns = counters.get(&tested.base)?.at(tested).turns_while(op, limit, inside(ways[0].to));
         Some(Self { subject, dominators, header, body, entry, latch, test, counters, turns })

@@ -1,6 +1,5 @@
 //! Finds memory that is set part by part before any of it is read. What it held until then is dead.
 
-mod counter;
 mod loops;
 
 use std::ops::Range;

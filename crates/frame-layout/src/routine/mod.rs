@@ -7,7 +7,9 @@ mod atoms;
 mod flatten;
 mod lower;
 mod memory;
+mod narrow;
 mod sink;
+mod unused;
 
 use std::ops::Range;
 
@@ -23,6 +25,7 @@ use crate::place::Places;
 use crate::set::Set;
 
 pub(crate) use flatten::{Extern, Externs};
+pub(crate) use unused::Unused;
 
 /// Memory that does not wait is on the stack, so no pains are taken to keep a larger piece from waiting.
 pub(crate) const ON_STACK: u32 = 256 << 10;
@@ -152,11 +155,13 @@ impl Routine {
         code: &Code<'_>,
         effects: &Effects,
         externs: &Externs,
+        unused: &Unused,
         waits: &[bool],
         id: RoutineId,
     ) -> Result<Self, Error> {
         let shapes = &code.module.shapes;
         let (mut routine, mut variables) = flatten::flatten(code, externs, id);
+        unused.drop_from(&mut routine);
         lower::resolve_references(&mut routine, shapes);
         memory::cut(&mut routine, shapes, &mut variables);
         let mut sites = 0;
@@ -174,6 +179,9 @@ impl Routine {
             .map_err(|error| Error::Internal(error.to_string()))?;
         memory::adopt_slots(&mut routine);
         atoms::find(&mut routine, effects, shapes);
+        if !routine.points.is_empty() {
+            narrow::narrow(&mut routine);
+        }
         Ok(routine)
     }
 
@@ -207,6 +215,11 @@ impl Routine {
     #[inline]
     pub fn piece(&self, root: Value) -> Option<PieceId> {
         self.piece_numbers[root].checked_sub(1).map(PieceId::from_u32)
+    }
+
+    /// The piece that `value` points into.
+    pub(crate) fn piece_of(&self, value: Value) -> Option<PieceId> {
+        self.piece(self.places.get(value)?.root)
     }
 
     /// Visits the items that a use of `value` needs: itself, or the indices of a reference.
