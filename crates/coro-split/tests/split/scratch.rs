@@ -17,7 +17,8 @@ pub(crate) fn scratch(seed: u64) -> String {
         if func == 3 {
             writer.line("%p = alloca RECORD\n%q = alloca [9 x i64]".into());
         }
-        (0..writer.rng.usize(1..[3, 5, 6, 14][func])).for_each(|_| writer.statement(2));
+        (0..writer.rng.usize(1..[3, 4, 3, 10][func])).for_each(|_| writer.statement(2));
+        (0..[0, 0, 2, 2][func]).for_each(|_| writer.call(func - 1));
         writer.line("ret\n}".into());
     }
     format!("extern @print_i64(i64)\n{}", writer.text).replace("PARAMS", PARAMS).replace("RECORD", RECORD)
@@ -97,7 +98,7 @@ impl Writer {
         let [low, high] =
             [0, len - 1].map(|end| end + i64::from(sloppy && self.one_in(8)) * (1 - 2 * end.signum()));
         let (first, last, step) = if self.one_in(3) { (high, low, -1) } else { (low, high, 1) };
-        let (stride, form) = (1 + i64::from(sloppy && self.one_in(12)), self.rng.u8(..3));
+        let (stride, form) = (1 + i64::from(sloppy && self.one_in(8)), self.rng.u8(..3));
         // The last value that stays.
         let (tested, stays) = [("i", last), ("j", last), ("i", last - step)][usize::from(form)];
         let (stay, leave, limit) = match (self.rng.u8(..3), step) {
@@ -123,7 +124,7 @@ impl Writer {
             test(self, format!("b{n}"));
             self.line(format!("b{n}:"));
         }
-        if sloppy && self.one_in(10) {
+        if sloppy && self.one_in(5) {
             let (flag, skip) = (self.flag(), self.pick(&["x", "l"]));
             self.line(format!("br {flag}, {skip}{n}, m{n}\nm{n}:"));
         }
@@ -142,8 +143,16 @@ impl Writer {
         self.line(format!("x{n}:"));
     }
 
-    /// Writes or prints every number of some array.
-    fn sweep(&mut self, writes: bool) {
+    /// Some array, and its field in a record if its elements are not numbers.
+    fn target(&mut self) -> (String, usize) {
+        match self.rng.usize(..8) {
+            field @ (2 | 3) => (self.field(field), field),
+            _ => (self.array(), 0),
+        }
+    }
+
+    /// Writes or prints every number of `array`.
+    fn sweep(&mut self, (array, field): &(String, usize), writes: bool) {
         let other = self.array();
         let visit = |this: &mut Self, base: &str, index: &str| {
             if !writes {
@@ -155,42 +164,37 @@ impl Writer {
             }
             this.store(base, index);
         };
-        match self.rng.usize(..12) {
-            field @ (2 | 3) => {
-                let rows = self.field(field);
-                self.count(3, writes, &mut |this, index| {
-                    let row = this.define(format!("gep {rows}, {index}"));
-                    match field {
-                        2 => this.count(3, writes, &mut |this, index| visit(this, &row, index)),
-                        _ => {
-                            ["0", "1"].iter().skip(this.one_in(6).into()).for_each(|at| visit(this, &row, at))
-                        }
-                    }
-                });
-            }
-            4..7 if writes => {
-                let array = self.array();
-                for at in 0..9 {
-                    match self.rng.u8(..30) {
-                        0 => continue,
-                        1 => self.statement(0),
-                        _ => {}
-                    }
-                    visit(self, &array, &at.to_string());
+        if *field == 0 && writes && self.one_in(3) {
+            for at in 0..9 {
+                match self.rng.u8(..30) {
+                    0 => continue,
+                    1 => self.suspend(),
+                    _ => {}
                 }
+                visit(self, array, &at.to_string());
             }
-            _ => {
-                let array = self.array();
-                self.count(9, writes, &mut |this, index| visit(this, &array, index));
-            }
+        } else if *field == 0 {
+            self.count(9, writes, &mut |this, index| visit(this, array, index));
+        } else {
+            self.count(3, writes, &mut |this, index| {
+                let row = this.define(format!("gep {array}, {index}"));
+                let parts = [&["0", "1"][..], &["0", "1"], &["0"], &["1"]][this.rng.usize(..4)];
+                match field {
+                    2 => this.count(3, writes, &mut |this, index| visit(this, &row, index)),
+                    _ => parts.iter().for_each(|at| visit(this, &row, at)),
+                }
+            });
         }
     }
 
-    fn call(&mut self) {
-        let (callee, flag) =
-            (self.rng.usize(..self.func), self.pick(&["true", "false", "true", "false", "%k"]));
+    fn call(&mut self, callee: usize) {
+        let flag = self.pick(&["true", "false", "true", "false", "%k"]);
         let (number, record) = (self.pick(&["%x", "%w", "0", "2"]), self.pick(&["%p", "%s"]));
-        let array = if self.one_in(3) { self.define("alloca [9 x i64]".into()) } else { self.array() };
+        let array = match self.rng.u8(..3) {
+            0 => self.define("alloca [9 x i64]".into()),
+            1 => "%q".into(),
+            _ => self.array(),
+        };
         self.line(format!("call @f{callee}({flag}, {number}, %y, {record}, {array})"));
         if self.rng.bool() {
             self.count(9, false, &mut |this, index| this.print(&array, index));
@@ -200,9 +204,21 @@ impl Writer {
     fn statement(&mut self, depth: u8) {
         match self.rng.u8(..16) {
             0..3 => self.suspend(),
-            3..6 => self.sweep(true),
-            6..9 => self.sweep(false),
-            9..12 if self.func > 0 => self.call(),
+            3..6 => {
+                let (target, writes) = (self.target(), self.rng.bool());
+                self.sweep(&target, writes);
+            }
+            6..9 => {
+                let target = self.target();
+                self.sweep(&target, true);
+                self.suspend();
+                self.sweep(&target, true);
+                self.sweep(&target, false);
+            }
+            9..12 if self.func > 0 => {
+                let callee = self.rng.usize(..self.func);
+                self.call(callee);
+            }
             12 | 13 if depth > 0 => {
                 let (n, flag) = (self.name(), self.flag());
                 self.line(format!("br {flag}, b{n}, m{n}"));
