@@ -118,6 +118,38 @@ fn arrays_that_meet_only_between_suspensions_are_kept_apart() {
 }
 
 #[test]
+fn memory_that_is_not_zero_is_not_zeroed_again() {
+    let text = include_str!("../../../../fixtures/frames/callee-writes-after-it-waits.xir");
+    let in_callee = text.replace("  suspend A", "  splat %a, 1\n  suspend A");
+    let in_caller = text.replace("  call @put(%a", "  splat %a, 1\n  call @put(%a");
+    for text in [in_callee, in_caller] {
+        let error = refusal(&text, |layout| {
+            let item = item(layout, ROOT, "%a");
+            let wait = &mut layout.program.waits[ROOT].points[PointId::new(0)];
+            assert!(wait.stored.remove(item) && wait.blank.insert(item));
+        });
+        assert!(matches!(error, CheckError::Lost { .. }), "{error}");
+    }
+}
+
+#[test]
+fn a_call_shares_only_what_its_literals_rule_out() {
+    let text = include_str!("../../../../fixtures/frames/argument-selects-the-token.xir");
+    let spoilers: [fn(&mut Layout); 2] = [
+        |layout| layout.program.cases[ROOT].of_site[PointId::new(1)] = None,
+        |layout| layout.program.cases[RoutineId::new(1)].own.values_mut().for_each(|case| case.args.clear()),
+    ];
+    for spoil in spoilers {
+        assert!(matches!(refusal(text, spoil), CheckError::Overlap { .. }));
+    }
+    let other_site = refusal(text, |layout| {
+        let cases = &mut layout.program.cases[ROOT].of_site;
+        cases[PointId::new(1)] = cases[PointId::new(0)];
+    });
+    assert!(matches!(other_site, CheckError::Overlap { .. }));
+}
+
+#[test]
 fn another_module_is_refused() {
     let ((module, certificate, layout), other) = (laid_out(SCALARS), laid_out(&SCALARS.replace("xor", "or")));
     assert_eq!(check(&other.0, &certificate, &layout), Err(CheckError::Seal));
