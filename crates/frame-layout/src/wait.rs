@@ -7,7 +7,7 @@ use xir_core::entity::{EntityRef, PrimaryMap};
 
 use crate::flow::{Body, Flow, Live, Order, Vertex};
 use crate::recipes::{Recipes, Sparer};
-use crate::routine::{ON_STACK, PointId, Routine};
+use crate::routine::{ON_STACK, PieceId, PointId, Routine};
 use crate::set::Set;
 use crate::tour::{self, Change, Tour};
 
@@ -117,16 +117,19 @@ fn during_call(body: Body<'_>, block: Block, live: &mut Set) {
 
 /// The atoms that `block` zeroes and hands to its last call, and that nothing changes before that waits.
 fn zero_during_call(body: Body<'_>, block: Block) -> Set {
-    let (routine, mut open, mut zero) = (body.routine, Set::default(), Set::default());
+    let (routine, mut zero) = (body.routine, Set::default());
     let Some((call, before)) = routine.func.blocks[block].insts.split_last() else { return zero };
-    body.each_effect(&call.op, |root, _| _ = open.insert(root.as_u32()));
-    for inst in before.iter().rev() {
-        let zeroed = routine.zeroes(&inst.op).map(|piece| &routine.pieces[piece]);
-        if let Some(piece) = zeroed.filter(|piece| open.contains(piece.root.as_u32())) {
-            zero.extend(piece.items.clone().filter(|_| body.shapes.size(piece.shape) <= ON_STACK));
-        }
-        body.each_effect(&inst.op, |root, effect| _ = effect.writes && open.remove(root.as_u32()));
+    let (mut handed, mut settled) = (Set::default(), Set::default());
+    body.each_effect(&call.op, |root, _| handed.extend(routine.piece(root).map(PieceId::as_u32)));
+    body.each_atom(&call.op, |atom, effect, _| _ = effect.early && settled.insert(atom));
+    let is_light = |piece: PieceId| body.shapes.size(routine.pieces[piece].shape) <= ON_STACK;
+    for op in before.iter().rev().map(|inst| &inst.op) {
+        let zeroes =
+            routine.zeroes(op).is_some_and(|piece| handed.contains(piece.as_u32()) && is_light(piece));
+        // The last write to each atom decides.
+        body.each_atom(op, |atom, effect, _| {
+            _ = effect.writes && settled.insert(atom) && zeroes && zero.insert(atom)
+        });
     }
-    body.each_atom(&call.op, |atom, effect, _| _ = effect.early && zero.remove(atom));
     zero
 }

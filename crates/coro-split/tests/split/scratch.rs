@@ -115,11 +115,21 @@ impl Writer {
                 false => format!("%c{n} = {leave} {ty} %{tested}{n}, {limit}\nbr %c{n}, x{n}, {on}"),
             });
         };
+        // Some front ends keep their counters in slots.
+        let in_slot = self.one_in(3);
+        let head = |value: &str| if in_slot { format!("h{n}") } else { format!("h{n}({value})") };
+        if in_slot {
+            self.line(format!("%a{n} = alloca {ty}\nstore {ty} %a{n}, {first}"));
+        }
         let entry = match sloppy && self.one_in(6) {
-            true => format!("br {}, h{n}({first}), x{n}", self.flag()),
-            false => format!("jump h{n}({first})"),
+            true => format!("br {}, {}, x{n}", self.flag(), head(&first.to_string())),
+            false => format!("jump {}", head(&first.to_string())),
         };
-        self.line(format!("{entry}\nh{n}(%i{n}: {ty}):\n%j{n} = add {ty} %i{n}, {stride}"));
+        self.line(format!("{entry}\n{}:", head(&format!("%i{n}: {ty}"))));
+        if in_slot {
+            self.line(format!("%i{n} = load {ty} %a{n}"));
+        }
+        self.line(format!("%j{n} = add {ty} %i{n}, {stride}"));
         if form == 0 {
             test(self, format!("b{n}"));
             self.line(format!("b{n}:"));
@@ -135,10 +145,14 @@ impl Writer {
             self.suspend();
         }
         self.line(format!("jump l{n}\nl{n}:"));
+        if in_slot {
+            self.line(format!("store {ty} %a{n}, %j{n}"));
+        }
+        let again = head(&format!("%j{n}"));
         if form == 0 {
-            self.line(format!("jump h{n}(%j{n})"))
+            self.line(format!("jump {again}"))
         } else {
-            test(self, format!("h{n}(%j{n})"))
+            test(self, again)
         }
         self.line(format!("x{n}:"));
     }

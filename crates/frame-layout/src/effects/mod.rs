@@ -1,5 +1,6 @@
 //! What instructions do to memory, with a summary for each callee that is handed a reference.
 
+mod promote;
 mod summary;
 
 use std::ops::Range;

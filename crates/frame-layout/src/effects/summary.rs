@@ -2,8 +2,9 @@
 
 use xir_core::cfg::{Cfg, Lists};
 use xir_core::entity::EntityRef;
-use xir_core::{Block, Func, FuncKind, Op, Term, Value};
+use xir_core::{Block, Func, FuncKind, Function, Op, Shapes, Term, Value};
 
+use super::promote::promoted;
 use super::{Effect, Effects, Summary};
 use crate::code::Code;
 use crate::place::Places;
@@ -15,11 +16,10 @@ type Mask = u128;
 
 pub(super) fn summarise(effects: &Effects, code: &Code<'_>, id: Func) -> Option<Summary> {
     let (func, shapes) = (&code.module.funcs[id], &code.module.shapes);
-    let (cfg, mut places) = (executable_cfg(code, id), Places::default());
-    func.params.iter().for_each(|&param| places.add_root(param, &func.values));
-    for inst in cfg.rpo().iter().flat_map(|&block| &func.blocks[block].insts) {
-        places.follow(&inst.op, &func.values, shapes);
-    }
+    let cfg = executable_cfg(code, id);
+    let places = follow(func, &cfg, shapes);
+    let simpler = places.has_steps().then(|| promoted(func)).flatten();
+    let (func, places) = simpler.as_ref().map_or((func, places), |func| (func, follow(func, &cfg, shapes)));
     let mut refills = Subject { func, cfg: &cfg, places: &places, effects, shapes }.refills();
     refills.retain(|refill| !refill.at_once);
     let starting = |block, start| {
@@ -94,6 +94,16 @@ pub(super) fn summarise(effects: &Effects, code: &Code<'_>, id: Func) -> Option<
         ))
     };
     ranges.0.iter().enumerate().map(summarise).collect()
+}
+
+/// The places of the references that `func` derives from its parameters.
+fn follow(func: &Function, cfg: &Cfg, shapes: &Shapes) -> Places {
+    let mut places = Places::default();
+    func.params.iter().for_each(|&param| places.add_root(param, &func.values));
+    for inst in cfg.rpo().iter().flat_map(|&block| &func.blocks[block].insts) {
+        places.follow(&inst.op, &func.values, shapes);
+    }
+    places
 }
 
 fn as_write(refill: &Refill) -> (Value, Effect) {

@@ -3,10 +3,12 @@
 //! Most items need it only at points. Pieces in place are used between points too, so each instruction that
 //! touches one is a further moment, at which that piece and all that are live need theirs.
 
-use xir_core::cfg::sccs;
+use xir_core::cfg::Loops;
+use xir_core::entity::EntityRef;
 
 use super::{Homes, Runs};
-use crate::flow::{self, Body, Order};
+use crate::dataflow;
+use crate::flow::{self, Body, Order, Vertex};
 use crate::set::Set;
 use crate::tour::{self, Tour};
 use crate::wait::Waits;
@@ -17,13 +19,18 @@ pub(super) fn at_points(body: Body<'_>, waits: &Waits) -> Vec<Runs> {
     runs(body.routine.item_count(), 0, tour.map(|point| &waits.points[point].stored))
 }
 
-/// The turns of the points that lie on a cycle.
-pub(super) fn in_loops(waits: &Waits) -> Runs {
-    let components = sccs(&flow::successors(&waits.flow));
-    let cyclic: Set =
-        components.iter().filter(|all| all.len() > 1).flatten().map(|vertex| vertex.as_u32()).collect();
-    let waits = waits.points.values().filter(|wait| cyclic.contains(wait.next.as_u32()));
-    waits.map(|wait| wait.moment()).collect()
+/// The atoms that wait in a loop whose turns hand them on. Any other waits only so often before it is set anew.
+pub(super) fn carried(body: Body<'_>, waits: &Waits) -> Set {
+    let loops = Loops::with_irreducible(&dataflow::rooted(&flow::successors(&waits.flow)));
+    let mut carried = Set::default();
+    for wait in waits.points.values() {
+        if let Some(header) = loops.innermost(Vertex::new(wait.next.index() + 1)) {
+            let mut atoms = body.routine.atoms_of(&wait.stored);
+            atoms.intersect(&waits.live[dataflow::unrooted(header)]);
+            carried.unite(&atoms);
+        }
+    }
+    carried
 }
 
 /// Adds the moments between points to `homes`.

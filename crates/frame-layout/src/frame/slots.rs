@@ -60,17 +60,18 @@ fn most_at_once<'a>(parts: impl Iterator<Item = (&'a Runs, u32)>) -> u32 {
 }
 
 fn memory(body: Body<'_>, waits: &Waits, points: &mut [Runs], eager: bool, homes: &mut Homes) {
-    let (routine, looping) = (body.routine, LazyCell::new(|| moments::in_loops(waits)));
+    let (routine, carried) = (body.routine, LazyCell::new(|| moments::carried(body, waits)));
     for (id, piece) in routine.pieces.iter() {
         let waiting = piece.items.clone().filter(|&item| !points[item as usize].is_empty());
         let waiting: Vec<_> = waiting.filter_map(|item| Some((item as usize, routine.atom(item)?))).collect();
         let size = body.shapes.size(piece.shape);
         let bytes = waiting.iter().map(|(_, atom)| atom.range.len() as u32).sum();
         let runs = waiting.iter().map(|&(item, atom)| (&points[item], atom.range.len() as u32));
-        let by_turns = !eager && waiting.len() > 1 && most_at_once(runs.clone()) <= size / 4 * 3 && {
-            let in_loops = || runs.clone().any(|(runs, _)| runs.meets(&looping));
-            size <= COPIED || size <= ON_STACK && !in_loops()
-        };
+        let is_carried = || waiting.iter().any(|&(item, _)| carried.contains(item as u32));
+        let by_turns = !eager
+            && waiting.len() > 1
+            && most_at_once(runs) <= size / 4 * 3
+            && (size <= COPIED || size <= ON_STACK && !is_carried());
         if !by_turns && in_place(size, bytes, eager && waiting.iter().any(|(_, atom)| atom.scalar.is_none()))
         {
             let runs = waiting.iter().flat_map(|&(item, _)| points[item].ranges()).cloned().collect();
