@@ -17,6 +17,9 @@ use crate::recipes::is_cheap;
 /// Each sweep finds the waits in one more level of loops.
 const SWEEPS: usize = 4;
 
+/// No more results than this wait for one operand, since each is stored and loaded at every token.
+const RESULTS: u32 = 2;
+
 pub(super) fn narrow(routine: &mut Routine) {
     let cfg = Cfg::of(&routine.func);
     let mut times = Times::new(routine, &cfg);
@@ -97,6 +100,30 @@ struct Uses {
     joint: bool,
 }
 
+/// What would wait for a result that is computed early.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    bits: u32,
+    results: u32,
+    /// Whether those are results of its own uses, which then move too.
+    later: bool,
+}
+
+impl Cost {
+    fn of(costs: &SecondaryMap<Value, Self>, uses: &[(u32, Value)]) -> Self {
+        let add = |sum: Self, cost: Self| Self {
+            bits: sum.bits.saturating_add(cost.bits),
+            results: sum.results.saturating_add(cost.results),
+            later: true,
+        };
+        uses.iter().map(|used| costs[used.1]).fold(Self { later: true, ..Self::default() }, add)
+    }
+
+    fn is_below(self, bits: u32) -> bool {
+        self.bits < bits && self.results <= RESULTS
+    }
+}
+
 /// The results to compute early, as they take less room than an operand that nothing else would keep.
 fn worth_hoisting(
     routine: &Routine,
@@ -104,11 +131,7 @@ fn worth_hoisting(
     width: impl Fn(Value) -> u32,
 ) -> SecondaryMap<Value, bool> {
     let (func, mut uses) = (&routine.func, SecondaryMap::<Value, Uses>::new());
-    // For a result that could move, the fewest bits that stand for it, and whether those are of later results.
-    let (mut costs, mut pending) = (SecondaryMap::<Value, Option<(u32, bool)>>::new(), Vec::new());
-    let total = |costs: &SecondaryMap<Value, Option<(u32, bool)>>, loose: &[(u32, Value)]| {
-        loose.iter().filter_map(|used| costs[used.1]).fold(0, |sum: u32, cost| sum.saturating_add(cost.0))
-    };
+    let (mut costs, mut pending) = (SecondaryMap::<Value, Cost>::new(), Vec::new());
     for (rank, block) in times.blocks().rev() {
         func.blocks[block].term.each_use(|value| _ = uses[value].fixed.get_or_insert(rank));
         for op in func.blocks[block].insts.iter().rev().map(|inst| &inst.op) {
@@ -119,9 +142,13 @@ fn worth_hoisting(
                 continue;
             }
             let (dst, own) = (op.defs()[0], Slot::width_for(estimate(routine, op)));
-            let later = uses[dst].fixed.is_none() && !uses[dst].joint;
-            let later = later.then(|| total(&costs, &uses[dst].loose)).filter(|&later| later < own);
-            costs[dst] = Some((later.unwrap_or(own), later.is_some()));
+            let later =
+                (uses[dst].fixed.is_none() && !uses[dst].joint).then(|| Cost::of(&costs, &uses[dst].loose));
+            costs[dst] = later.filter(|later| later.is_below(own)).unwrap_or(Cost {
+                bits: own,
+                results: 1,
+                later: false,
+            });
             op.each_use(|value| {
                 uses[value].loose.push((rank, dst));
                 uses[value].joint |= count > 1;
@@ -133,14 +160,14 @@ fn worth_hoisting(
     {
         let last = times.homes[value].max(fixed.unwrap_or(0));
         let late: Vec<_> = loose.iter().copied().filter(|used| times.era(used.0) > last).collect();
-        let (cost, bits) = (total(&costs, &late), func.values.scalar(value).map_or(0, |ty| ty.bits()));
-        if 0 < cost && cost < bits && cost < width(value) {
+        let (cost, bits) = (Cost::of(&costs, &late), func.values.scalar(value).map_or(0, |ty| ty.bits()));
+        if cost.results > 0 && cost.is_below(bits) && cost.is_below(width(value)) {
             pending.extend(late.iter().map(|used| used.1));
         }
     }
     let mut hoisted = SecondaryMap::new();
     while let Some(value) = pending.pop() {
-        if !std::mem::replace(&mut hoisted[value], true) && costs[value].is_some_and(|cost| cost.1) {
+        if !std::mem::replace(&mut hoisted[value], true) && costs[value].later {
             pending.extend(uses[value].loose.iter().map(|used| used.1));
         }
     }
