@@ -6,3 +6,4 @@ mod harness;
 mod properties;
 mod scratch;
 mod tangle;
+mod wide;
