@@ -8,6 +8,7 @@ use xir_core::{Op, Term};
 use crate::dataflow::{self, Problem};
 use crate::flow::{self, Body, Flow, Live, Vertex, VertexData};
 use crate::set::Set;
+use crate::tour::Tour;
 
 impl Body<'_> {
     /// Moves `live` from after `op` to before it, and says whether `op` has to run.
@@ -102,9 +103,9 @@ impl Problem<Vertex> for Liveness<'_> {
     /// that anything depends on, by whatever path.
     fn guess(&self, live: &mut Live) {
         let (body, routine) = (self.body, self.body.routine);
-        let (mut needed, mut feeds) = (Set::default(), Vec::new());
+        let (mut needed, mut feeds, mut tour) = (Set::default(), Vec::new(), Tour::default());
         for (vertex, data) in self.flow.iter() {
-            needed.unite(&live[vertex]);
+            needed.unite(&tour.visit(&live[vertex]).joined);
             let Some(code) = data.block.map(|block| &routine.func.blocks[block]) else { continue };
             let mut feed = |to, from| routine.each_need(from, |item| feeds.push((routine.item_of(to), item)));
             for inst in code.insts.iter().filter(|inst| !body.always_runs(&inst.op)) {
