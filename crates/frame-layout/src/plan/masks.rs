@@ -5,6 +5,8 @@
 //! before then; that makes the slot's item dirty. Loads come first, except that a tail which several entries
 //! share loads its clean values itself.
 
+use std::cell::OnceCell;
+
 use xir_core::cfg::{Cfg, Dominators, Lists};
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Edge, Op};
@@ -18,6 +20,9 @@ use crate::set::Set;
 use crate::wait::Waits;
 use crate::worklist::Worklist;
 
+/// Past so many calls, and as many values, storing each value at each call would cost too much code.
+const MANY: usize = 16;
+
 pub(super) struct Masks<'a> {
     mode: &'a Mode<'a>,
     id: RoutineId,
@@ -28,6 +33,8 @@ pub(super) struct Masks<'a> {
     in_place: Set,
     /// For each piece in place, the other items whose slots it overlaps.
     covered: SecondaryMap<PieceId, Set>,
+    /// [`Self::sole_tenants`], once it is asked for.
+    sole: OnceCell<Set>,
 }
 
 impl<'a> Masks<'a> {
@@ -36,7 +43,16 @@ impl<'a> Masks<'a> {
         let pieces = body.routine.pieces.iter().filter(|&(id, _)| homes.in_place[id].is_some());
         let in_place = pieces.flat_map(|(_, piece)| piece.items.clone()).collect();
         let covered = covered(homes, &in_place);
-        Self { mode, id, body, waits: &mode.program.waits[id], homes, in_place, covered }
+        Self {
+            mode,
+            id,
+            body,
+            waits: &mode.program.waits[id],
+            homes,
+            in_place,
+            covered,
+            sole: OnceCell::new(),
+        }
     }
 
     pub(super) fn unit(&self, walker: &mut Walker<'_>, entries: &[Entry]) -> Unit {
@@ -75,29 +91,45 @@ impl<'a> Masks<'a> {
         routine.info[block].callee.and(routine.func.blocks[block].insts.last()).map(|inst| &inst.op)
     }
 
+    /// The values that are stored once, where they are defined. Each has a slot to itself.
+    ///
     /// Where the start of the root shares its function with continuations, the values that it alone defines would
-    /// be dirty for them all. Those that have a slot to themselves are stored once, where they are defined.
+    /// be dirty for them all. And a call may return without waiting, so each of many would store the same values.
     fn settled(&self, flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> SecondaryMap<Vertex, Set> {
         let (routine, mut settled) = (self.body.routine, SecondaryMap::<Vertex, Set>::new());
-        if self.id != RoutineId::ROOT || starts.len() == 1 || starts[0].0 != Entry::Fresh {
+        let calls = flow
+            .values()
+            .filter_map(|vertex| vertex.block)
+            .filter(|&block| routine.info[block].callee.is_some());
+        let (calls, shares_start) = (calls.count(), starts.len() > 1 && starts[0].0 == Entry::Fresh);
+        if self.id != RoutineId::ROOT || !self.mode.waits(self.id) || !(shares_start || calls > MANY) {
+            return settled;
+        }
+        let sole = self.sole.get_or_init(|| self.sole_tenants());
+        let everywhere = calls > MANY && sole.iter().nth(MANY).is_some();
+        if !(shares_start || everywhere) {
             return settled;
         }
         let mut shared = vec![false; flow.len()];
         let mut pending: Vec<_> = starts[1..].iter().filter_map(|start| start.1).collect();
-        while let Some(vertex) = pending.pop() {
+        while let Some(vertex) = pending.pop().filter(|_| !everywhere) {
             if !std::mem::replace(&mut shared[vertex.index()], true) {
                 pending.extend(flow[vertex].links.iter().map(|link| link.to));
             }
         }
-        let sole = self.sole_tenants();
         for (vertex, data) in flow.iter().filter(|(vertex, _)| !shared[vertex.index()]) {
             let Some(block) = data.block else { continue };
             let code = &routine.func.blocks[block];
             let params = if block == Block::ENTRY { &routine.func.params } else { &code.params };
             let insts = &code.insts[..code.insts.len() - usize::from(routine.info[block].callee.is_some())];
             let defined = params.iter().chain(insts.iter().flat_map(|inst| inst.op.defs()));
-            settled[vertex] =
-                defined.map(|&value| routine.item_of(value)).filter(|&item| sole.contains(item)).collect();
+            let own = |&value| Some(routine.item_of(value)).filter(|&item| sole.contains(item));
+            settled[vertex].extend(defined.filter_map(own));
+            if let Some(((_, call), after)) =
+                routine.site(block).zip(data.links.first()).filter(|_| everywhere)
+            {
+                settled[after.to].extend(call.results.iter().filter_map(own));
+            }
         }
         settled
     }
@@ -129,7 +161,9 @@ impl<'a> Masks<'a> {
     /// The items that are clean at the start of each vertex.
     fn clean(&self, flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Option<Set>> {
         let mut clean = vec![None; flow.len()];
-        if starts.iter().all(|&(entry, _)| entry == Entry::Fresh) {
+        if starts.iter().all(|start| start.0 == Entry::Fresh)
+            && flow.values().all(|vertex| vertex.wants.is_empty())
+        {
             return clean;
         }
         let Order { vertices, rank } = Order::new(flow);
@@ -271,7 +305,7 @@ fn tails(flow: &Flow, starts: &[(Entry, Option<Vertex>)]) -> Vec<Vertex> {
     flow.values().for_each(|vertex| succs.push(vertex.links.iter().map(|link| node(link.to))));
     let cfg = Cfg::new(succs);
     let dominators = Dominators::new(&cfg);
-    let is_tail = |node| dominators.idom(node) == Some(top) && !cfg.preds(node).contains(&top);
+    let is_tail = |node| dominators.idom(node) == Some(top) && cfg.preds(node) != [top];
     flow.keys().filter(|&vertex| is_tail(node(vertex))).collect()
 }
 

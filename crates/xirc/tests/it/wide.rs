@@ -84,6 +84,23 @@ fn a_shared_exit_loads_its_own_values() {
 }
 
 #[test]
+fn many_values_wait_across_many_calls() {
+    let items = |count| {
+        format!(
+            "coro @wait(%now: bool, %b: buf<i64>) -> i64 {{|s:|br %now, w, done|w:|suspend W|r:|resume W|jump done
+             done:|%x = get i64 %b, 0|ret %x|}}
+             coro @main(%b: buf<i64>) -> i64 {{|s:|{}%sum0 = copy i64 0|{}ret %sum{count}|}}",
+            each(count, "%g# = get i64 %b, 0|%early# = ugt i64 %g#, #|%v# = call @wait(%early#, %b)|"),
+            each(count, "%e# = get i64 %b, 0|%late# = ult i64 %e#, #|call @wait(%late#, %b)\n\
+                         %both# = add i64 %v#, %g#|%sum^ = add i64 %sum#, %both#|"),
+        )
+    };
+    let size = |count| split(&parse(&items(count)), Default::default()).split.module().inst_count();
+    assert!(size(200) <= 5 * size(50), "{} against {}", size(200), size(50));
+    assert_prints(&items(50), "--arg=[20]", "suspends 49\nreturn 2000\n");
+}
+
+#[test]
 fn a_ladder_of_cleanups_loads_each_value_once() {
     let items = format!(
         "coro @main(%b: buf<i64>) {{|s:|jump go0|{waits}go200:|jump undo200|{undos}undo0:|ret|}}",
