@@ -3,6 +3,7 @@
 use xir_core::{Block, BlockData, Function, Op, Term};
 
 use crate::edit::{Incoming, duplicate, pinned_blocks, restore_ssa};
+use crate::known::Known;
 
 /// The most jumps into a block that is copied, and its most parameters.
 const JUMPS: usize = 8;
@@ -38,12 +39,25 @@ pub(crate) fn copy_tails(func: &mut Function) -> bool {
         }
         changed = true;
         for from in jumps {
-            let copy = duplicate(func, id, func.blocks[id].clone(), &mut variables);
+            let copy = duplicate(func, id, entered_from(func, id, from), &mut variables);
             func.blocks[from].term.edges_mut()[0].to = copy;
         }
     }
     restore_ssa(func, &variables);
     changed
+}
+
+/// A copy of `id`, without its branch if the jump that ends `from` decides that.
+fn entered_from(func: &Function, id: Block, from: Block) -> BlockData {
+    let mut copy = func.blocks[id].clone();
+    if let Term::Br(cond, edges) = &copy.term {
+        let mut known = Known::new(&func.values);
+        known.enter(&copy, &func.blocks[from].term.edges()[0].args);
+        if let Some(truth) = known.get(*cond) {
+            copy.term = Term::Jump(edges[usize::from(truth == 0)].clone());
+        }
+    }
+    copy
 }
 
 fn can_copy(block: &BlockData) -> bool {
