@@ -6,18 +6,19 @@
 
 mod engine;
 mod env;
+mod pages;
 mod stack;
 
 use std::io::{self, Write};
 
 pub use engine::{Native, NativeRunner};
-use memmap2::{Mmap, MmapMut};
 use x64_decode_check::{Checked, Signature};
 use xir_core::Const;
 use xir_core::host::{Arg, Fault, Host};
 
 use crate::mismatch;
 use env::{Bound, Entry};
+use pages::Pages;
 
 /// Why machine code cannot be run.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +38,7 @@ pub enum MapError {
 /// A checked image in executable memory, which is never writable as well, and is freed on drop.
 #[derive(Debug)]
 pub struct Executable {
-    memory: Mmap,
+    memory: Pages,
     code: Checked,
 }
 
@@ -56,10 +57,7 @@ impl Executable {
         if !is_supported() {
             return Err(MapError::Unsupported);
         }
-        let bytes = &code.image().bytes;
-        let mut memory = MmapMut::map_anon(bytes.len().max(1))?;
-        memory[..bytes.len()].copy_from_slice(bytes);
-        Ok(Self { memory: memory.make_exec()?, code })
+        Ok(Self { memory: Pages::new(&code.image().bytes)?, code })
     }
 
     /// What is mapped.
@@ -91,7 +89,7 @@ impl Executable {
             writeln!(
                 out,
                 "{:x} {:x} xir:{name}",
-                self.memory.as_ptr().addr() + code.bytes.start as usize,
+                self.memory.address() + code.bytes.start as usize,
                 code.bytes.len()
             )
         })
@@ -100,7 +98,7 @@ impl Executable {
     /// The entry is valid for as long as `self` is.
     fn entry(&self, name: &str) -> Option<(&Signature, Entry)> {
         let (signature, offset) = self.code.entry(name)?;
-        let address = self.memory[offset as usize..].as_ptr();
+        let address = std::ptr::with_exposed_provenance(self.memory.address() + offset as usize);
         // SAFETY: A routine starts at this address, in executable memory, and on the only host where `map`
         // succeeds an entry's convention is C's. Calling it stays unsafe.
         Some((signature, unsafe { std::mem::transmute::<*const u8, Entry>(address) }))
