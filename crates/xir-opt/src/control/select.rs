@@ -90,7 +90,8 @@ fn wraps_a_counter(func: &Function, block: Block, cond: Value, [yes, no]: [&Side
     let wraps = |stepped, reset| {
         before_step(stepped).is_some_and(|counter| {
             let starts_over = func.values.constant(reset).is_some()
-                || (tested == stepped && before_step(reset) == Some(counter));
+                || (tested == stepped
+                    && before_step(reset).is_some_and(|from| from == counter || from == stepped));
             starts_over && (tested == stepped || tested == counter)
         })
     };

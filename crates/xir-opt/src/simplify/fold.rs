@@ -49,6 +49,11 @@ impl Simplifier<'_> {
         Some((op, a, self.constant(b)?))
     }
 
+    /// Whether the current block computes `value`.
+    fn is_local(&self, value: Value) -> bool {
+        self.find_with_block(self.expr(value), self.ty(value).into()) == Some((value, self.block))
+    }
+
     /// The `bool` of which `value` is the extension.
     pub(super) fn flag(&self, value: Value) -> Option<Value> {
         let Expr::Cast(Zext, flag) = self.expr(value) else { return None };
@@ -80,6 +85,8 @@ impl Simplifier<'_> {
             (Mul, _) if c.is_power_of_two() => self.with(Shl, a, c.trailing_zeros().into()),
             (Sub, _) => self.with(Add, a, c.wrapping_neg()),
             (Ashr, _) if self.is_natural(a) => self.with(Lshr, a, c),
+            // Going back to the operand of a sum in another block would keep both in registers.
+            (Add, Some((Add, _, d))) if c.wrapping_add(d) & ones != 0 && !self.is_local(a) => return None,
             (Add | Mul | And | Or | Xor, Some((inner, x, d))) if inner == op => {
                 self.with(op, x, op.eval(ty, c, d).ok()?)
             }
