@@ -74,8 +74,9 @@ impl Program {
         let (routines, waits): (Vec<_>, Vec<_>) =
             built.collect::<Result<Vec<_>, Error>>()?.into_iter().unzip();
         (self.routines, self.waits) = (routines.into(), waits.into());
+        let unwinders = code.unwinders();
         for &func in code.certificate.coros() {
-            for (after, admitted) in code.strict_returns(func) {
+            for (after, admitted) in code.strict_returns(func, &unwinders) {
                 let routine = &mut self.routines[code.routine_of(code.segments[after].func)];
                 routine.info[code.block(after)].admits = Some(admitted);
             }
