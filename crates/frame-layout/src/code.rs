@@ -245,21 +245,21 @@ impl<'a> Code<'a> {
         all
     }
 
+    /// The owners that can leave any of `funcs` by `exit`.
+    fn leaving(&self, funcs: &[Func], exit: Exit) -> Set {
+        let nodes = funcs.iter().flat_map(|&func| self.segs(func)).flat_map(|seg| self.nodes(seg)).copied();
+        self.owners(nodes.filter(|&node| self.graph.exit(node) == exit))
+    }
+
     /// The owners that can return from a function that was waiting when their step began.
     pub(crate) fn unwinders(&self) -> Set {
-        let segs = self.certificate.coros().iter().flat_map(|&func| self.segs(func));
-        let nodes = segs.flat_map(|seg| self.nodes(seg)).copied();
-        self.owners(nodes.filter(|&node| self.graph.exit(node) == Exit::Unwind))
+        self.leaving(self.certificate.coros(), Exit::Unwind)
     }
 
     /// The segments after calls of `func` that shared code could return to with an owner which the certificate
     /// does not have there, each with the owners that it does have.
     pub(crate) fn strict_returns(&self, func: Func, unwinders: &Set) -> Vec<(Seg, Set)> {
-        let leaving = |exit| {
-            let nodes = self.segs(func).flat_map(|seg| self.nodes(seg)).copied();
-            self.owners(nodes.filter(|&node| self.graph.exit(node) == exit))
-        };
-        let (returning, mut unwinding) = (leaving(Exit::Return), leaving(Exit::Unwind));
+        let [returning, mut unwinding] = [Exit::Return, Exit::Unwind].map(|exit| self.leaving(&[func], exit));
         // After a call, the code cannot tell an owner that made it from the same one resumed within it.
         if self.segs(func).any(|seg| self.callee(seg).is_some()) {
             let mut mistaken = returning.clone();

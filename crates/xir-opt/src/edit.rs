@@ -68,6 +68,13 @@ impl std::ops::Index<Block> for Incoming {
     }
 }
 
+/// How many edges enter each block.
+pub(crate) fn count_entries(func: &Function) -> SecondaryMap<Block, u32> {
+    let mut entries = SecondaryMap::with_capacity(func.blocks.len());
+    func.blocks.values().flat_map(|block| block.term.edges()).for_each(|edge| entries[edge.to] += 1);
+    entries
+}
+
 /// Whether a tidy function has a cycle.
 pub(crate) fn has_cycle(func: &Function) -> bool {
     func.blocks.iter().any(|(id, block)| block.term.edges().iter().any(|edge| edge.to <= id))
@@ -77,6 +84,12 @@ pub(crate) fn has_cycle(func: &Function) -> bool {
 #[inline]
 pub(crate) fn same(values: &Values, a: Value, b: Value) -> bool {
     a == b || values.constant(a).is_some_and(|a| values.constant(b) == Some(a))
+}
+
+/// Whether `a` and `b` lead to one block with the same arguments.
+#[inline]
+pub(crate) fn same_edge(values: &Values, a: &Edge, b: &Edge) -> bool {
+    a.to == b.to && a.args.iter().zip(&b.args).all(|(&a, &b)| same(values, a, b))
 }
 
 pub(crate) fn copy(dst: Value, a: Value) -> Op {
@@ -93,6 +106,11 @@ pub(crate) fn add_jump(func: &mut Function, edge: Edge) -> Block {
     let block = func.add_block();
     func.blocks[block].term = Term::Jump(edge);
     block
+}
+
+/// Whether `block` has a slot or a call, which is too much to copy for the sake of a jump.
+pub(crate) fn has_slot_or_call(block: &BlockData) -> bool {
+    block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_)))
 }
 
 /// Adds a copy of `block` that defines the same ids. [`restore_ssa`] must follow.

@@ -3,13 +3,12 @@
 use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, Block, CmpOp, Const, Function, Op, Scalar, Term, Value};
 
-use crate::edit::same;
+use crate::edit::{count_entries, same_edge};
 use crate::interval::Interval;
 
 /// Says whether anything changed.
 pub(crate) fn merge_range_tests(func: &mut Function) -> bool {
-    let mut entries: SecondaryMap<Block, u32> = SecondaryMap::with_capacity(func.blocks.len());
-    func.blocks.values().flat_map(|block| block.term.edges()).for_each(|edge| entries[edge.to] += 1);
+    let entries = count_entries(func);
     let mut changed = false;
     for id in func.blocks.keys() {
         let Some((x, ty, both, [onward, inside])) = (0..4).find_map(|arms| pair(func, &entries, id, arms))
@@ -42,9 +41,7 @@ fn pair(
     let Term::Br(_, edges) = &func.blocks[id].term else { return None };
     let (second, block) = (edges[onward].to, &func.blocks[edges[onward].to]);
     let Term::Br(_, next) = &block.term else { return None };
-    let (one, other) = (&edges[1 - onward], &next[1 - inside]);
-    let agree =
-        one.to == other.to && one.args.iter().zip(&other.args).all(|(&a, &b)| same(&func.values, a, b));
+    let agree = same_edge(&func.values, &edges[1 - onward], &next[1 - inside]);
     if !agree || entries[second] != 1 || block.insts.len() != 1 || !block.params.is_empty() {
         return None;
     }

@@ -4,7 +4,7 @@ use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, Block, Edge, Function, Op, Term, Value};
 
 use crate::cost;
-use crate::edit::same;
+use crate::edit::{count_entries, same};
 use crate::pipeline::Context;
 
 /// The most that both arms and the `select`s may cost together. A mispredicted branch costs about 15.
@@ -14,8 +14,7 @@ const WINDOW: usize = 16;
 
 /// Says whether anything changed.
 pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
-    let mut entries: SecondaryMap<Block, u32> = SecondaryMap::with_capacity(func.blocks.len());
-    func.blocks.values().flat_map(|block| block.term.edges()).for_each(|edge| entries[edge.to] += 1);
+    let mut entries = count_entries(func);
     let mut changed = false;
     // Inner branches go first: one that is converted may make its own arm cheap.
     for id in func.blocks.keys().rev() {

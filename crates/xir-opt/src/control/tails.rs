@@ -1,8 +1,8 @@
 //! Tail duplication: a jump to a short block becomes a copy of that block.
 
-use xir_core::{Block, BlockData, Function, Op, Term};
+use xir_core::{Block, BlockData, Function, Term};
 
-use crate::edit::{Incoming, duplicate, pinned_blocks, restore_ssa};
+use crate::edit::{Incoming, duplicate, has_slot_or_call, pinned_blocks, restore_ssa};
 use crate::known::Known;
 
 /// The most jumps into a block that is copied, and its most parameters.
@@ -32,7 +32,8 @@ pub(crate) fn copy_tails(func: &mut Function) -> bool {
         };
         if !is_short
             || !(1..=JUMPS).contains(&jumps.len())
-            || !can_copy(block)
+            || block.params.len() > PARAMS
+            || has_slot_or_call(block)
             || pinned.get_or_insert_with(|| pinned_blocks(func)).contains(id)
         {
             continue;
@@ -58,9 +59,4 @@ fn entered_from(func: &Function, id: Block, from: Block) -> BlockData {
         }
     }
     copy
-}
-
-fn can_copy(block: &BlockData) -> bool {
-    block.params.len() <= PARAMS
-        && !block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_)))
 }

@@ -1,8 +1,8 @@
 //! Jump threading: an edge that decides its target's branch goes to a copy of the target without that branch.
 
-use xir_core::{Block, BlockData, Function, Op, Term};
+use xir_core::{Block, BlockData, Function, Term};
 
-use crate::edit::{Arm, Incoming, duplicate, pinned_blocks, restore_ssa};
+use crate::edit::{Arm, Incoming, duplicate, has_slot_or_call, pinned_blocks, restore_ssa};
 use crate::known::Known;
 
 /// The most instructions and parameters in a block that is copied.
@@ -28,7 +28,7 @@ pub(crate) fn thread_jumps(func: &mut Function) -> bool {
         let mut decided: Vec<(u64, Arm)> =
             incoming[id].iter().filter_map(|&arm| Some((selector(func, arm, id)?, arm))).collect();
         if decided.is_empty()
-            || block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_)))
+            || has_slot_or_call(block)
             || pinned.get_or_insert_with(|| pinned_blocks(func)).contains(id)
         {
             continue;

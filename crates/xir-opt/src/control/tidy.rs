@@ -3,7 +3,7 @@
 use xir_core::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, packed_option::PackedOption};
 use xir_core::{Block, BlockData, CmpOp, Const, Edge, Function, Op, Scalar, Switch, Term, Value, Values};
 
-use crate::edit::{Renames, same, take_term};
+use crate::edit::{Renames, same_edge, take_term};
 
 /// How many more arguments an edge may carry after it skips a block. Without a bound, a block that many
 /// edges enter and that passes many values would be multiplied out.
@@ -116,8 +116,7 @@ fn shared_params(func: &Function, walk: &Walk) -> EntitySet<Block> {
 
 /// Drops the arms that agree with the default. Says whether no choice is left.
 fn fold_arms(block: &mut BlockData, values: &mut Values) -> bool {
-    let agree =
-        |a: &Edge, b: &Edge| a.to == b.to && a.args.iter().zip(&b.args).all(|(&a, &b)| same(values, a, b));
+    let agree = |a: &Edge, b: &Edge| same_edge(values, a, b);
     match &block.term {
         Term::Br(_, [yes, no]) if agree(yes, no) => block.term = Term::Jump(no.clone()),
         Term::Switch(switch) => {
