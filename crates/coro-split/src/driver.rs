@@ -50,8 +50,10 @@ pub(crate) fn step(abi: &Abi<'_>) -> (Function, Roles) {
 fn entry(abi: &Abi<'_>, name: &str, scalars: bool) -> (Writer, Roles, Vec<Value>) {
     let mut w = Writer::new(name.to_owned(), &[Scalar::I32]);
     let roles = Roles { status: true, ..abi.add_context(&mut w, [true, true, true, false, false]) };
-    let params = abi.interface.params().iter().filter(|param| scalars || param.ty().scalar().is_none());
-    let params = params.map(|param| w.param(param.name(), param.ty())).collect();
+    let root = &abi.mode.program.module.funcs[abi.mode.program.root];
+    let params = root.params.iter().filter(|&&param| scalars || root.values.scalar(param).is_none());
+    let params: Vec<_> = params.map(|&param| w.func.values.import(&root.values, param)).collect();
+    w.func.params.extend(&params);
     (w, roles, params)
 }
 

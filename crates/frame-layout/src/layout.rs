@@ -13,11 +13,14 @@ use crate::program::Program;
 pub struct Options {
     /// Refuse a frame of more bytes than this. It is [`FRAME_BYTES`] by default, and at most.
     pub limit: u32,
+    /// Accept a root that takes `ref`s. Like a buffer, each is passed again at every step and takes no room.
+    /// The [`Interface`](crate::Interface) does not list them, so only generated code can call such a root.
+    pub ref_params: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { limit: FRAME_BYTES }
+        Self { limit: FRAME_BYTES, ref_params: false }
     }
 }
 
@@ -39,7 +42,7 @@ pub enum Error {
         /// The limit.
         limit: u32,
     },
-    /// The root takes a `ref`, which a host cannot pass.
+    /// The root takes a `ref`, which a host cannot pass. See [`Options::ref_params`].
     #[error("@{0} cannot be the root: it takes a `ref`")]
     RootTakesRef(String),
     /// A fault of this crate.
@@ -63,7 +66,7 @@ pub fn layout(module: &Verified, certificate: &Certificate, options: &Options) -
         return Err(Error::OtherModule);
     }
     let root = &module.funcs[certificate.root()];
-    if root.param_types().any(|ty| ty.pointee().is_some()) {
+    if !options.ref_params && root.param_types().any(|ty| ty.pointee().is_some()) {
         return Err(Error::RootTakesRef(root.name.clone()));
     }
     let program = Program::new(module, certificate)?;

@@ -80,12 +80,13 @@ impl Recipes {
     }
 }
 
-/// Whether `op` is pure and costs about as much as a load and a store.
+/// Whether `op` depends on its operands alone and costs about as much as a load and a store. A `len` does not:
+/// each step may be given another buffer.
 pub(crate) fn is_cheap(op: &Op) -> bool {
     match *op {
         Op::Unary { op, .. } => op != UnOp::Sqrt,
         Op::Binary { op, .. } => !op.divides() && op != BinOp::Div,
-        Op::Compare { .. } | Op::Select { .. } | Op::Cast { .. } | Op::Len { .. } => true,
+        Op::Compare { .. } | Op::Select { .. } | Op::Cast { .. } => true,
         _ => false,
     }
 }

@@ -5,5 +5,6 @@ mod fixtures;
 mod harness;
 mod properties;
 mod scratch;
+mod steps;
 mod tangle;
 mod wide;

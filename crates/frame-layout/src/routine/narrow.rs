@@ -136,7 +136,7 @@ fn worth_hoisting(
         func.blocks[block].term.each_use(|value| _ = uses[value].fixed.get_or_insert(rank));
         for op in func.blocks[block].insts.iter().rev().map(|inst| &inst.op) {
             let (earliest, count) = times.earliest(routine, op);
-            let moves = is_cheap(op) && !matches!(op, Op::Len { .. }) && routine.bounds[op.defs()[0]] == 0;
+            let moves = is_cheap(op) && routine.bounds[op.defs()[0]] == 0;
             if !(moves && (count == 1 || earliest < times.era(rank))) {
                 op.each_use(|value| _ = uses[value].fixed.get_or_insert(rank));
                 continue;
