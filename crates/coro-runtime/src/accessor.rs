@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use frame_layout::{Field, Interface, TokenInfo};
+use coro_abi::{Field, Interface, TokenInfo};
 use xir_core::host::{Fault, Primitive};
 
 use crate::{Frame, mismatch};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use frame_layout::{Boundary, Interface};
+use coro_abi::{Boundary, Interface};
 use xir_core::host::{Arg, Fault, Host, Link};
 use xir_core::{Access, Const, Scalar, Type};
 

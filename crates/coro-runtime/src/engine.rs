@@ -1,6 +1,6 @@
 //! The seam between this crate and whatever executes a split module.
 
-use frame_layout::Interface;
+use coro_abi::Interface;
 use xir_core::Const;
 use xir_core::host::{Buf, Fault, Host};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use frame_layout::{Interface, TokenInfo};
+use coro_abi::{Interface, TokenInfo};
 use xir_core::host::{Buffer, Fault};
 use xir_core::{Const, Scalar};
 

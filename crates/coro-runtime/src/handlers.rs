@@ -1,6 +1,6 @@
 //! The `queued` and `resumed` handlers, which the host runs on the frame.
 
-use frame_layout::{Extension, Interface, TokenInfo};
+use coro_abi::{Extension, Interface, TokenInfo};
 use xir_core::host::{Fault, Host, Link};
 use xir_core::{Const, Lifetime};
 

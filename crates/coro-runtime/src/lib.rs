@@ -39,9 +39,9 @@ mod saved;
 mod session;
 
 pub use accessor::Accessor;
+pub use coro_abi::Interface;
 pub use engine::{Engine, Runner};
 pub use frame::{Frame, Pool};
-pub use frame_layout::Interface;
 pub use native::{Executable, MapError, Native, NativeRunner};
 pub use saved::{SaveError, Saved};
 pub use session::{Session, State};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::ControlFlow;
 
-use frame_layout::Interface;
+use coro_abi::Interface;
 use xir_core::host::{Buf, Fault, Host};
 use xir_core::{Const, Lifetime, Type};
 

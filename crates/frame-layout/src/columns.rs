@@ -17,8 +17,8 @@ impl Columns {
         let slots = frame.homes.values().flat_map(|homes| homes.slots.values()).chain([&frame.token]);
         let extent = |slot: &Slot| (slot.offset(), slot.range.end.div_ceil(8) as u32, slot.align);
         let mut extents = match storage {
-            Storage::Aos => vec![(0, bytes, 1)],
             Storage::Soa { .. } => slots.map(extent).collect(),
+            _ => vec![(0, bytes, 1)],
         };
         extents.sort_unstable();
         let mut merged: Vec<(u32, u32, u32)> = Vec::new();

@@ -1,14 +1,14 @@
 //! Describes a layout to its host, as an [`Interface`].
 
-use xir_core::{Const, Scalar, Type, Value};
+use coro_abi::{
+    Binding, Boundary, Export, Extension, Field, Interface, InterfaceError, Param, Parts, Storage,
+    TILE_BYTES, TokenInfo,
+};
+use xir_core::{Const, Scalar, Value};
 
 use crate::Layout;
 use crate::columns::Columns;
 use crate::frame::Slot;
-use crate::interface::{
-    Binding, Boundary, Export, Extension, Field, Interface, InterfaceError, Param, Parts, Storage,
-    TILE_BYTES, TokenInfo,
-};
 use crate::routine::{Extern, PointId, RoutineId};
 
 /// The interface of a split module whose generated names start with `prefix`. `counts` says whether `%out` has
@@ -26,14 +26,15 @@ pub fn interface(
     let (root, fields) = (&program.module.funcs[program.root], Fields { layout, storage, columns: &columns });
     let param = |&value: &Value| {
         let name = root.values.names.get(value).map_or_else(|| value.as_u32().to_string(), str::to_owned);
-        let ty = root.values.ty(value);
-        Some(Param { name, scalar: ty.scalar().or(ty.element())?, is_buf: matches!(ty, Type::Buf(_)) })
+        Param::new(name, root.values.ty(value))
     };
-    let boundary = |(at, Extern { token, name, bindings }): (usize, &Extern)| Boundary {
-        symbol: format!("{prefix}boundary.{at}.{name}"),
-        name: name.clone(),
-        token: program.numbers.token(*token),
-        bindings: bindings.clone(),
+    let boundary = |(at, Extern { token, name, bindings }): (usize, &Extern)| {
+        Boundary::new(
+            format!("{prefix}boundary.{at}.{name}"),
+            name.clone(),
+            program.numbers.token(*token),
+            bindings.clone(),
+        )
     };
     Interface::try_from(Parts {
         root: root.name.clone(),
@@ -79,25 +80,18 @@ impl Fields<'_> {
     fn token(&self, id: RoutineId, point: PointId) -> TokenInfo {
         let program = &self.layout.program;
         let suspend = program.routines[id].suspend(point).expect("it is a suspension");
-        let export = |export: &xir_core::Export| Export {
-            name: export.name.clone(),
-            field: self.of_value(id, export.value),
-        };
-        let binding = |bound: &xir_core::Binding| Binding {
-            access: bound.access,
-            field: self.of_value(id, bound.value),
-        };
-        let extension = |ext: &xir_core::Extension| Extension {
-            name: ext.name.clone(),
-            lifetime: ext.lifetime,
-            bindings: ext.bindings.iter().map(binding).collect(),
+        let export =
+            |export: &xir_core::Export| Export::new(export.name.clone(), self.of_value(id, export.value));
+        let binding = |bound: &xir_core::Binding| Binding::new(bound.access, self.of_value(id, bound.value));
+        let extension = |ext: &xir_core::Extension| {
+            Extension::new(ext.name.clone(), ext.lifetime, ext.bindings.iter().map(binding).collect())
         };
         let live = self.layout.frame.live_bits(program, id, point);
-        TokenInfo {
-            name: program.module.tokens[suspend.token].clone(),
-            exports: suspend.exports.iter().map(export).collect(),
-            extensions: suspend.extensions.iter().map(extension).collect(),
-            live: live.ranges().iter().map(|bits| bits.start as u32..bits.end as u32).collect(),
-        }
+        TokenInfo::new(
+            program.module.tokens[suspend.token].clone(),
+            suspend.exports.iter().map(export).collect(),
+            suspend.extensions.iter().map(extension).collect(),
+            live.ranges().iter().map(|bits| bits.start as u32..bits.end as u32).collect(),
+        )
     }
 }

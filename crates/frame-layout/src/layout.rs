@@ -1,10 +1,10 @@
 //! The stage itself.
 
+use coro_abi::FRAME_BYTES;
 use coro_analysis::Certificate;
 use xir_core::{Seal, Verified};
 
 use crate::frame::Frame;
-use crate::interface::FRAME_BYTES;
 use crate::program::Program;
 
 /// How to lay out a frame.

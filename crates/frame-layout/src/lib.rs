@@ -36,7 +36,6 @@ mod effects;
 mod explain;
 mod flow;
 mod frame;
-mod interface;
 mod layout;
 mod liveness;
 mod names;
@@ -52,11 +51,11 @@ mod wait;
 mod worklist;
 
 pub use check::{CheckError, check};
-pub use explain::{Explanation, Home, Kept, Masks, Waiting, explain};
-pub use interface::{
+pub use coro_abi::{
     Binding, Boundary, Export, Extension, FRAME_BYTES, Field, Interface, InterfaceError, Param, Storage,
     TILE_BYTES, TokenInfo,
 };
+pub use explain::{Explanation, Home, Kept, Masks, Waiting, explain};
 pub use layout::{Error, Layout, Options, layout};
 
 /// The inside of a [`Layout`], for the `coro-split` of this very release. It is no part of the API.

@@ -25,7 +25,7 @@ mod listing;
 mod symbols;
 mod unwind;
 
-use frame_layout::Interface;
+use coro_abi::Interface;
 use x64_decode_check::Checked;
 
 pub use listing::listing;

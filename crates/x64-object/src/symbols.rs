@@ -1,6 +1,6 @@
 //! The three symbols through which the header reaches the object.
 
-use frame_layout::Interface;
+use coro_abi::Interface;
 use x64_decode_check::{Checked, Param};
 use xir_core::{Scalar, Seal, Type};
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use frame_layout::Interface;
+use coro_abi::Interface;
 use x64_decode_check::{Checked, Param};
 use xir_core::host::{Buf, Fault, Host};
 use xir_core::{Const, Scalar, Type};
@@ -29,7 +29,7 @@ impl Native {
     /// Maps `code`, which must have the entries that `interface` describes.
     pub fn map(code: Checked, interface: Interface) -> Result<Self, MapError> {
         let code = Executable::map(code)?;
-        let param = |param: &frame_layout::Param| match param.ty() {
+        let param = |param: &coro_abi::Param| match param.ty() {
             Type::Scalar(ty) => Ok(Param::Scalar(ty)),
             ty => ty.element().map(Param::Buf).ok_or_else(|| MapError::Entry(interface.start().into())),
         };

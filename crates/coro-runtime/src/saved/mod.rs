@@ -5,7 +5,7 @@
 
 mod pages;
 
-use frame_layout::Interface;
+use coro_abi::{Interface, Parts};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xir_core::host::{Buf, Buffer, OutOfMemory};
@@ -14,7 +14,7 @@ use xir_core::{Envelope, EnvelopeError, ReadError, Seal, Verified};
 use crate::Frame;
 use pages::Pages;
 
-const INSTANCE: Envelope = Envelope::new(*b"\x89XIRSAVE", 1);
+const INSTANCE: Envelope = Envelope::new(*b"\x89XIRSAVE", 2);
 const BARE: Envelope = Envelope::new(*b"\x89XIRFRAM", 1);
 
 /// Why an instance cannot be saved or restored.
@@ -48,9 +48,9 @@ pub enum SaveError {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Content {
+struct Content<I = Interface> {
     source: Seal,
-    interface: Interface,
+    interface: I,
     frame: Vec<u8>,
     buffers: Vec<Pages>,
     note: Vec<u8>,
@@ -89,7 +89,15 @@ impl Saved {
 
     /// Reads a file, and verifies the module that it carries.
     pub fn from_bytes(file: &[u8]) -> Result<Self, SaveError> {
-        let (capture, content): (Vec<u8>, Content) = open(INSTANCE, file)?;
+        let (capture, content): (Vec<u8>, Content) = match INSTANCE.open(file)? {
+            (1, payload) => {
+                let (capture, old): (_, Content<Parts>) = decode(payload)?;
+                let Content { source, interface, frame, buffers, note } = old;
+                let interface = interface.try_into().map_err(|_| SaveError::Malformed)?;
+                (capture, Content { source, interface, frame, buffers, note })
+            }
+            (_, payload) => decode(payload)?,
+        };
         if content.frame.len() != content.interface.frame_bytes()
             || !content.buffers.iter().all(Pages::is_valid)
         {
@@ -146,7 +154,7 @@ impl Frame<'_> {
 
     /// Overwrites it with what [`Self::save`] gave for the same module, root and layout, in any storage.
     pub fn restore(&mut self, file: &[u8]) -> Result<(), SaveError> {
-        let (fingerprint, bytes): (Seal, Vec<u8>) = open(BARE, file)?;
+        let (fingerprint, bytes): (Seal, Vec<u8>) = decode(BARE.open(file)?.1)?;
         self.load(fingerprint, &bytes)
     }
 
@@ -174,8 +182,8 @@ fn wrap(format: Envelope, content: &impl Serialize) -> Vec<u8> {
     format.wrap(&postcard::to_stdvec(content).expect("plain data serializes"))
 }
 
-fn open<T: DeserializeOwned>(format: Envelope, file: &[u8]) -> Result<T, SaveError> {
-    match postcard::take_from_bytes(format.open(file)?.1) {
+fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, SaveError> {
+    match postcard::take_from_bytes(payload) {
         Ok((content, [])) => Ok(content),
         _ => Err(SaveError::Malformed),
     }

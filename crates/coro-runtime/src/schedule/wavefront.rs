@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::num::NonZero;
 use std::ops::Range;
 
-use frame_layout::Field;
+use coro_abi::Field;
 use xir_core::host::Fault;
 use xir_core::{Const, TrapKind};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use frame_layout::{Field, Storage};
+use coro_abi::{Field, Storage};
 use xir_core::Scalar;
 
 /// The runs of ASCII letters and digits in `name`, joined by single underscores, since C++ reserves double ones.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use frame_layout::{Binding, Boundary, Extension, Interface};
+use coro_abi::{Binding, Boundary, Extension, Interface};
 use x64_decode_check::{Param, Signature};
 use xir_core::{Access, Lifetime, Scalar};
 

@@ -6,7 +6,7 @@
 mod c;
 mod host;
 
-use frame_layout::{Field, Interface, Param};
+use coro_abi::{Field, Interface, Param};
 use x64_decode_check::{Checked, Hook, abi};
 use xir_core::TrapKind;
 

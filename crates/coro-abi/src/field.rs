@@ -18,11 +18,14 @@ pub struct Field {
 }
 
 impl Field {
-    pub(crate) fn stored(ty: Scalar, base: u32, stride: u32, shift: u8, bits: u8) -> Self {
+    /// `bits` bits from bit `shift` of the byte `base + stride * lane`: 16, 32 or 64 whole bits, or some within one
+    /// byte. An [`Interface`](crate::Interface) refuses any other.
+    pub fn stored(ty: Scalar, base: u32, stride: u32, shift: u8, bits: u8) -> Self {
         Self { ty, base, stride, shift, bits, literal: 0 }
     }
 
-    pub(crate) fn literal(value: Const) -> Self {
+    /// A value that is known without the frame.
+    pub fn literal(value: Const) -> Self {
         Self { literal: value.bits(), ..Self::stored(value.ty(), 0, 0, 0, 0) }
     }
 
@@ -82,7 +85,7 @@ impl Field {
     }
 
     /// Whether it is well formed, and inside a tile of `lanes` lanes and `tile_bytes` bytes.
-    pub(super) fn fits(&self, lanes: u32, tile_bytes: u64) -> bool {
+    pub(crate) fn fits(&self, lanes: u32, tile_bytes: u64) -> bool {
         let formed = match self.bits {
             16 | 32 | 64 => self.shift == 0,
             bits => u32::from(self.shift) + u32::from(bits) <= 8,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use xir_core::{Access, Lifetime, Scalar};
 
-use super::Field;
+use crate::Field;
 
 /// A token at which an instance can wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,16 @@ pub struct TokenInfo {
 }
 
 impl TokenInfo {
+    /// The token `name`, with its [`live_bits`](Self::live_bits).
+    pub fn new(
+        name: String,
+        exports: Vec<Export>,
+        extensions: Vec<Extension>,
+        live: Vec<Range<u32>>,
+    ) -> Self {
+        Self { name, exports, extensions, live }
+    }
+
     /// Its name in the source.
     pub fn name(&self) -> &str {
         &self.name
@@ -59,6 +69,11 @@ pub struct Export {
 }
 
 impl Export {
+    /// The export `name`, which is in `field`.
+    pub fn new(name: String, field: Field) -> Self {
+        Self { name, field }
+    }
+
     /// Its name in the source.
     pub fn name(&self) -> &str {
         &self.name
@@ -80,6 +95,11 @@ pub struct Extension {
 }
 
 impl Extension {
+    /// The Extension whose handler is `name`.
+    pub fn new(name: String, lifetime: Lifetime, bindings: Vec<Binding>) -> Self {
+        Self { name, lifetime, bindings }
+    }
+
     /// The handler's name.
     pub fn name(&self) -> &str {
         &self.name
@@ -106,6 +126,11 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// A binding that is in `field`.
+    pub fn new(access: Access, field: Field) -> Self {
+        Self { access, field }
+    }
+
     /// What the handler may do with it.
     #[inline]
     pub fn access(&self) -> Access {
@@ -130,6 +155,11 @@ pub struct Boundary {
 }
 
 impl Boundary {
+    /// The handler `name` of `token`, called as the extern `symbol`.
+    pub fn new(symbol: String, name: String, token: u32, bindings: Vec<(Access, Scalar)>) -> Self {
+        Self { symbol, name, token, bindings }
+    }
+
     /// The extern's name in the split module.
     pub fn symbol(&self) -> &str {
         &self.symbol
