@@ -23,6 +23,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("frame-layout", Only(&["coro-abi", "coro-analysis"])),
     ("coro-split", Only(&["coro-abi", "coro-analysis", "frame-layout"])),
     ("xir-opt", Only(&[])),
+    ("xir-structure", Only(&[])),
     ("x64-target", Only(&[])),
     ("x64-alloc", Only(&["x64-target"])),
     (PROOF, Only(&["x64-target", "x64-alloc"])),
