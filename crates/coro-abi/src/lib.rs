@@ -14,6 +14,9 @@
 //! }
 //! ```
 
+#[doc(hidden)]
+pub mod c;
+
 mod exchange;
 mod field;
 mod interface;

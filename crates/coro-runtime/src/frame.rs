@@ -92,6 +92,20 @@ impl fmt::Debug for Frame<'_> {
     }
 }
 
+/// The system would not give the memory for a [`Pool`]. It comes as a [`Fault::Host`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no memory for {frames} frames of {bytes} bytes each")]
+pub struct NoRoom {
+    frames: usize,
+    bytes: usize,
+}
+
+impl NoRoom {
+    pub(crate) fn fault(interface: &Interface, frames: usize) -> Fault {
+        Fault::host(Self { frames, bytes: interface.frame_bytes() })
+    }
+}
+
 /// Frames in whole tiles, side by side, with no bookkeeping. A frame takes no memory until it is started.
 #[derive(Clone, Debug)]
 pub struct Pool<'a> {
@@ -104,7 +118,8 @@ impl<'a> Pool<'a> {
     /// `len` finished frames.
     pub fn new(interface: &'a Interface, len: usize) -> Result<Self, Fault> {
         let bytes = len.div_ceil(interface.lanes()).saturating_mul(interface.tile_bytes());
-        Ok(Self { interface, tiles: Buffer::zeroed(Scalar::I8, bytes as u64).map_err(Fault::host)?, len })
+        let tiles = Buffer::zeroed(Scalar::I8, bytes as u64).map_err(|_| NoRoom::fault(interface, len))?;
+        Ok(Self { interface, tiles, len })
     }
 
     /// How many frames it has.

@@ -41,7 +41,7 @@ mod session;
 pub use accessor::Accessor;
 pub use coro_abi::Interface;
 pub use engine::{Engine, Runner};
-pub use frame::{Frame, Pool};
+pub use frame::{Frame, NoRoom, Pool};
 pub use native::{Executable, MapError, Native, NativeRunner};
 pub use saved::{SaveError, Saved};
 pub use session::{Session, State};

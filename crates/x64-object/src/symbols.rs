@@ -1,11 +1,11 @@
 //! The three symbols through which the header reaches the object.
 
 use coro_abi::Interface;
+use coro_abi::c::identifier;
 use x64_decode_check::{Checked, Param};
 use xir_core::{Scalar, Seal, Type};
 
 use crate::Error;
-use crate::header::identifier;
 
 pub(crate) struct Symbols {
     /// What every name starts with.

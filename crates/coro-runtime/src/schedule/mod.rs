@@ -99,6 +99,21 @@ impl<'a> Batch<'a> {
     pub fn new(instances: Range<u32>, scalars: &'a [Const], buffers: &'a [Buf<'a>]) -> Self {
         Self { instances, scalars, buffers }
     }
+
+    /// The numbers of its instances.
+    pub fn instances(&self) -> Range<u32> {
+        self.instances.clone()
+    }
+
+    /// The root's scalar parameters, before [`Supervisor::arguments`] adapts them.
+    pub fn scalars(&self) -> &'a [Const] {
+        self.scalars
+    }
+
+    /// The buffers that the instances share.
+    pub fn buffers(&self) -> &'a [Buf<'a>] {
+        self.buffers
+    }
 }
 
 /// How a batch went.

@@ -14,7 +14,7 @@ use xir_core::{Const, TrapKind};
 
 use super::queues::Queues;
 use super::{Batch, Move, Report, Supervisor, Worker};
-use crate::{Engine, Pool, mismatch};
+use crate::{Engine, NoRoom, Pool, mismatch};
 
 /// The options of [`wavefront`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,9 +70,10 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
         }
         let extent = options.pool.get().min(batch.instances.len() as u32);
         let (worker, pool) = Worker::new(engine, batch, host, extent as usize)?;
-        let mut queues = Queues::new(1 + keys.len(), per_slot(extent)?);
+        let per_slot = || zeros(extent).ok_or_else(|| NoRoom::fault(engine.interface(), extent as usize));
+        let mut queues = Queues::new(1 + keys.len(), per_slot()?);
         (0..extent).for_each(|slot| queues.push(FREE, slot));
-        let (instances, unstarted) = (per_slot(extent)?, batch.instances.clone());
+        let (instances, unstarted) = (per_slot()?, batch.instances.clone());
         let (turns, wave) =
             (VecDeque::with_capacity(keys.len()), Vec::with_capacity(extent.min(WAVE) as usize));
         Ok(Self { worker, pool, instances, unstarted, queues, turns, extent, keys, wave })
@@ -169,11 +170,11 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
     }
 }
 
-fn per_slot(slots: u32) -> Result<Vec<u32>, Fault> {
+fn zeros(slots: u32) -> Option<Vec<u32>> {
     let mut table = Vec::new();
-    table.try_reserve_exact(slots as usize).map_err(Fault::host)?;
+    table.try_reserve_exact(slots as usize).ok()?;
     table.resize(slots as usize, 0);
-    Ok(table)
+    Some(table)
 }
 
 /// An integer that sorts as `value` does; floats go by their total order.

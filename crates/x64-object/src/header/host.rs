@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use coro_abi::c::{self, Frame, Names};
 use coro_abi::{Binding, Boundary, Extension, Interface};
 use x64_decode_check::{Param, Signature};
 use xir_core::{Access, Lifetime, Scalar};
 
-use super::c::{self, Frame, Names};
 use crate::Error;
 
 type Bindings = Vec<(Access, Scalar)>;

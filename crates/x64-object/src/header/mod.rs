@@ -3,15 +3,12 @@
 //! A name from the module enters only as an identifier after a word of ours, or as escaped text. So it can be
 //! no keyword, macro, hole or `$`.
 
-mod c;
 mod host;
 
-use coro_abi::{Field, Interface, Param};
+use coro_abi::c::{self, Frame, Names};
+use coro_abi::{Interface, Param};
 use x64_decode_check::{Checked, Hook, abi};
 use xir_core::TrapKind;
-
-pub(crate) use c::identifier;
-use c::{Frame, Names};
 
 use crate::{Error, Symbols};
 
@@ -49,7 +46,8 @@ pub(crate) fn write(code: &Checked, interface: &Interface, symbols: &Symbols) ->
         ("STATE_NAMES", state_names),
         ("WAITING_AT", frame.load(interface.token_field())),
         ("FINISH", frame.store(interface.token_field(), "0")),
-        ("ACCESSORS", accessors(interface, frame)),
+        ("WORDS", c::WORDS.into()),
+        ("ACCESSORS", c::accessors(interface, frame)),
         ("SUPPLIED", host.supplied),
         ("CALLS", calls),
         ("HANDLERS", handlers),
@@ -109,37 +107,4 @@ fn params<'a>(params: impl Iterator<Item = &'a Param>) -> (String, String) {
         Some((format!(", {ty} *{name}, size_t {len}"), format!(", (uintptr_t){name}, {len}")))
     };
     params.filter_map(param).collect()
-}
-
-/// A getter for each export and each binding that is read, and a setter for each that is written.
-fn accessors(interface: &Interface, frame: Frame) -> String {
-    let (mut names, mut out) = (Names::default(), String::new());
-    let lane = frame.lane(", size_t lane").unwrap_or("");
-    let mut define = |name: String, field: &Field, [gets, sets]: [bool; 2]| {
-        let (ty, unused) =
-            (c::ty(field.ty()), frame.lane("(void)frame, (void)lane; ").unwrap_or("(void)frame; "));
-        let unused = if field.offset(0).is_none() { unused } else { "" };
-        if gets {
-            let (name, value) = (names.fresh(&format!("get_{name}")), frame.load(field));
-            out += &format!("static inline {ty} $_{name}(const $_frame *frame{lane}) {{\n");
-            out += &format!("    {unused}return {value};\n}}\n");
-        }
-        if sets {
-            let (name, store) = (names.fresh(&format!("set_{name}")), frame.store(field, "value"));
-            out += &format!("static inline void $_{name}($_frame *frame{lane}, {ty} value) {{\n");
-            out += &format!("    {unused}{store};\n}}\n");
-        }
-    };
-    for token in interface.tokens() {
-        for export in token.exports() {
-            define(format!("{}_{}", token.name(), export.name()), export.field(), [true, false]);
-        }
-        for ext in token.extensions() {
-            for (at, binding) in ext.bindings().iter().enumerate() {
-                let access = [binding.access().reads(), binding.access().writes()];
-                define(format!("{}_{}_{at}", token.name(), ext.name()), binding.field(), access);
-            }
-        }
-    }
-    out
 }

@@ -6,19 +6,53 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 type Stream<'a> = &'a mut (dyn Write + Send);
 
+/// Standard output, which can outlive its reader.
+pub(super) struct Output<'a> {
+    stream: Stream<'a>,
+    /// Whether a closed pipe discards what is written, in place of failing.
+    outlives_reader: bool,
+}
+
+impl Output<'_> {
+    fn tolerate<T>(&self, result: io::Result<T>, discarded: T) -> io::Result<T> {
+        match result {
+            Err(error) if self.outlives_reader && error.kind() == io::ErrorKind::BrokenPipe => Ok(discarded),
+            result => result,
+        }
+    }
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.stream.write(bytes);
+        self.tolerate(written, bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let flushed = self.stream.flush();
+        self.tolerate(flushed, ())
+    }
+}
+
 /// Where a command writes. Nothing here panics if a stream is closed.
 pub(super) struct Console<'a> {
-    out: Mutex<BufWriter<Stream<'a>>>,
+    out: Mutex<BufWriter<Output<'a>>>,
     err: Mutex<Stream<'a>>,
 }
 
 impl<'a> Console<'a> {
     pub(super) fn new(out: Stream<'a>, err: Stream<'a>) -> Self {
-        Self { out: Mutex::new(BufWriter::new(out)), err: Mutex::new(err) }
+        let out = BufWriter::new(Output { stream: out, outlives_reader: false });
+        Self { out: Mutex::new(out), err: Mutex::new(err) }
+    }
+
+    /// Goes on when the reader of standard output has closed the pipe. A command that owes a file calls this.
+    pub(super) fn outlive_reader(&self) {
+        self.out().get_mut().outlives_reader = true;
     }
 
     /// Standard output, for this thread alone.
-    pub(super) fn out(&self) -> MutexGuard<'_, BufWriter<Stream<'a>>> {
+    pub(super) fn out(&self) -> MutexGuard<'_, BufWriter<Output<'a>>> {
         self.out.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -44,7 +78,12 @@ impl<'a> Console<'a> {
 
     /// Writes a line to standard error, after all output so far. There is nowhere to report a failure of that.
     pub(super) fn note(&self, text: impl Display) {
+        let _ = self.write_to_err(format!("{text}\n").as_bytes());
+    }
+
+    /// Writes to standard error, after all output so far.
+    pub(super) fn write_to_err(&self, bytes: &[u8]) -> io::Result<()> {
         let _ = self.flush();
-        let _ = writeln!(self.err.lock().unwrap_or_else(PoisonError::into_inner), "{text}");
+        self.err.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes)
     }
 }

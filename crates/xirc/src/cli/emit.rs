@@ -29,6 +29,9 @@ pub(super) struct Args {
     /// Where to write [default: standard output, but an object needs a file].
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Where to write the C header [default: NAME.h, if OUT is a regular file].
+    #[arg(long, value_name = "FILE", conflicts_with = "asm")]
+    header: Option<PathBuf>,
     /// What the symbols start with [default: NAME for an object, xir for LLVM].
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
@@ -49,16 +52,18 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
 }
 
 fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failure> {
-    let header = output.with_extension("h");
-    let stem = output.file_stem().filter(|_| output != "-" && output != header);
+    let named = args.header.clone().unwrap_or_else(|| output.with_extension("h"));
+    let stem = output.file_stem().filter(|_| output != "-" && output != named);
     let stem =
         stem.ok_or_else(|| Failure::usage("--object needs `-o NAME.o`, and writes NAME.h beside it"))?;
+    let header = if args.header.is_some() { Some(named) } else { files::header_beside(output)? };
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
     let input = args.compile.load(&args.file)?;
     let (code, interface) = machine_code(args, &input, console)?;
     let object = x64_object::object(&code.checked, &interface, &prefix)
         .map_err(|why| Failure::refused(files::name(&args.file), why))?;
     files::write(output, object.elf(), console)?;
+    let Some(header) = header else { return Ok(()) };
     let instance = input.manifest.map(|manifest| wasm::c_definitions(&manifest, object.prefix()));
     files::write(&header, [object.header(), &instance.unwrap_or_default()].concat().as_bytes(), console)
 }

@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
 
 use super::{Console, Failure};
 
@@ -38,29 +40,61 @@ pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Failure> {
     read().map_err(|error| Failure::refused(name(path), error))
 }
 
-/// Replaces the file at `path` with `bytes`. If that fails, what was there stays.
+/// Replaces the file at `path` with `bytes`, durably. If that fails, what was there stays. A device, a pipe or an
+/// open descriptor is written straight to, after what it already has.
 pub(super) fn write(path: &Path, bytes: &[u8], console: &Console<'_>) -> Result<(), Failure> {
     if is_stream(path) || path == Path::new("/dev/stdout") {
         return Ok(console.out().write_all(bytes)?);
     }
-    replace(path, bytes)
-        .map_err(|error| Failure::refused(format_args!("cannot write {}", path.display()), error))
+    let write = || match regular(path) {
+        Some(target) => {
+            let mut file = AtomicWriteFile::open(target)?;
+            file.write_all(bytes)?;
+            file.commit()
+        }
+        None if path == Path::new("/dev/stderr") => console.write_to_err(bytes),
+        None => File::options().append(true).open(path)?.write_all(bytes),
+    };
+    write().map_err(|error| Failure::refused(format_args!("cannot write {}", path.display()), error))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        // Renaming would destroy a device or a pipe.
-        return fs::write(path, bytes);
+/// The regular file, existing or not, that `path` names through any symbolic links. An open descriptor, such as
+/// `/dev/fd/3`, is none, even if a file is behind it.
+pub(super) fn regular(path: &Path) -> Option<PathBuf> {
+    /// As in Linux. Opening a longer chain reports the loop.
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path).ok().filter(|_| !is_stream(path))?;
+    for _ in 0..=MOST_LINKS {
+        let folder = fs::canonicalize(path.parent()?).ok()?;
+        if folder.starts_with("/proc") || folder == Path::new("/dev/fd") {
+            return None;
+        }
+        match fs::read_link(&path) {
+            Ok(target) => path = folder.join(target),
+            Err(_) => return fs::metadata(&path).ok().is_none_or(|it| it.is_file()).then_some(path),
+        }
     }
-    // Through a symbolic link, it is the target that is replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    let mut file = tempfile::Builder::new().prefix(".xirc").make_in(folder, |path| File::create_new(path))?;
-    file.write_all(bytes)?;
-    if let Some(old) = old {
-        file.as_file().set_permissions(old.permissions())?;
+    None
+}
+
+/// Where the C header for `output` goes: `NAME.h` beside a regular file, and nowhere beside anything else. A file
+/// that is already there must be a generated header, so that none that somebody wrote is lost.
+pub(super) fn header_beside(output: &Path) -> Result<Option<PathBuf>, Failure> {
+    const MARK: &[u8] = b"/* Generated from the XIR ";
+    if regular(output).is_none() {
+        return Ok(None);
     }
-    file.persist(&path)?;
-    Ok(())
+    let header = output.with_extension("h");
+    let mut start = Vec::new();
+    let read = regular(&header).map(|path| File::open(path)?.take(MARK.len() as u64).read_to_end(&mut start));
+    match read {
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Failure::refused(header.display(), error))
+        }
+        _ if start.is_empty() || start == MARK => Ok(Some(header)),
+        _ => Err(Failure::refused(
+            header.display(),
+            "it is not a generated header, so it is not replaced; remove it, or name another with --header",
+        )),
+    }
 }

@@ -4,6 +4,7 @@ mod api;
 mod command_line;
 mod common;
 mod differential;
+mod files;
 mod fixtures;
 mod formats;
 mod frames;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use coro_runtime::schedule::{self, Batch, Threads, Waves};
-use coro_runtime::{Engine, Frame, Pool, Session, State};
+use coro_runtime::{Engine, Frame, NoRoom, Pool, Session, State};
 use xir_core::Const;
 use xir_core::host::{Buf, Fault};
 
@@ -47,6 +47,9 @@ impl Job<'_, '_> {
         };
         match report.fault {
             Some((_, Fault::Mismatch(why))) => Err(Failure::usage(why)),
+            Some((_, Fault::Host(why))) if args.scheduler == Scheduler::Wavefront && why.is::<NoRoom>() => {
+                Err(Failure::refused(why, "try a smaller --pool"))
+            }
             fault => Ok(Outcome { suspensions: report.suspensions, ending: Ending::of_batch(fault) }),
         }
     }

@@ -31,6 +31,9 @@ use values::{Param, Values};
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let start = Instant::now();
+    if args.save.is_some() || !args.outputs.is_empty() {
+        console.outlive_reader();
+    }
     let shared = Shared::new(args, console)?;
     let restored = args.restore.as_deref().map(Restored::load).transpose()?;
     let given = &args.compile.wasm.suspend;

@@ -44,7 +44,6 @@ impl Outcome {
             Ending::Faulted(_, fault) => return Err(instance::explain(fault, input)),
             _ => None,
         };
-        // Files come first, so that a reader who closes the pipe does not cost them.
         match (&args.save, &self.ending) {
             (Some(path), Ending::Stopped(Some(file))) => files::write(path, file, console)?,
             (Some(path), _) => console

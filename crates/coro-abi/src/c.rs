@@ -1,18 +1,24 @@
-//! Spelling names, types and words in C. A `$` stands for the object's prefix.
+//! Spelling an interface in C, for the back ends of this release that write a header. It is no part of the API.
+//!
+//! A `$` stands for the prefix of the header's names.
 
 use std::collections::HashMap;
 
-use coro_abi::{Field, Storage};
 use xir_core::Scalar;
 
+use crate::{Field, Interface, Storage};
+
+/// The functions that [`value`], [`word`] and [`Frame`] call.
+pub const WORDS: &str = include_str!("words.h");
+
 /// The runs of ASCII letters and digits in `name`, joined by single underscores, since C++ reserves double ones.
-pub(crate) fn identifier(name: &str) -> String {
+pub fn identifier(name: &str) -> String {
     let runs = name.split(|letter: char| !letter.is_ascii_alphanumeric());
     runs.filter(|run| !run.is_empty()).collect::<Vec<_>>().join("_")
 }
 
 /// `name` for a string literal or a comment. Nothing in it can end either, or form a trigraph.
-pub(super) fn text(name: &str) -> String {
+pub fn text(name: &str) -> String {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b" _.-".contains(&byte);
     name.bytes()
         .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("\\{byte:03o}") })
@@ -21,11 +27,11 @@ pub(super) fn text(name: &str) -> String {
 
 /// The identifiers of one scope, each with the last number that was tried after it.
 #[derive(Default)]
-pub(super) struct Names(HashMap<String, u32>);
+pub struct Names(HashMap<String, u32>);
 
 impl Names {
     /// An identifier like `name`, with a number after it if another name already came to the same.
-    pub(super) fn fresh(&mut self, name: &str) -> String {
+    pub fn fresh(&mut self, name: &str) -> String {
         let base = identifier(name);
         let mut chosen = base.clone();
         while self.0.contains_key(&chosen) {
@@ -38,7 +44,8 @@ impl Names {
     }
 }
 
-pub(super) fn ty(scalar: Scalar) -> &'static str {
+/// The C type of `scalar`.
+pub fn ty(scalar: Scalar) -> &'static str {
     match scalar {
         Scalar::Bool => "bool",
         Scalar::I8 => "int8_t",
@@ -51,12 +58,12 @@ pub(super) fn ty(scalar: Scalar) -> &'static str {
 }
 
 /// The type of a buffer's element. Any byte is a valid XIR `bool`, but not a valid C one.
-pub(super) fn element(scalar: Scalar) -> &'static str {
+pub fn element(scalar: Scalar) -> &'static str {
     if scalar == Scalar::Bool { "uint8_t" } else { ty(scalar) }
 }
 
 /// The value whose bits are `word`.
-pub(super) fn value(scalar: Scalar, word: &str) -> String {
+pub fn value(scalar: Scalar, word: &str) -> String {
     match scalar {
         Scalar::Bool => format!("{word} != 0"),
         Scalar::F32 | Scalar::F64 => format!("$_{scalar}_({word})"),
@@ -65,7 +72,7 @@ pub(super) fn value(scalar: Scalar, word: &str) -> String {
 }
 
 /// The bits of `value`, zero-extended.
-pub(super) fn word(scalar: Scalar, value: &str) -> String {
+pub fn word(scalar: Scalar, value: &str) -> String {
     match scalar {
         Scalar::F32 | Scalar::F64 => format!("$_{scalar}_bits_({value})"),
         _ => format!("(uint{}_t){value}", 8 * scalar.size()),
@@ -74,28 +81,29 @@ pub(super) fn word(scalar: Scalar, value: &str) -> String {
 
 /// How the frame in `frame`, and in SoA its `lane`, are reached.
 #[derive(Clone, Copy)]
-pub(super) struct Frame {
+pub struct Frame {
     laned: bool,
 }
 
 impl Frame {
-    pub(super) fn new(storage: Storage) -> Self {
+    /// The frames of `storage`.
+    pub fn new(storage: Storage) -> Self {
         Self { laned: storage != Storage::Aos }
     }
 
     /// `text` if functions take a lane.
-    pub(super) fn lane(self, text: &str) -> Option<&str> {
+    pub fn lane(self, text: &str) -> Option<&str> {
         self.laned.then_some(text)
     }
 
     /// The value of `field`.
-    pub(super) fn load(self, field: &Field) -> String {
+    pub fn load(self, field: &Field) -> String {
         let literal = || format!("UINT64_C({:#x})", field.read(&[], 0).bits());
         value(field.ty(), &self.place(field).map_or_else(literal, |place| format!("$_load_({place})")))
     }
 
     /// Sets `field` to `value`, unless it is a literal.
-    pub(super) fn store(self, field: &Field, value: &str) -> String {
+    pub fn store(self, field: &Field, value: &str) -> String {
         let store = |place| format!("$_store_({place}, {})", word(field.ty(), value));
         self.place(field).map_or_else(|| format!("(void){value}"), store)
     }
@@ -105,6 +113,39 @@ impl Frame {
         let lane = if self.laned { format!(" + {} * lane", second - first) } else { String::new() };
         Some(format!("frame->bytes + {first}{lane}, {}, {}", field.shift(), field.bits()))
     }
+}
+
+/// A getter for each export and each binding that is read, and a setter for each that is written.
+pub fn accessors(interface: &Interface, frame: Frame) -> String {
+    let (mut names, mut out) = (Names::default(), String::new());
+    let lane = frame.lane(", size_t lane").unwrap_or("");
+    let mut define = |name: String, field: &Field, [gets, sets]: [bool; 2]| {
+        let (ty, unused) =
+            (ty(field.ty()), frame.lane("(void)frame, (void)lane; ").unwrap_or("(void)frame; "));
+        let unused = if field.offset(0).is_none() { unused } else { "" };
+        if gets {
+            let (name, value) = (names.fresh(&format!("get_{name}")), frame.load(field));
+            out += &format!("static inline {ty} $_{name}(const $_frame *frame{lane}) {{\n");
+            out += &format!("    {unused}return {value};\n}}\n");
+        }
+        if sets {
+            let (name, store) = (names.fresh(&format!("set_{name}")), frame.store(field, "value"));
+            out += &format!("static inline void $_{name}($_frame *frame{lane}, {ty} value) {{\n");
+            out += &format!("    {unused}{store};\n}}\n");
+        }
+    };
+    for token in interface.tokens() {
+        for export in token.exports() {
+            define(format!("{}_{}", token.name(), export.name()), export.field(), [true, false]);
+        }
+        for ext in token.extensions() {
+            for (at, binding) in ext.bindings().iter().enumerate() {
+                let access = [binding.access().reads(), binding.access().writes()];
+                define(format!("{}_{}_{at}", token.name(), ext.name()), binding.field(), access);
+            }
+        }
+    }
+    out
 }
 
 #[cfg(test)]
