@@ -5,9 +5,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashSet;
 
 use crate::text::{is_bare_name, is_name};
-use crate::{
-    Block, FuncKind, Function, Module, Names, Shape, ShapeData, Shapes, Term, Token, Type, Value, Values,
-};
+use crate::{Block, FuncKind, Function, Module, Names, Shape, ShapeData, Shapes, Token, Type, Value, Values};
 
 impl Function {
     /// Renumbers the values: variables in the order of their definitions, then one literal for each
@@ -53,9 +51,7 @@ impl Module {
             }
             for block in func.blocks.values_mut() {
                 block.resume.iter_mut().for_each(&mut token);
-                if let Term::Suspend(suspend) = &mut block.term {
-                    token(&mut suspend.token);
-                }
+                block.term.token_mut().into_iter().for_each(&mut token);
             }
         }
     }
@@ -91,6 +87,7 @@ impl ShapeCopy<'_> {
         }
         let data = match self.old.data(shape) {
             ShapeData::Scalar(_) => return shape,
+            ShapeData::Frame(coro) => return self.new.frame(*coro, self.old.coro_name(*coro)),
             ShapeData::Array(len, element) => ShapeData::Array(*len, self.copy(*element)),
             ShapeData::Struct(fields) => {
                 ShapeData::Struct(fields.iter().map(|&field| self.copy(field)).collect())

@@ -38,6 +38,7 @@ mod read;
 mod seal;
 mod text;
 mod verify;
+mod version;
 
 pub use capture::CaptureError;
 pub use cranelift_entity as entity;

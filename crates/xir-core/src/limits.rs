@@ -18,3 +18,9 @@ pub const SLOT_BYTES: u32 = 128 << 20;
 
 /// Bytes in all the `alloca`s of one function.
 pub const LOCAL_BYTES: u32 = 1 << 30;
+
+/// The fewest bytes that a host gives an arena. Code may reach these without a check.
+pub const ARENA_MIN_BYTES: u32 = 4096;
+
+/// The most bytes of an arena that a program uses, so that an offset into it fits 32 bits.
+pub const ARENA_BYTES: u32 = u32::MAX;

@@ -40,7 +40,7 @@ pub fn read(bytes: &[u8]) -> Result<Verified, ReadError> {
         return Err(ReadError::TooLarge);
     }
     if capture::FORMAT.matches(bytes) {
-        return Ok(capture::read(bytes)?.verify()?);
+        return capture::read(bytes);
     }
     Module::parse(&decode(bytes).map_err(|fault| ReadError::Text(vec![fault]))?)
 }

@@ -1,11 +1,12 @@
 //! The interpreter as a host sees it.
 
 use xir_core::Verified;
-use xir_core::host::{Arg, Fault, Host};
-use xir_core::{Const, Func, FuncKind, Lifetime, Module, Token, TrapKind, Type};
+use xir_core::host::{Arg, Fault, Host, Memory};
+use xir_core::{Const, Func, FuncKind, Function, Lifetime, Module, Token, TrapKind, Type};
 
 use crate::instance::{Instance, Phase, Places};
 use crate::links::Links;
+use crate::stack::Stack;
 use crate::tables::Tables;
 
 /// How far calls may nest in one instance before it traps `stack`.
@@ -14,7 +15,7 @@ use crate::tables::Tables;
 pub struct Limits {
     /// Calls in progress.
     pub depth: u32,
-    /// Bytes in their values and slots.
+    /// Bytes in their values and slots, with those of all its children.
     pub stack_bytes: u32,
 }
 
@@ -29,7 +30,7 @@ impl Default for Limits {
 #[allow(missing_docs, reason = "the fields are described above")]
 #[non_exhaustive]
 pub enum Event {
-    /// At `suspend token`, after its `boundary` handlers.
+    /// At `suspend token`, after its `boundary` handlers, or at `yield token`.
     #[non_exhaustive]
     Suspended { from: Option<Token>, token: Token },
     /// At a branch into `resume token`. No handler runs, and a host that only runs the program steps again.
@@ -82,20 +83,24 @@ impl<'m, H: Host> Interpreter<'m, H> {
 
     /// Runs the plain function `func` to its end. A `ref` argument needs at least the bytes of its type.
     pub fn call(&mut self, func: Func, args: &[Arg<'_>]) -> Result<&[Const], Fault> {
+        self.call_with_arena(func, args, Memory::default())
+    }
+
+    /// As [`Self::call`], with the bytes that the instruction `arena` reaches.
+    pub fn call_with_arena(
+        &mut self,
+        func: Func,
+        args: &[Arg<'_>],
+        arena: Memory<'_>,
+    ) -> Result<&[Const], Fault> {
         if let Some(coro) = self.module.funcs.get(func).filter(|func| func.kind == FuncKind::Coro) {
             return Err(Fault::Mismatch(format!("`@{}` is a coro: start it and step it", coro.name).into()));
         }
-        let mut instance = std::mem::take(&mut self.spare);
+        let mut instance = Instance { arena, ..std::mem::take(&mut self.spare) };
         let outcome = self.begin(&mut instance, func, args).and_then(|()| self.run(&mut instance));
-        let Instance { args, calls, words, slots, results, .. } = instance;
-        self.spare = Instance {
-            args: emptied(args),
-            calls: emptied(calls),
-            words,
-            slots,
-            results,
-            ..Instance::default()
-        };
+        let Instance { args, stack: Stack { calls, words, slots, .. }, results, .. } = instance;
+        let stack = Stack { calls: emptied(calls), words, slots, ..Stack::default() };
+        self.spare = Instance { args: emptied(args), stack, results, ..Instance::default() };
         outcome.map(|_| &self.spare.results[..])
     }
 
@@ -121,9 +126,9 @@ impl<'m, H: Host> Interpreter<'m, H> {
             Phase::Run => {}
             Phase::Queue | Phase::Resume => {
                 self.links.handle(instance, Lifetime::Resumed)?;
-                if let (Some((_, suspend)), Some(call)) = (instance.suspension(), instance.calls.last_mut()) {
-                    (instance.owner, call.block, call.next) = (Some(suspend.token), suspend.resume.to, 0);
-                }
+                let (mut sent, thrown) = (std::mem::take(&mut instance.sent), instance.thrown.take());
+                sent.resize(instance.stack.calls[0].func.takes.len(), 0);
+                instance.resume(&sent, thrown)?;
             }
         }
         self.run(instance)
@@ -131,10 +136,10 @@ impl<'m, H: Host> Interpreter<'m, H> {
 
     /// Runs the `queued` handlers of a suspended instance now, unless they have run.
     pub fn queue(&mut self, instance: &mut Instance<'_>) -> Result<(), Fault> {
-        let root = instance.calls.first();
-        if !root.is_some_and(|root| {
-            self.module.funcs.get(root.id).is_some_and(|own| std::ptr::eq(own, root.func))
-        }) {
+        let is_own = |(id, root): (Func, &Function)| {
+            self.module.funcs.get(id).is_some_and(|own| std::ptr::eq(own, root))
+        };
+        if !instance.root.is_some_and(is_own) {
             return Err(Fault::Mismatch("the instance was not started in this module".into()));
         }
         if instance.phase == Phase::Queue {
@@ -154,7 +159,8 @@ impl<'m, H: Host> Interpreter<'m, H> {
         self.moving.extend(args.iter().enumerate().map(|(number, &arg)| Places::word_of(number, arg)));
         instance.args.extend(args);
         instance.phase = Phase::Run;
-        self.enter(instance, root)
+        instance.root = Some((root, &self.module.funcs[root]));
+        Ok(self.enter(&mut instance.stack, 0, root)?)
     }
 
     fn check(&self, root: Func, args: &[Arg<'_>]) -> Result<(), String> {
@@ -170,7 +176,9 @@ impl<'m, H: Host> Interpreter<'m, H> {
             let fits = match (ty, arg) {
                 (Type::Scalar(ty), Arg::Scalar(value)) => value.ty() == ty,
                 (Type::Buf(element), Arg::Buf(buf)) => buf.element() == element,
-                (Type::Ref(shape), Arg::Ref(memory)) => memory.len() >= shapes.size(shape).into(),
+                (Type::Ref(shape), Arg::Ref(memory)) => {
+                    shapes.frame_of(shape).is_none() && memory.len() >= shapes.size(shape).into()
+                }
                 _ => false,
             };
             if !fits {

@@ -1,6 +1,6 @@
 //! The reference meaning of XIR.
 //!
-//! It runs a coroutine as written, suspension by suspension, and any plain function, so a split module too.
+//! It runs a coroutine as written, suspension by suspension and with its children, and any plain function, so a split module too.
 //! It reads the IR directly and knows nothing of certificates, layouts or machine code: those are tested
 //! against it. Calls live on a stack of its own, so the host's stack does not bound recursion; [`Limits`] does.
 //!
@@ -30,12 +30,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod calls;
+mod children;
 mod control;
 mod instance;
 mod interpreter;
 mod links;
 mod ops;
+mod stack;
 mod tables;
+mod unwind;
 
 pub use instance::Instance;
 pub use interpreter::{Event, Interpreter, Limits};

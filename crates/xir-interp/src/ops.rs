@@ -1,15 +1,16 @@
-//! What each instruction but `call` does.
+//! What each instruction does that keeps control.
 
 use xir_core::host::Buf;
-use xir_core::{Const, Module, Op, Scalar, Shape, Trap, TrapKind, Value};
+use xir_core::{Const, Module, Op, Scalar, Shape, Trap, TrapKind, Value, limits};
 
-use crate::instance::{Activation, Instance};
+use crate::instance::{ARENA, Instance};
+use crate::stack::Activation;
 use crate::tables::Tables;
 
 const BOUNDS: Trap = Trap::new(TrapKind::Bounds, 0, None);
 
 impl Instance<'_> {
-    /// Runs `op` within `call`. Gives `false`, having done nothing, if it is a call or unknown.
+    /// Runs `op` within `call`. Gives `false`, having done nothing, if it hands over control or is unknown.
     #[inline]
     pub(crate) fn execute(
         &mut self,
@@ -28,8 +29,16 @@ impl Instance<'_> {
             Op::Cast { op, dst, a } => (dst, op.eval(ty(a), ty(dst), word(a))),
             Op::Alloca { dst } => {
                 let start = call.slots + tables.offsets[dst] as usize;
-                self.slots[start..][..module.shapes.size(pointee(call, dst)) as usize].fill(0);
+                let bytes = start..start + module.shapes.size(pointee(call, dst)) as usize;
+                self.stack.slots[bytes.clone()].fill(0);
+                self.children.end_slots(&mut self.stack, bytes);
                 (dst, start as u64)
+            }
+            Op::Arena { dst, offset } => {
+                let end = word(offset).checked_add(module.shapes.size(pointee(call, dst)).into());
+                end.filter(|&end| end <= self.arena.len().min(limits::ARENA_BYTES.into()))
+                    .ok_or(TrapKind::Stack)?;
+                (dst, ARENA + word(offset))
             }
             Op::Gep { dst, base, index } => {
                 let (offset, _) = module.shapes.part(pointee(call, base), word(index)).ok_or(BOUNDS)?;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::throwing::Exit;
 use super::{Error, FunctionBuilder, Label, Operand, Result, Val};
 use crate::{Block, Edge, Scalar, Switch, Term, TrapKind, Type};
 
@@ -84,7 +85,7 @@ impl FunctionBuilder<'_> {
             self.operand_with(value, "an integer", |ty| ty.scalar().filter(|ty| ty.is_int()))?;
         let default = self.edge(default.into())?;
         let cases = cases.into_iter().map(|(case, to)| {
-            let literal = Operand::from(case).literal(ty).ok_or_else(|| Error::mismatch(ty, case))?;
+            let literal = Operand::from(case).literal(ty).ok_or_else(|| self.mismatch(ty, case))?;
             Ok((literal.bits(), self.edge(to.into())?))
         });
         let cases = cases.collect::<Result<Vec<_>>>()?;
@@ -94,9 +95,8 @@ impl FunctionBuilder<'_> {
     /// Ends the block by returning `values`.
     pub fn ret(&mut self, values: impl IntoIterator<Item: Into<Operand>>) -> Result {
         let values: SmallVec<[Operand; 2]> = values.into_iter().map(Into::into).collect();
-        let types: SmallVec<[Type; 2]> = self.func.results.iter().map(|&ty| ty.into()).collect();
-        let values = self.operands("results", &values, &types)?;
-        self.end(Term::Ret(values))
+        let values = self.scalars("results", &values, &SmallVec::<[_; 8]>::from_slice(&self.func.results))?;
+        self.leave(Exit::Return, values)
     }
 
     /// Ends the block by returning from a function that has no results.
@@ -113,7 +113,7 @@ impl FunctionBuilder<'_> {
         self.own(label.0, label.1, "block")
     }
 
-    fn edge(&mut self, Target { label, args }: Target) -> Result<Edge> {
+    pub(super) fn edge(&mut self, Target { label, args }: Target) -> Result<Edge> {
         let to = self.block_of(label)?;
         if to == Block::ENTRY {
             return Err(Error::BranchToEntry);

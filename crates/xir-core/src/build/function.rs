@@ -1,10 +1,11 @@
 //! The state of a body under construction: values, variables and the typing of operands.
 
 use cranelift_entity::{EntitySet, PrimaryMap};
+use smallvec::SmallVec;
 
 use super::handle::{Kind, Owner};
 use super::structured::Construct;
-use super::{Error, ModuleBuilder, Operand, Result, Val, Var};
+use super::{Error, Label, Location, ModuleBuilder, Operand, Result, Val, Var};
 use crate::cfg::Cfg;
 use crate::{BinOp, Block, Const, Func, Function, Inst, Op, Pos, Scalar, Token, Type, UnOp, Value, ssa};
 
@@ -26,6 +27,10 @@ pub struct FunctionBuilder<'m> {
     variables: Vec<Value>,
     pub(super) tokens: PrimaryMap<Token, String>,
     pub(super) open: Vec<Construct>,
+    /// The places in `open` of the code that a `finally` guards.
+    pub(super) guards: Vec<usize>,
+    /// Where a throw goes.
+    pub(super) handler: Option<Label>,
 }
 
 impl<'m> FunctionBuilder<'m> {
@@ -41,6 +46,8 @@ impl<'m> FunctionBuilder<'m> {
             variables: Vec::new(),
             tokens: PrimaryMap::new(),
             open: Vec::new(),
+            guards: Vec::new(),
+            handler: None,
         }
     }
 
@@ -52,7 +59,11 @@ impl<'m> FunctionBuilder<'m> {
     /// The function's parameter at `index`.
     pub fn param(&self, index: usize) -> Result<Val> {
         let param = self.func.params.get(index);
-        Ok(self.val(*param.ok_or(Error::Index { what: "parameter", index: index as u64 })?))
+        Ok(self.val(*param.ok_or_else(|| Error::Index {
+            what: "parameter",
+            index: index as u64,
+            at: self.here(),
+        })?))
     }
 
     /// The function's parameters.
@@ -83,7 +94,7 @@ impl<'m> FunctionBuilder<'m> {
         Ok(())
     }
 
-    /// Sets the source position of the instructions and terminators that follow.
+    /// Sets the source position of the instructions and terminators that follow, and of errors in them.
     pub fn set_pos(&mut self, pos: impl Into<Option<Pos>>) {
         self.pos = pos.into();
     }
@@ -122,14 +133,17 @@ impl<'m> FunctionBuilder<'m> {
     /// Puts the body into SSA form and hands it to the module.
     pub fn finish(mut self) -> Result {
         if !self.open.is_empty() {
-            return Err(Error::Nesting("an `if` or a loop is still open at the end of the function"));
+            return Err(Error::Nesting(
+                "an `if`, a loop or a `try` is still open at the end of the function",
+            ));
         }
         let unended = |block: &Block| !self.ended.contains(*block);
         if self.func.blocks.keys().any(|block| unended(&block))
             && let Some(block) = Cfg::of(&self.func).rpo().iter().copied().find(unended)
         {
+            let at = self.locate(self.func.blocks[block].insts.last().and_then(|inst| inst.pos));
             let block = self.func.show_block(block).to_string();
-            return Err(Error::Unterminated { function: self.func.name, block });
+            return Err(Error::Unterminated { function: self.func.name, block, at });
         }
         ssa::construct(&mut self.func, &self.variables)?;
         self.func.compact();
@@ -157,8 +171,8 @@ impl<'m> FunctionBuilder<'m> {
         match (operand.0, ty.scalar().and_then(|scalar| operand.literal(scalar))) {
             (Kind::Value(_, value), _) if found == ty => Ok(value),
             (_, Some(literal)) => Ok(self.func.values.literal(literal)),
-            (Kind::Int(_, int), None) => Err(Error::mismatch(self.show(ty), int)),
-            _ => Err(Error::mismatch(self.show(ty), self.show(found))),
+            (Kind::Int(_, int), None) => Err(self.mismatch(self.show(ty), int)),
+            _ => Err(self.mismatch(self.show(ty), self.show(found))),
         }
     }
 
@@ -170,9 +184,20 @@ impl<'m> FunctionBuilder<'m> {
         types: &[Type],
     ) -> Result<C> {
         if operands.len() != types.len() {
-            return Err(Error::Count { what, expected: types.len(), found: operands.len() });
+            return Err(Error::Count { what, expected: types.len(), found: operands.len(), at: self.here() });
         }
         operands.iter().zip(types).map(|(&operand, &ty)| self.coerce(operand, ty)).collect()
+    }
+
+    /// `operands` in places of the given scalar types.
+    pub(super) fn scalars<C: FromIterator<Value>>(
+        &mut self,
+        what: &'static str,
+        operands: &[Operand],
+        types: &[Scalar],
+    ) -> Result<C> {
+        let types: SmallVec<[Type; 4]> = types.iter().map(|&ty| ty.into()).collect();
+        self.operands(what, operands, &types)
     }
 
     /// `operand` in a place that takes any type of which `part` gives something.
@@ -185,13 +210,26 @@ impl<'m> FunctionBuilder<'m> {
     ) -> Result<(Value, T)> {
         let operand = operand.into();
         let ty = self.type_of(operand)?;
-        let part = part(ty).ok_or_else(|| Error::mismatch(expected, self.show(ty)))?;
+        let part = part(ty).ok_or_else(|| self.mismatch(expected, self.show(ty)))?;
         Ok((self.coerce(operand, ty)?, part))
     }
 
     pub(super) fn scalar_of(&self, operand: Operand) -> Result<Scalar> {
         let ty = self.type_of(operand)?;
-        ty.scalar().ok_or_else(|| Error::mismatch("a scalar", self.show(ty)))
+        ty.scalar().ok_or_else(|| self.mismatch("a scalar", self.show(ty)))
+    }
+
+    #[cold]
+    pub(super) fn mismatch(&self, expected: impl ToString, found: impl ToString) -> Error {
+        Error::Type { expected: expected.to_string(), found: found.to_string(), at: self.here() }
+    }
+
+    pub(super) fn here(&self) -> Location {
+        self.locate(self.pos)
+    }
+
+    fn locate(&self, pos: Option<Pos>) -> Location {
+        Location(pos.map(|pos| Box::new((pos, self.module.read().module.show_pos(pos).to_string()))))
     }
 
     pub(super) fn show(&self, ty: Type) -> String {

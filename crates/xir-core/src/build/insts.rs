@@ -2,32 +2,30 @@
 
 use std::fmt::Display;
 
-use smallvec::SmallVec;
-
 use super::{Error, FunctionBuilder, Operand, Result, Val};
 use crate::Scalar::{Bool, I8, I64};
-use crate::{BinOp, CastOp, CmpOp, Func, Op, Scalar, Shape, ShapeData, Table, Type, UnOp, Value};
+use crate::{BinOp, CastOp, CmpOp, Op, Scalar, Shape, ShapeData, Table, Type, UnOp, Value};
 
-/// Arithmetic and calls.
+/// Arithmetic.
 impl FunctionBuilder<'_> {
     /// `op a`.
     pub fn unary(&mut self, op: UnOp, a: impl Into<Operand>) -> Result<Val> {
         let (a, ty) = self.operand_with(a, "a scalar", Type::scalar)?;
-        defined_on(op, ty, op.accepts(ty))?;
+        self.defined_on(op, ty, op.accepts(ty))?;
         self.compute(ty, |dst| Op::Unary { op, dst, a })
     }
 
     /// `op a, b`.
     pub fn binary(&mut self, op: BinOp, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Val> {
         let (ty, a, b) = self.pair(a.into(), b.into())?;
-        defined_on(op, ty, op.accepts(ty))?;
+        self.defined_on(op, ty, op.accepts(ty))?;
         self.compute(ty, |dst| Op::Binary { op, dst, a, b })
     }
 
     /// `op a, b`, a `bool`.
     pub fn compare(&mut self, op: CmpOp, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Val> {
         let (ty, a, b) = self.pair(a.into(), b.into())?;
-        defined_on(op, ty, op.accepts(ty))?;
+        self.defined_on(op, ty, op.accepts(ty))?;
         self.compute(Bool, |dst| Op::Compare { op, dst, a, b })
     }
 
@@ -46,20 +44,13 @@ impl FunctionBuilder<'_> {
     /// `op a to ty`.
     pub fn cast(&mut self, op: CastOp, a: impl Into<Operand>, to: Scalar) -> Result<Val> {
         let (a, from) = self.operand_with(a, "a scalar", Type::scalar)?;
-        defined_on(format_args!("{op} to {to}"), from, op.accepts(from, to))?;
+        self.defined_on(format_args!("{op} to {to}"), from, op.accepts(from, to))?;
         self.compute(to, |dst| Op::Cast { op, dst, a })
     }
 
-    /// Calls `callee`, and gives its results.
-    pub fn call(&mut self, callee: Func, args: &[Operand]) -> Result<Vec<Val>> {
-        let parts = self.module.read();
-        let declared = parts.func(callee)?;
-        let params: SmallVec<[Type; 8]> = declared.param_types().collect();
-        let results: Vec<Val> =
-            declared.results.iter().map(|&ty| Val(self.owner, self.func.values.var(ty))).collect();
-        drop(parts);
-        let args = self.operands("arguments", args, &params)?;
-        self.push(Op::call(callee, args, results.iter().map(|result| result.1))).map(|()| results)
+    #[inline]
+    fn defined_on(&self, op: impl Display, ty: Scalar, accepted: bool) -> Result {
+        if accepted { Ok(()) } else { Err(self.mismatch(format_args!("a type that `{op}` takes"), ty)) }
     }
 
     fn pair(&mut self, a: Operand, b: Operand) -> Result<(Scalar, Value, Value)> {
@@ -81,23 +72,27 @@ impl FunctionBuilder<'_> {
     pub fn gep(&mut self, base: Val, index: impl Into<Operand>) -> Result<Val> {
         let (base, shape) = self.operand_with(base, "a ref", Type::pointee)?;
         let index = self.operand(index, I64)?;
+        let field = self.func.values.constant(index).map(|field| field.bits());
         let parts = self.module.read();
         let shapes = &parts.module.shapes;
-        let part = match (shapes.data(shape), self.func.values.constant(index)) {
-            (&ShapeData::Array(_, element), _) => element,
-            (ShapeData::Struct(_), Some(field)) => {
-                shapes.part(shape, field.bits()).ok_or(Error::Index { what: "field", index: field.bits() })?.1
-            }
-            (ShapeData::Struct(_), None) => return Err(Error::mismatch("a literal field number", "a value")),
-            _ => return Err(Error::mismatch("a ref to an aggregate", shapes.show(Type::Ref(shape)))),
+        let part = match (shapes.data(shape), field) {
+            (&ShapeData::Array(_, element), _) => Some(element),
+            _ => field.and_then(|field| Some(shapes.part(shape, field)?.1)),
         };
+        let is_struct = matches!(shapes.data(shape), ShapeData::Struct(_));
+        drop(parts);
+        let part = part.ok_or_else(|| match field {
+            _ if !is_struct => self.mismatch("a ref to an aggregate", self.show(Type::Ref(shape))),
+            Some(index) => Error::Index { what: "field", index, at: self.here() },
+            None => self.mismatch("a literal field number", "a value"),
+        })?;
         self.compute(Type::Ref(part), |dst| Op::Gep { dst, base, index })
     }
 
     /// The scalar at `base`, seen as another of equal size.
     pub fn refcast(&mut self, base: Val, to: Scalar) -> Result<Val> {
         let (base, from) = self.scalar_ref(base)?;
-        defined_on(format_args!("refcast to ref<{to}>"), from, from.size() == to.size())?;
+        self.defined_on(format_args!("refcast to ref<{to}>"), from, from.size() == to.size())?;
         self.compute(Type::Ref(to.into()), |dst| Op::RefCast { dst, base })
     }
 
@@ -107,6 +102,13 @@ impl FunctionBuilder<'_> {
         let shape = shape.into();
         self.module.check_shape(shape)?;
         self.compute(Type::Ref(shape), |dst| Op::View { offset, dst, base })
+    }
+
+    /// The bytes of the instance's arena from `offset` on, seen as a `shape`. Split code reaches the arena this way.
+    pub fn arena(&mut self, offset: impl Into<Operand>, shape: impl Into<Shape>) -> Result<Val> {
+        let (offset, shape) = (self.operand(offset, I64)?, shape.into());
+        self.module.check_shape(shape)?;
+        self.compute(Type::Ref(shape), |dst| Op::Arena { dst, offset })
     }
 
     /// The scalar at `ptr`.
@@ -170,7 +172,7 @@ impl FunctionBuilder<'_> {
         at: impl Into<Operand>,
         limit: impl Into<Operand>,
     ) -> Result<Val> {
-        defined_on("peek", ty, ty != Bool)?;
+        self.defined_on("peek", ty, ty != Bool)?;
         let buf = self.operand(buf, Type::Buf(I8))?;
         let (at, limit) = (self.operand(at, I64)?, self.operand(limit, I64)?);
         self.compute(ty, |dst| Op::Peek { dst, buf, at, limit })
@@ -185,7 +187,7 @@ impl FunctionBuilder<'_> {
         value: impl Into<Operand>,
         limit: impl Into<Operand>,
     ) -> Result {
-        defined_on("poke", ty, ty != Bool)?;
+        self.defined_on("poke", ty, ty != Bool)?;
         let (buf, at) = (self.operand(buf, Type::Buf(I8))?, self.operand(at, I64)?);
         let (value, limit) = (self.operand(value, ty)?, self.operand(limit, I64)?);
         self.push(Op::Poke { buf, at, value, limit })
@@ -246,9 +248,4 @@ impl FunctionBuilder<'_> {
     fn element_of(&self, table: Table) -> Result<Scalar> {
         self.module.read().module.tables.get(table).map(|table| table.element).ok_or(Error::Foreign("table"))
     }
-}
-
-#[inline]
-fn defined_on(op: impl Display, ty: Scalar, accepted: bool) -> Result {
-    if accepted { Ok(()) } else { Err(Error::mismatch(format_args!("a type that `{op}` takes"), ty)) }
 }

@@ -1,7 +1,7 @@
 //! Building modules from a front end.
 //!
 //! A [`ModuleBuilder`] holds the declarations, and lends a [`FunctionBuilder`] for each body. That offers
-//! every instruction, plain blocks, structured `if` and loops, and variables, from which it makes the SSA
+//! every instruction, plain blocks, structured `if`, loops and `try`, and variables, from which it makes the SSA
 //! form itself. The styles mix freely. Misuse gives an [`Error`], never a panic.
 //!
 //! ```
@@ -30,6 +30,7 @@
 //! ```
 
 mod blocks;
+mod calls;
 mod error;
 mod function;
 mod handle;
@@ -37,9 +38,11 @@ mod insts;
 mod module;
 mod structured;
 mod suspend;
+mod throwing;
 
 pub use blocks::Target;
-pub use error::{Error, Result};
+pub use calls::Stepped;
+pub use error::{Error, Location, Result};
 pub use function::FunctionBuilder;
 pub use handle::{Label, Operand, Val, Var};
 pub use module::ModuleBuilder;

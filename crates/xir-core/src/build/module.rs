@@ -6,7 +6,10 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::{Error, FunctionBuilder, Result};
-use crate::{Func, FuncKind, Function, Module, Scalar, Shape, Table, TableData, Term, Token, Type, Verified};
+use crate::{
+    Func, FuncKind, FuncTable, FuncTableData, Function, Module, Protocol, Scalar, Shape, Table, TableData,
+    Token, Type, Verified,
+};
 
 /// Collects a module's functions, types, tables and sources.
 ///
@@ -28,10 +31,41 @@ impl ModuleBuilder {
         Self::default()
     }
 
-    /// Declares a function or an extern. It can be called at once, and defined later.
+    /// Declares a function or an extern. It can be called at once, and defined later. A name is one or more ASCII
+    /// letters, digits, `_` and `.`.
     pub fn declare(&self, name: &str, kind: FuncKind, params: &[Type], results: &[Scalar]) -> Result<Func> {
+        check_name(name)?;
         params.iter().filter_map(|ty| ty.pointee()).try_for_each(|shape| self.check_shape(shape))?;
         Ok(self.write().module.funcs.push(Function::new(name, kind, params, results)))
+    }
+
+    /// Declares a `coro` that yields, takes and returns what `protocol` says.
+    pub fn declare_generator(&self, name: &str, params: &[Type], protocol: &Protocol) -> Result<Func> {
+        let id = self.declare(name, FuncKind::Coro, params, &protocol.results)?;
+        let func = &mut self.write().module.funcs[id];
+        (func.yields, func.takes) = (protocol.yields.clone(), protocol.takes.clone());
+        Ok(id)
+    }
+
+    /// The type `frame<@coro>`: a slot for one child.
+    pub fn frame(&self, coro: Func) -> Result<Shape> {
+        let mut parts = self.write();
+        let name = parts.func(coro)?.name.clone();
+        Ok(parts.module.shapes.frame(coro, &name))
+    }
+
+    /// Adds a table of one or more functions, all with the same parameter and result types.
+    pub fn func_table(&self, name: &str, entries: &[Func]) -> Result<FuncTable> {
+        check_name(name)?;
+        if entries.is_empty() {
+            return Err(Error::Count {
+                what: "or more entries",
+                expected: 1,
+                found: 0,
+                at: Default::default(),
+            });
+        }
+        Ok(self.write().module.func_tables.push(FuncTableData::new(name, entries.into())))
     }
 
     /// Starts the body of `func`, in its entry block. It counts once [`FunctionBuilder::finish`] succeeds.
@@ -116,12 +150,16 @@ impl Parts {
     }
 }
 
+fn check_name(name: &str) -> Result {
+    if crate::text::is_name(name) { Ok(()) } else { Err(Error::Name(name.into())) }
+}
+
 fn shift_tokens(func: &mut Function, by: usize) {
     let shift = |token: Token| Token::new(token.index() + by);
     for block in func.blocks.values_mut() {
         block.resume = block.resume.map(shift);
-        if let Term::Suspend(suspend) = &mut block.term {
-            suspend.token = shift(suspend.token);
+        if let Some(token) = block.term.token_mut() {
+            *token = shift(*token);
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The pairs suit a front end that keeps the builder inside its own state or has its own error type.
 
+use super::throwing::{Exit, Finally};
 use super::{Error, FunctionBuilder, Label, Operand, Result, Val};
 
 /// A loop, to name in [`FunctionBuilder::break_loop`] and [`FunctionBuilder::continue_loop`].
@@ -10,15 +11,19 @@ pub struct Loop {
     head: Label,
     exit: Label,
     /// Its place among the open constructs.
-    depth: usize,
+    pub(super) depth: usize,
 }
 
 /// A construct that has begun and not ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Construct {
     Then { otherwise: Label },
     Else { join: Label },
     Loop(Loop),
+    Try { outer: Option<Label>, handler: Label, thrown: Val },
+    Catch { join: Label },
+    Guarded(Finally),
+    Cleanup(Finally),
 }
 
 /// Structured control flow.
@@ -68,19 +73,26 @@ impl FunctionBuilder<'_> {
 
     /// Leaves `target`, which may be an outer loop.
     pub fn break_loop(&mut self, target: Loop) -> Result {
-        self.jump(self.check_open(target)?.exit)
+        self.leave(Exit::Loop(target, self.check_open(target)?.exit), Default::default())
     }
 
     /// Leaves `target` unless `cond` is true. First in a loop, it makes a `while`.
     pub fn break_unless(&mut self, target: Loop, cond: impl Into<Operand>) -> Result {
         let (exit, stay) = (self.check_open(target)?.exit, self.block());
-        self.br(cond, stay, exit)?;
+        if self.guard_of(Exit::Loop(target, exit)).is_some() {
+            let leaving = self.block();
+            self.br(cond, stay, leaving)?;
+            self.switch_to(leaving)?;
+            self.break_loop(target)?;
+        } else {
+            self.br(cond, stay, exit)?;
+        }
         self.switch_to(stay)
     }
 
     /// Starts the next iteration of `target`, which may be an outer loop.
     pub fn continue_loop(&mut self, target: Loop) -> Result {
-        self.jump(self.check_open(target)?.head)
+        self.leave(Exit::Loop(target, self.check_open(target)?.head), Default::default())
     }
 
     /// `if cond { then }`.
@@ -125,7 +137,7 @@ impl FunctionBuilder<'_> {
     }
 
     /// Closes the innermost construct: code that falls off its end goes to `to`, and building goes on at `next`.
-    fn close(&mut self, to: Label, next: Label) -> Result {
+    pub(super) fn close(&mut self, to: Label, next: Label) -> Result {
         if self.current.is_some() {
             self.jump(to)?;
         }

@@ -1,7 +1,7 @@
 //! Suspensions and their clauses.
 
-use super::{Error, FunctionBuilder, Label, Operand, Result};
-use crate::{Access, Binding, Export, Extension, Lifetime, Suspend, Term, Type};
+use super::{Error, FunctionBuilder, Label, Operand, Result, Val};
+use crate::{Access, Binding, Export, Extension, Lifetime, Op, Scalar, Suspend, Term, Type, Yield};
 
 /// The exports and Extensions of one suspension.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,23 @@ impl FunctionBuilder<'_> {
         let clauses = self.clauses(clauses)?;
         let resume = self.resume_block(token);
         self.end_suspended(resume, clauses)?;
-        self.switch_to(resume)
+        self.receive(resume, &[]).map(drop)
+    }
+
+    /// Yields `values` at a new token, and goes on after its `resume` with the values that were sent in.
+    pub fn yield_values(&mut self, token: &str, values: &[Operand]) -> Result<Vec<Val>> {
+        let values = self.scalars("yielded values", values, &self.func.yields.clone())?;
+        let (token, resume) = (self.tokens.next_key(), self.resume_block(token));
+        self.end(Term::Yield(Box::new(Yield::new(token, resume.1, values))))?;
+        self.receive(resume, &self.func.takes.clone())
+    }
+
+    fn receive(&mut self, resume: Label, types: &[Scalar]) -> Result<Vec<Val>> {
+        self.switch_to(resume)?;
+        if types.is_empty() && self.handler.is_none() {
+            return Ok(Vec::new());
+        }
+        self.throwing(types, |outcome| Op::Receive(Box::new(outcome)))
     }
 
     /// A new block that resumes a new token. It needs one [`Self::suspend_to`]; any other branch to it is a
@@ -61,8 +77,13 @@ impl FunctionBuilder<'_> {
         label
     }
 
-    /// Ends the block by suspending at the token of `resume`.
+    /// Ends the block by suspending at the token of `resume`. Such a `resume` has no `try`, so no handler may be set.
     pub fn suspend_to(&mut self, resume: Label, clauses: Clauses) -> Result {
+        if self.handler.is_some() {
+            return Err(Error::Nesting(
+                "`suspend_to` cannot catch what is thrown in: within a `try`, use `suspend`",
+            ));
+        }
         let clauses = self.clauses(clauses)?;
         self.end_suspended(resume, clauses)
     }

@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use super::CaptureError::{self, Malformed};
 use super::code;
 use crate::{
-    Access, BinOp, Binding, BlockData, CastOp, CmpOp, Const, Edge, Export, Extension, FuncKind, Function,
-    Inst, Lifetime, Module, Op, Pos, Scalar, ShapeData, Suspend, Switch, TableData, Term, TrapKind, Type,
-    UnOp, Value, Values,
+    Access, BinOp, Binding, BlockData, Callee, CastOp, CmpOp, Const, Edge, Export, Extension, FuncKind,
+    FuncTableData, Function, Inst, Lifetime, Module, Op, Outcome, Pos, Protocol, Scalar, ShapeData, StepKind,
+    Suspend, Switch, TableData, Term, TrapKind, Type, UnOp, Value, Values, Yield,
 };
 
 type Result<T> = std::result::Result<T, CaptureError>;
@@ -23,13 +23,15 @@ pub(super) fn module(payload: &[u8]) -> Result<Module> {
     let mut input = Reader(payload);
     let mut module = Module { sources: input.list(Reader::string)?, ..Module::default() };
     for _ in 0..input.count()? {
-        let data = match (input.narrow()?, input.list(Reader::id)?) {
-            (0, fields) => ShapeData::Struct(fields.into()),
-            (len, element) if element.len() == 1 => ShapeData::Array(len, element[0]),
+        let known = module.shapes.aggregates().len();
+        match (input.narrow()?, input.list(Reader::id)?) {
+            (0, fields) if fields.is_empty() => module.shapes.frame(input.id()?, input.text()?),
+            (0, fields) => module.shapes.intern(ShapeData::Struct(fields.into()))?,
+            (len, element) if element.len() == 1 => {
+                module.shapes.intern(ShapeData::Array(len, element[0]))?
+            }
             _ => return Err(Malformed("type")),
         };
-        let known = module.shapes.aggregates().len();
-        module.shapes.intern(data)?;
         if module.shapes.aggregates().len() == known {
             return Err(Malformed("list of types"));
         }
@@ -39,6 +41,10 @@ pub(super) fn module(payload: &[u8]) -> Result<Module> {
         |input: &mut Reader| Ok(TableData::new(input.text()?, input.pick(Scalar::ALL)?, input.bytes()?));
     module.tables = input.list(table)?.into();
     let bodies = input.list(Reader::bytes)?;
+    if !input.0.is_empty() {
+        let table = |input: &mut Reader| Ok(FuncTableData::new(input.text()?, input.list(Reader::id)?));
+        module.func_tables = input.list(table)?.into();
+    }
     input.end()?;
     // Collected in order first, so that the error reported does not depend on the threads.
     let funcs: Vec<_> = bodies.par_iter().map(|body| Reader(body).function()).collect();
@@ -120,7 +126,7 @@ impl<'a> Reader<'a> {
 
     fn function(mut self) -> Result<Function> {
         let mut func = Function::new(self.text()?, self.pick(FuncKind::ALL)?, &[], &[]);
-        func.results = self.list(|input| input.pick(Scalar::ALL))?;
+        func.results = self.types()?;
         let values = self.count()?;
         func.values.reserve(values.min(MOST_RESERVED));
         for _ in 0..values {
@@ -133,7 +139,27 @@ impl<'a> Reader<'a> {
             func.labels.set(func.blocks.next_key(), self.text()?);
             func.blocks.push(self.block()?);
         }
+        if !self.0.is_empty() {
+            (func.yields, func.takes) = (self.types()?, self.types()?);
+        }
         self.end().map(|()| func)
+    }
+
+    fn types(&mut self) -> Result<Vec<Scalar>> {
+        self.list(|input| input.pick(Scalar::ALL))
+    }
+
+    fn callee(&mut self) -> Result<Callee> {
+        Ok(if self.pick(&[false, true])? { Callee::Table(self.id()?) } else { Callee::Func(self.id()?) })
+    }
+
+    fn outcome(&mut self) -> Result<Outcome> {
+        let caught = if self.pick(&[false, true])? { Some([self.id()?, self.id()?]) } else { None };
+        Ok(Outcome::new(caught, self.few()?))
+    }
+
+    fn protocol(&mut self) -> Result<Protocol> {
+        Ok(Protocol { yields: self.types()?, takes: self.types()?, results: self.types()? })
     }
 
     fn value(&mut self, values: &mut Values) -> Result<()> {
@@ -200,6 +226,16 @@ impl<'a> Reader<'a> {
             code::LOOKUP => op!(Lookup: table, dst, index),
             code::INIT => op!(Init: table, buf, at, from, count),
             code::CALL => Op::call(self.id()?, self.list(Self::id)?, self.few()?),
+            code::ARENA => op!(Arena: dst, offset),
+            code::FREE => op!(Free: handle),
+            code::INVOKE => Op::invoke(self.callee()?, self.list(Self::id)?, self.outcome()?),
+            code::NEW => Op::new_child(self.id()?, self.callee()?, self.list(Self::id)?),
+            code::START => Op::start(self.id()?, self.list(Self::id)?),
+            code::STEP => {
+                let (kind, child, args) = (self.pick(StepKind::ALL)?, self.id()?, self.list(Self::id)?);
+                Op::step(kind, child, args, self.protocol()?, self.outcome()?)
+            }
+            code::RECEIVE => Op::Receive(Box::new(self.outcome()?)),
             _ => return Err(Malformed("instruction")),
         };
         Ok(Inst::new(op, pos))
@@ -218,6 +254,8 @@ impl<'a> Reader<'a> {
             code::RET => Term::Ret(self.few()?),
             code::TRAP => Term::Trap(self.pick(TrapKind::ALL)?, self.narrow()?),
             code::SUSPEND => Term::Suspend(Box::new(self.suspend()?)),
+            code::YIELD => Term::Yield(Box::new(Yield::new(self.id()?, self.id()?, self.list(Self::id)?))),
+            code::THROW => Term::Throw(self.id()?),
             _ => return Err(Malformed("terminator")),
         })
     }

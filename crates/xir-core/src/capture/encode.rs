@@ -4,7 +4,8 @@ use cranelift_entity::EntityRef;
 
 use super::code;
 use crate::{
-    BlockData, Edge, Function, Module, Op, Pos, Shape, ShapeData, Suspend, Term, Type, Value, Values,
+    BlockData, Callee, Edge, Function, Module, Op, Outcome, Pos, Scalar, Shape, ShapeData, Suspend, Term,
+    Type, Value, Values,
 };
 
 struct Writer(Vec<u8>);
@@ -13,9 +14,13 @@ pub(super) fn module<'a>(module: &Module, funcs: impl ExactSizeIterator<Item = &
     let mut out = Writer(Vec::new());
     out.list(module.sources.iter(), |out, name| out.text(name));
     out.list(module.shapes.aggregates(), |out, data| {
-        // A struct is written as an array of length 0.
+        // A struct is written as an array of length 0, and a frame as a struct of no fields, and then its coro.
         out.number(if let ShapeData::Array(len, _) = data { *len } else { 0 });
         out.ids::<Shape>(data.parts());
+        if let ShapeData::Frame(coro) = *data {
+            out.id(coro);
+            out.text(module.shapes.coro_name(coro));
+        }
     });
     out.list(module.tokens.values(), |out, name| out.text(name));
     out.list(module.tables.values(), |out, table| {
@@ -24,6 +29,12 @@ pub(super) fn module<'a>(module: &Module, funcs: impl ExactSizeIterator<Item = &
         out.bytes(&table.bytes);
     });
     out.list(funcs, Writer::bytes);
+    if !module.func_tables.is_empty() {
+        out.list(module.func_tables.values(), |out, table| {
+            out.text(&table.name);
+            out.ids(&table.entries);
+        });
+    }
     out.0
 }
 
@@ -31,13 +42,17 @@ pub(super) fn function(func: &Function, with_names: bool) -> Vec<u8> {
     let mut out = Writer(Vec::with_capacity(func.values.len() * 12));
     out.text(&func.name);
     out.byte(func.kind as u8);
-    out.list(func.results.iter(), |out, &ty| out.byte(ty as u8));
+    out.types(&func.results);
     out.list(func.values.keys(), |out, value| out.value(&func.values, value, with_names));
     out.ids(&func.params);
     out.list(func.blocks.iter(), |out, (id, block)| {
         out.text(func.labels.get(id).filter(|_| with_names).unwrap_or(""));
         out.block(block);
     });
+    if !func.yields.is_empty() {
+        out.types(&func.yields);
+        out.types(&func.takes);
+    }
     out.0
 }
 
@@ -67,6 +82,25 @@ impl Writer {
 
     fn ids<T: EntityRef>(&mut self, ids: &[T]) {
         self.list(ids.iter(), |out, &id| out.id(id));
+    }
+
+    fn types(&mut self, types: &[Scalar]) {
+        self.list(types.iter(), |out, &ty| out.byte(ty as u8));
+    }
+
+    fn callee(&mut self, callee: Callee) {
+        let (is_table, id) = match callee {
+            Callee::Func(func) => (false, func.as_u32()),
+            Callee::Table(table) => (true, table.as_u32()),
+        };
+        self.byte(is_table.into());
+        self.number(id);
+    }
+
+    fn outcome(&mut self, outcome: &Outcome) {
+        self.byte(outcome.caught().is_some().into());
+        outcome.caught().into_iter().flatten().for_each(|value| self.id(value));
+        self.ids(outcome.results());
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
@@ -140,6 +174,40 @@ impl Writer {
                 self.ids(&call.args);
                 return self.ids(&call.results);
             }
+            Op::Arena { .. } => (code::ARENA, None),
+            Op::Free { .. } => (code::FREE, None),
+            Op::Invoke(ref invoke) => {
+                self.code(code::INVOKE, pos);
+                self.callee(invoke.callee);
+                self.ids(&invoke.operands);
+                return self.outcome(&invoke.outcome);
+            }
+            Op::New(ref new) => {
+                self.code(code::NEW, pos);
+                self.id(new.dst);
+                self.callee(new.callee);
+                return self.ids(&new.operands);
+            }
+            Op::Start(ref start) => {
+                self.code(code::START, pos);
+                self.id(start.slot);
+                return self.ids(&start.args);
+            }
+            Op::Step(ref step) => {
+                self.code(code::STEP, pos);
+                self.byte(step.kind as u8);
+                self.id(step.child);
+                self.ids(&step.args);
+                let protocol = &step.protocol;
+                [&protocol.yields, &protocol.takes, &protocol.results]
+                    .into_iter()
+                    .for_each(|it| self.types(it));
+                return self.outcome(&step.outcome);
+            }
+            Op::Receive(ref outcome) => {
+                self.code(code::RECEIVE, pos);
+                return self.outcome(outcome);
+            }
         };
         self.code(code, pos);
         detail.into_iter().for_each(|detail| self.number(detail));
@@ -184,6 +252,16 @@ impl Writer {
             Term::Suspend(suspend) => {
                 self.code(code::SUSPEND, pos);
                 self.suspend(suspend);
+            }
+            Term::Yield(yielding) => {
+                self.code(code::YIELD, pos);
+                self.id(yielding.token);
+                self.id(yielding.resume.to);
+                self.ids(&yielding.values);
+            }
+            Term::Throw(value) => {
+                self.code(code::THROW, pos);
+                self.id(*value);
             }
         }
     }

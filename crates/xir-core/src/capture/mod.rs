@@ -4,15 +4,20 @@
 //! Inside the [`Envelope`], numbers are LEB128 and a list is its length and its items. The payload is
 //! the lists of sources, aggregate shapes, tokens, tables and functions. Each function is a list of bytes,
 //! so that functions decode in parallel.
+//!
+//! Version 2 only adds: codes, a function's `yields` and `takes` after its blocks, and the tables of functions
+//! after the functions. Each is left out if it is empty, so a module of version 1 has the bytes and the seal that
+//! it always had.
 
 mod decode;
 mod encode;
 
 use rayon::prelude::*;
 
-use crate::{Envelope, EnvelopeError, Module, Seal, ShapeError, Verified};
+use crate::{Envelope, EnvelopeError, Module, ReadError, Seal, ShapeError, Verified, version};
 
-pub(crate) const FORMAT: Envelope = Envelope::new(*b"\x89XIRCAP\n", 1);
+const MAGIC: [u8; 8] = *b"\x89XIRCAP\n";
+pub(crate) const FORMAT: Envelope = Envelope::new(MAGIC, version::LATEST);
 
 /// Why a capture cannot be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,9 +42,10 @@ mod code {
     codes! {
         UNARY = 0, BINARY = 1, COMPARE = 2, SELECT = 3, CAST = 4, ALLOCA = 5, GEP = 6, REFCAST = 7, VIEW = 8,
         LOAD = 9, STORE = 10, ASSIGN = 11, SPLAT = 12, LEN = 13, GET = 14, SET = 15, PEEK = 16, POKE = 17,
-        BLIT = 18, FILL = 19, LOOKUP = 20, INIT = 21, CALL = 22,
+        BLIT = 18, FILL = 19, LOOKUP = 20, INIT = 21, CALL = 22, INVOKE = 23, ARENA = 24, NEW = 25,
+        START = 26, STEP = 27, FREE = 28, RECEIVE = 29,
     }
-    codes! { JUMP = 0, BR = 1, SWITCH = 2, RET = 3, TRAP = 4, SUSPEND = 5 }
+    codes! { JUMP = 0, BR = 1, SWITCH = 2, RET = 3, TRAP = 4, SUSPEND = 5, YIELD = 6, THROW = 7 }
     // A value's code is one of these plus its scalar.
     codes! { VAR = 0x00, LITERAL = 0x10, BUF = 0x20, REF = 0x30 }
     // Added to an instruction's or terminator's code when a position follows it.
@@ -51,13 +57,19 @@ impl Verified {
     pub fn capture(&self) -> Vec<u8> {
         let module = self.canonical();
         let bodies: Vec<_> = functions(&module).map(|func| encode::function(func, true)).collect();
-        FORMAT.wrap(&encode::module(&module, bodies.iter().map(Vec::as_slice)))
+        Envelope::new(MAGIC, module.version())
+            .wrap(&encode::module(&module, bodies.iter().map(Vec::as_slice)))
     }
 }
 
-pub(crate) fn read(file: &[u8]) -> Result<Module, CaptureError> {
+pub(crate) fn read(file: &[u8]) -> Result<Verified, ReadError> {
     let _span = tracing::info_span!("read_capture").entered();
-    decode::module(FORMAT.open(file)?.1)
+    let (version, payload) = FORMAT.open(file).map_err(CaptureError::from)?;
+    let module = decode::module(payload)?.verify()?;
+    if module.version() > version {
+        return Err(CaptureError::Malformed("version").into());
+    }
+    Ok(module)
 }
 
 /// Covers the ids as they are, since later stages refer to them.

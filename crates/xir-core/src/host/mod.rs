@@ -36,6 +36,9 @@ pub enum Fault {
     /// The program trapped, or the host made it trap.
     #[error(transparent)]
     Trap(#[from] Trap),
+    /// A throw left the instance's first function.
+    #[error("throw {0}")]
+    Throw(i64),
     /// An extern or a handler failed.
     #[error(transparent)]
     Host(Box<dyn std::error::Error + Send + Sync>),

@@ -2,7 +2,9 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Inst, Names, Pos, Scalar, Term, Token, TrapKind, Type, Value, Values, keywords};
+use super::{
+    Inst, Names, Op, Outcome, Pos, Protocol, Scalar, Term, Token, TrapKind, Type, Value, Values, keywords,
+};
 
 crate::id! {
     /// A block within one function.
@@ -41,7 +43,13 @@ impl Default for BlockData {
 impl BlockData {
     /// Its instructions, counting `resume` and the terminator.
     pub fn inst_count(&self) -> usize {
-        usize::from(self.resume.is_some()) + self.insts.len() + 1
+        usize::from(self.resume.is_some() && self.received().is_none()) + self.insts.len() + 1
+    }
+
+    /// The results of its `resume`, if it has one with any.
+    #[inline]
+    pub fn received(&self) -> Option<&Outcome> {
+        if let Op::Receive(outcome) = &self.insts.first()?.op { Some(outcome) } else { None }
     }
 
     /// Visits the values that it defines, in order.
@@ -80,7 +88,7 @@ keywords! {
         Extern = "extern",
         /// It cannot suspend, and may recurse.
         Fn = "fn",
-        /// It may suspend, and cannot recurse.
+        /// It may suspend, and from version 2 on yield and recurse.
         Coro = "coro",
     }
 }
@@ -97,6 +105,10 @@ pub struct Function {
     pub params: Vec<Value>,
     /// The types of its results.
     pub results: Vec<Scalar>,
+    /// The types of what a `coro` yields, if it does.
+    pub yields: Vec<Scalar>,
+    /// The types of what is sent back to each `yield`.
+    pub takes: Vec<Scalar>,
     /// All its values.
     pub values: Values,
     /// Its blocks, [`Block::ENTRY`] first.
@@ -111,7 +123,18 @@ impl Function {
         let mut values = Values::default();
         let params = params.iter().map(|&ty| values.var(ty)).collect();
         let (name, results) = (name.into(), results.to_vec());
-        Self { name, kind, params, results, values, blocks: PrimaryMap::new(), labels: Names::default() }
+        let (yields, takes, blocks, labels) = Default::default();
+        Self { name, kind, params, results, yields, takes, values, blocks, labels }
+    }
+
+    /// What it yields, takes and returns.
+    pub fn protocol(&self) -> Protocol {
+        Protocol::new(&self.yields, &self.takes, &self.results)
+    }
+
+    /// The operations of all its blocks, in order.
+    pub fn ops(&self) -> impl Iterator<Item = &Op> + Clone {
+        self.blocks.values().flat_map(|block| &block.insts).map(|inst| &inst.op)
     }
 
     /// Adds an empty block that traps.

@@ -1,11 +1,11 @@
 //! Instructions. Their types are those of their values.
 
+use std::iter::once;
 use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-use super::{BinOp, CastOp, CmpOp, Func, Table, UnOp, Value};
+use super::{BinOp, Call, CastOp, CmpOp, Invoke, New, Outcome, Start, Step, Table, UnOp, Value};
 
 /// A position in the front end's source, for traps and explanations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,18 +60,6 @@ impl From<Op> for Inst {
     }
 }
 
-/// The parts of a call.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Call {
-    /// Who is called.
-    pub callee: Func,
-    /// One for each of its parameters.
-    pub args: Vec<Value>,
-    /// One for each of its results, or none to drop them.
-    pub results: SmallVec<[Value; 4]>,
-}
-
 /// The one table of operations: `Name { other fields } result <- operands`.
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $ty:ty)? } $($dst:ident)? <- $($arg:ident),*;)*) => {
@@ -83,6 +71,16 @@ macro_rules! operations {
             $($(#[$doc])* $name { $($field: $ty,)? $($dst: Value,)? $($arg: Value,)* },)*
             /// `results = call @callee(args)`
             Call(Box<Call>),
+            /// `try call @f(args)`, `call @t[i](args)` or `try call @t[i](args)`
+            Invoke(Box<Invoke>),
+            /// `dst = new @f(args)` or `dst = new @t[i](args)`
+            New(Box<New>),
+            /// `start slot(args)`
+            Start(Box<Start>),
+            /// `step child(args) PROTOCOL` or `raise child(value) PROTOCOL`, perhaps under `try`
+            Step(Box<Step>),
+            /// The results of its block's `resume`, if that has any. It is the block's first instruction.
+            Receive(Box<Outcome>),
         }
 
         impl Op {
@@ -92,6 +90,11 @@ macro_rules! operations {
                 match self {
                     $(Self::$name { $($dst,)? .. } => operations!(@slice from_ref, &[] $(, $dst)?),)*
                     Self::Call(call) => &call.results,
+                    Self::Invoke(invoke) => invoke.outcome.all(),
+                    Self::New(new) => std::slice::from_ref(&new.dst),
+                    Self::Start(_) => &[],
+                    Self::Step(step) => step.outcome.all(),
+                    Self::Receive(outcome) => outcome.all(),
                 }
             }
 
@@ -101,6 +104,11 @@ macro_rules! operations {
                 match self {
                     $(Self::$name { $($dst,)? .. } => operations!(@slice from_mut, &mut [] $(, $dst)?),)*
                     Self::Call(call) => &mut call.results,
+                    Self::Invoke(invoke) => invoke.outcome.all_mut(),
+                    Self::New(new) => std::slice::from_mut(&mut new.dst),
+                    Self::Start(_) => &mut [],
+                    Self::Step(step) => step.outcome.all_mut(),
+                    Self::Receive(outcome) => outcome.all_mut(),
                 }
             }
 
@@ -110,15 +118,26 @@ macro_rules! operations {
                 match self {
                     $(Self::$name { $($arg,)* .. } => { $(visit(*$arg);)* })*
                     Self::Call(call) => call.args.iter().copied().for_each(visit),
+                    Self::Invoke(invoke) => invoke.operands.iter().copied().for_each(visit),
+                    Self::New(new) => new.operands.iter().copied().for_each(visit),
+                    Self::Start(start) => once(&start.slot).chain(&start.args).copied().for_each(visit),
+                    Self::Step(step) => once(&step.child).chain(&step.args).copied().for_each(visit),
+                    Self::Receive(_) => {}
                 }
             }
 
             /// Replaces each operand, in order.
             #[inline]
             pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+                let mut set = |value: &mut Value| *value = map(*value);
                 match self {
-                    $(Self::$name { $($arg,)* .. } => { $(*$arg = map(*$arg);)* })*
-                    Self::Call(call) => call.args.iter_mut().for_each(|arg| *arg = map(*arg)),
+                    $(Self::$name { $($arg,)* .. } => { $(set($arg);)* })*
+                    Self::Call(call) => call.args.iter_mut().for_each(set),
+                    Self::Invoke(invoke) => invoke.operands.iter_mut().for_each(set),
+                    Self::New(new) => new.operands.iter_mut().for_each(set),
+                    Self::Start(start) => once(&mut start.slot).chain(&mut start.args).for_each(set),
+                    Self::Step(step) => once(&mut step.child).chain(&mut step.args).for_each(set),
+                    Self::Receive(_) => {}
                 }
             }
         }
@@ -174,14 +193,13 @@ operations! {
     Lookup { table: Table } dst <- index;
     /// `init buf, at, @table, from, count`: a `blit` from a table.
     Init { table: Table } <- buf, at, from, count;
+    /// `dst = arena offset to ref<T>`: bytes of the instance's arena. Traps `stack` unless they fit.
+    Arena {} dst <- offset;
+    /// `free handle`
+    Free {} <- handle;
 }
 
 impl Op {
-    /// A call of `callee`.
-    pub fn call(callee: Func, args: Vec<Value>, results: impl IntoIterator<Item = Value>) -> Self {
-        Self::Call(Box::new(Call { callee, args, results: results.into_iter().collect() }))
-    }
-
     /// Its word in XIR text.
     pub fn name(&self) -> &'static str {
         match self {
@@ -207,7 +225,13 @@ impl Op {
             Self::Fill { .. } => "fill",
             Self::Lookup { .. } => "lookup",
             Self::Init { .. } => "init",
-            Self::Call(_) => "call",
+            Self::Arena { .. } => "arena",
+            Self::Free { .. } => "free",
+            Self::Call(_) | Self::Invoke(_) => "call",
+            Self::New(_) => "new",
+            Self::Start(_) => "start",
+            Self::Step(step) => step.kind.name(),
+            Self::Receive(_) => "resume",
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The in-memory form of XIR: plain data that anyone may edit. Only [`crate::Verified`] promises anything.
 
+mod call;
+mod child;
 mod function;
 mod inst;
 mod module;
@@ -12,13 +14,15 @@ mod trap;
 mod types;
 mod value;
 
+pub use call::{Call, CallSite, Callee, Invoke, Outcome};
+pub use child::{New, Protocol, Start, Step, StepKind};
 pub use function::{Block, BlockData, FuncKind, Function};
-pub use inst::{Call, Inst, Op, Pos};
-pub use module::{Func, Module, Table, TableData, Token};
+pub use inst::{Inst, Op, Pos};
+pub use module::{Func, FuncTable, FuncTableData, Module, Table, TableData, Token};
 pub use names::Names;
 pub use opcode::{BinOp, CastOp, CmpOp, UnOp};
 pub use shapes::{Shape, ShapeData, ShapeError, Shapes};
-pub use suspend::{Access, Binding, Export, Extension, Lifetime, Suspend};
+pub use suspend::{Access, Binding, Export, Extension, Lifetime, Suspend, Yield};
 pub use term::{Edge, Switch, Term};
 pub use trap::{Trap, TrapKind};
 pub use types::{Scalar, Type};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
 
-use super::{Const, Function, Pos, Scalar, Shapes};
+use super::{Callee, Const, Function, Pos, Scalar, Shapes, Value};
 
 crate::id! {
     /// A function within one module.
@@ -20,6 +20,28 @@ crate::id! {
 crate::id! {
     /// A constant table within one module.
     pub Table, "table"
+}
+
+crate::id! {
+    /// A table of functions within one module.
+    pub FuncTable, "funcs"
+}
+
+/// A constant array of functions.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FuncTableData {
+    /// Its name without the `@`, unique among functions and tables.
+    pub name: String,
+    /// One or more functions with the same parameter and result types.
+    pub entries: Vec<Func>,
+}
+
+impl FuncTableData {
+    /// A table of `entries`.
+    pub fn new(name: impl Into<String>, entries: Vec<Func>) -> Self {
+        Self { name: name.into(), entries }
+    }
 }
 
 /// A constant array of scalars.
@@ -67,6 +89,8 @@ pub struct Module {
     pub tokens: PrimaryMap<Token, String>,
     /// Its constant tables.
     pub tables: PrimaryMap<Table, TableData>,
+    /// Its tables of functions.
+    pub func_tables: PrimaryMap<FuncTable, FuncTableData>,
     /// The names of the front end's source files, which positions count from 1.
     pub sources: Vec<String>,
 }
@@ -75,6 +99,49 @@ impl Module {
     /// The function called `name`, found by a linear search.
     pub fn func(&self, name: &str) -> Option<Func> {
         self.funcs.iter().find_map(|(id, func)| (func.name == name).then_some(id))
+    }
+
+    /// The functions that `callee` can stand for.
+    ///
+    /// # Panics
+    /// If it is a table of another module.
+    pub fn callees(&self, callee: Callee) -> impl Iterator<Item = Func> + Clone {
+        let (direct, entries) = match callee {
+            Callee::Func(func) => (Some(func), &[][..]),
+            Callee::Table(table) => (None, &self.func_tables[table].entries[..]),
+        };
+        direct.into_iter().chain(entries.iter().copied())
+    }
+
+    /// A function with the parameter and result types of `callee`: itself, or a table's first entry.
+    ///
+    /// # Panics
+    /// If it belongs to another module, or is an empty table.
+    pub fn signature(&self, callee: Callee) -> &Function {
+        match callee {
+            Callee::Func(func) => &self.funcs[func],
+            Callee::Table(table) => &self.funcs[self.func_tables[table].entries[0]],
+        }
+    }
+
+    /// The name of `callee`, without the `@`.
+    ///
+    /// # Panics
+    /// If it belongs to another module.
+    pub fn name_of(&self, callee: Callee) -> &str {
+        match callee {
+            Callee::Func(func) => &self.funcs[func].name,
+            Callee::Table(table) => &self.func_tables[table].name,
+        }
+    }
+
+    /// The coro `@f`, if `value` of `func` is a `ref` to a `frame<@f>` or to an array of them.
+    ///
+    /// # Panics
+    /// If the value or its type belongs elsewhere.
+    #[inline]
+    pub fn child_in(&self, func: &Function, value: Value) -> Option<Func> {
+        self.shapes.frame_of(func.values.ty(value).pointee()?)
     }
 
     /// Its instructions, counting each `resume` and terminator.

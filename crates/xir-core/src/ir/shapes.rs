@@ -5,7 +5,7 @@ use std::fmt;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use hashbrown::HashMap;
 
-use super::{Scalar, Type};
+use super::{Func, Scalar, Type};
 use crate::limits;
 
 crate::id! {
@@ -36,13 +36,16 @@ pub enum ShapeData {
     Array(u32, Shape),
     /// `{T, U, …}`.
     Struct(Box<[Shape]>),
+    /// `frame<@f>`: a slot for one instance of a coro. Its true size is known only once that coro is laid
+    /// out; until then it counts as a word.
+    Frame(Func),
 }
 
 impl ShapeData {
     /// The shapes one level down, each field or the one element.
     pub fn parts(&self) -> &[Shape] {
         match self {
-            Self::Scalar(_) => &[],
+            Self::Scalar(_) | Self::Frame(_) => &[],
             Self::Array(_, element) => std::slice::from_ref(element),
             Self::Struct(fields) => fields,
         }
@@ -68,6 +71,9 @@ pub enum ShapeError {
     /// A part comes from another module.
     #[error("a part of the type belongs to another module")]
     Foreign,
+    /// It has a frame where none may be.
+    #[error("`frame<@f>` and `[N x frame<@f>]` are the only types that hold a frame")]
+    HoldsFrame,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +91,8 @@ struct Entry {
 pub struct Shapes {
     entries: PrimaryMap<Shape, Entry>,
     ids: HashMap<ShapeData, Shape>,
+    /// The names of the coros that frames name, for printing.
+    coros: HashMap<Func, Box<str>>,
 }
 
 impl Default for Shapes {
@@ -93,7 +101,7 @@ impl Default for Shapes {
             let (data, size) = (ShapeData::Scalar(scalar), scalar.size());
             Entry { data, size, align: size, depth: 0, spelt: 1, offsets: Box::default() }
         };
-        Self { entries: Scalar::ALL.iter().map(entry).collect(), ids: HashMap::new() }
+        Self { entries: Scalar::ALL.iter().map(entry).collect(), ids: HashMap::new(), coros: HashMap::new() }
     }
 }
 
@@ -109,6 +117,31 @@ impl Shapes {
         self.intern(ShapeData::Struct(fields.into_iter().collect()))
     }
 
+    /// `frame<@name>`, where `coro` is the function called `name`.
+    pub fn frame(&mut self, coro: Func, name: &str) -> Shape {
+        self.coros.insert(coro, name.into());
+        self.intern(ShapeData::Frame(coro)).expect("a frame has no parts, so it is within every limit")
+    }
+
+    /// The coro `@f`, if `shape` is a `frame<@f>` or an array of them.
+    #[inline]
+    pub fn frame_of(&self, shape: Shape) -> Option<Func> {
+        let element = if let ShapeData::Array(_, element) = *self.data(shape) { element } else { shape };
+        if let ShapeData::Frame(coro) = *self.data(element) { Some(coro) } else { None }
+    }
+
+    /// The coros that frames name, each with the name that it prints as.
+    pub(crate) fn coros(&self) -> impl Iterator<Item = (Func, &str)> {
+        self.aggregates().filter_map(|data| match data {
+            ShapeData::Frame(coro) => Some((*coro, self.coro_name(*coro))),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn coro_name(&self, coro: Func) -> &str {
+        self.coros.get(&coro).map_or("", |name| name)
+    }
+
     pub(crate) fn intern(&mut self, data: ShapeData) -> Result<Shape, ShapeError> {
         if let ShapeData::Scalar(scalar) = data {
             return Ok(scalar.into());
@@ -122,8 +155,15 @@ impl Shapes {
             _ => Ok(size as u32),
         };
         let (mut end, mut align, mut depth, mut spelt, mut offsets) = (0u32, 1, 0, 1u32, Vec::new());
-        for &part in data.parts() {
-            let part = self.entries.get(part).ok_or(ShapeError::Foreign)?;
+        if let ShapeData::Frame(_) = data {
+            (end, align) = (8, 8);
+        }
+        for &id in data.parts() {
+            let part = self.entries.get(id).ok_or(ShapeError::Foreign)?;
+            let frames = matches!((&data, &part.data), (ShapeData::Array(..), ShapeData::Frame(_)));
+            if self.frame_of(id).is_some() && !frames {
+                return Err(ShapeError::HoldsFrame);
+            }
             let offset = end.next_multiple_of(part.align);
             offsets.push(offset);
             end = fit(u64::from(offset) + u64::from(part.size))?;
@@ -206,6 +246,7 @@ impl Shapes {
     fn write(&self, f: &mut fmt::Formatter<'_>, shape: Shape) -> fmt::Result {
         match self.data(shape) {
             ShapeData::Scalar(scalar) => write!(f, "{scalar}"),
+            ShapeData::Frame(coro) => write!(f, "frame<@{}>", self.coro_name(*coro)),
             ShapeData::Array(len, element) => {
                 write!(f, "[{len} x ")?;
                 self.write(f, *element)?;

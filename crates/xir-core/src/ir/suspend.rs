@@ -1,4 +1,4 @@
-//! What a suspension carries: exports and Extensions.
+//! What a suspension carries: exports and Extensions, or yielded values.
 
 use super::{Block, Edge, Token, Value, keywords};
 
@@ -20,6 +20,25 @@ impl Suspend {
     /// A suspension with no clauses.
     pub fn new(token: Token, resume: Block) -> Self {
         Self { token, resume: resume.into(), exports: Vec::new(), extensions: Vec::new() }
+    }
+}
+
+/// A suspension that gives values to whoever stepped the instance.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Yield {
+    /// Its token.
+    pub token: Token,
+    /// The edge to the block that resumes that token. It has no arguments.
+    pub resume: Edge,
+    /// One for each of the function's `yields`.
+    pub values: Vec<Value>,
+}
+
+impl Yield {
+    /// Yields `values` at `token`.
+    pub fn new(token: Token, resume: Block, values: Vec<Value>) -> Self {
+        Self { token, resume: resume.into(), values }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Block, Suspend, TrapKind, Value};
+use super::{Block, Suspend, Token, TrapKind, Value, Yield};
 
 /// A way out of a block.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,10 +43,33 @@ pub enum Term {
     Trap(TrapKind, u32),
     /// `suspend`.
     Suspend(Box<Suspend>),
+    /// `yield`.
+    Yield(Box<Yield>),
+    /// `throw`, with an `i64`.
+    Throw(Value),
 }
 
 impl Term {
-    /// The ways out. An edge's position here is its *arm*; a `suspend` has one, to its `resume`.
+    /// The token of a `suspend` or a `yield`.
+    #[inline]
+    pub fn token(&self) -> Option<Token> {
+        match self {
+            Self::Suspend(suspend) => Some(suspend.token),
+            Self::Yield(yielding) => Some(yielding.token),
+            _ => None,
+        }
+    }
+
+    /// The token of a `suspend` or a `yield`, to change.
+    pub fn token_mut(&mut self) -> Option<&mut Token> {
+        match self {
+            Self::Suspend(suspend) => Some(&mut suspend.token),
+            Self::Yield(yielding) => Some(&mut yielding.token),
+            _ => None,
+        }
+    }
+
+    /// The ways out. An edge's position here is its *arm*; a suspension has one, to its `resume`.
     #[inline]
     pub fn edges(&self) -> &[Edge] {
         match self {
@@ -54,7 +77,8 @@ impl Term {
             Self::Br(_, edges) => edges,
             Self::Switch(switch) => &switch.edges,
             Self::Suspend(suspend) => std::slice::from_ref(&suspend.resume),
-            Self::Ret(_) | Self::Trap(..) => &[],
+            Self::Yield(yielding) => std::slice::from_ref(&yielding.resume),
+            Self::Ret(_) | Self::Trap(..) | Self::Throw(_) => &[],
         }
     }
 
@@ -66,7 +90,8 @@ impl Term {
             Self::Br(_, edges) => edges,
             Self::Switch(switch) => &mut switch.edges,
             Self::Suspend(suspend) => std::slice::from_mut(&mut suspend.resume),
-            Self::Ret(_) | Self::Trap(..) => &mut [],
+            Self::Yield(yielding) => std::slice::from_mut(&mut yielding.resume),
+            Self::Ret(_) | Self::Trap(..) | Self::Throw(_) => &mut [],
         }
     }
 
@@ -74,8 +99,9 @@ impl Term {
     #[inline]
     pub fn each_operand(&self, mut visit: impl FnMut(Value)) {
         match self {
-            Self::Br(value, _) | Self::Switch(Switch { value, .. }) => visit(*value),
+            Self::Br(value, _) | Self::Switch(Switch { value, .. }) | Self::Throw(value) => visit(*value),
             Self::Ret(values) => values.iter().copied().for_each(visit),
+            Self::Yield(yielding) => yielding.values.iter().copied().for_each(visit),
             Self::Suspend(suspend) => {
                 suspend.exports.iter().for_each(|export| visit(export.value));
                 suspend.extensions.iter().flat_map(|ext| &ext.bindings).for_each(|bound| visit(bound.value));
@@ -96,8 +122,9 @@ impl Term {
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         let mut set = |value: &mut Value| *value = map(*value);
         match self {
-            Self::Br(value, _) | Self::Switch(Switch { value, .. }) => set(value),
+            Self::Br(value, _) | Self::Switch(Switch { value, .. }) | Self::Throw(value) => set(value),
             Self::Ret(values) => values.iter_mut().for_each(&mut set),
+            Self::Yield(yielding) => yielding.values.iter_mut().for_each(&mut set),
             Self::Suspend(suspend) => {
                 suspend.exports.iter_mut().for_each(|export| set(&mut export.value));
                 let bindings = suspend.extensions.iter_mut().flat_map(|ext| &mut ext.bindings);

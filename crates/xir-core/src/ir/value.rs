@@ -120,7 +120,7 @@ impl Values {
 
     /// Makes `value` a variable of type `ty`.
     #[inline]
-    pub(crate) fn set_type(&mut self, value: Value, ty: Type) {
+    pub fn set_type(&mut self, value: Value, ty: Type) {
         self.defs[value] = Def::Var(ty);
     }
 

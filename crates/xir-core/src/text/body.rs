@@ -3,9 +3,10 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hashbrown::HashMap;
 
+use super::control::Named;
 use super::cursor::{Cursor, Result};
-use super::outline::{Extent, Global, Outline, is_label};
-use crate::{Block, Func, Function, Inst, Module, Op, Pos, Scalar, ShapeData, Term, Token, Type, Value};
+use super::outline::{Extent, Global, Globals, Outline, is_label};
+use crate::{Block, Function, Inst, Module, Op, Pos, Scalar, ShapeData, Token, Type, Value};
 
 /// What is known of a named value.
 #[derive(Clone, Copy, Default)]
@@ -22,7 +23,7 @@ enum Known<'a> {
 pub(super) struct Body<'a, 'm> {
     pub(super) module: &'m mut Module,
     pub(super) func: Function,
-    globals: &'m HashMap<&'a str, Global>,
+    pub(super) globals: &'m Globals<'a>,
     tokens: &'m mut HashMap<&'a str, Token>,
     pub(super) labels: HashMap<&'a str, Block>,
     values: HashMap<&'a str, Value>,
@@ -31,6 +32,8 @@ pub(super) struct Body<'a, 'm> {
     claims: Vec<(Cursor<'a>, Value, Type)>,
     resumes: HashMap<Token, Block>,
     pub(super) suspends: Vec<(Cursor<'a>, Block)>,
+    /// Each `start` with its place. It is read once its slot's type is known.
+    starts: Vec<(Cursor<'a>, Block, usize)>,
 }
 
 pub(super) fn read_all<'a>(module: &mut Module, outline: &Outline<'a>) -> Result<()> {
@@ -47,6 +50,7 @@ pub(super) fn read_all<'a>(module: &mut Module, outline: &Outline<'a>) -> Result
             claims: Vec::new(),
             resumes: HashMap::new(),
             suspends: Vec::new(),
+            starts: Vec::new(),
         };
         module.funcs[id] = body.read(extent)?;
     }
@@ -82,6 +86,13 @@ impl<'a> Body<'a, '_> {
         }
         self.link_suspends()?;
         self.settle_types()?;
+        if !self.starts.is_empty() {
+            for (line, block, at) in std::mem::take(&mut self.starts) {
+                let (op, rest) = self.start(line)?;
+                self.func.blocks[block].insts[at] = Inst::new(op, self.position(rest)?);
+            }
+            self.settle_types()?;
+        }
         Ok(self.func)
     }
 
@@ -99,7 +110,7 @@ impl<'a> Body<'a, '_> {
             self.func.blocks[block].params = line.list(")", |line| {
                 let name = line.name('%')?;
                 line.expect(":")?;
-                let ty = line.ty(&mut self.module.shapes)?;
+                let ty = line.ty(&mut self.module.shapes, self.globals)?;
                 if ty.scalar().is_none() {
                     return Err(
                         name.fault(format_args!("{}: a ref or buf is never passed to a block", name.text))
@@ -121,15 +132,20 @@ impl<'a> Body<'a, '_> {
                 break;
             }
         }
+        let named = Named { names: &results, catches: line.eat_word("try") };
         let opcode = line.bare_name("an opcode")?;
-        if opcode.text == "resume" && results.is_empty() {
-            let token = self.token(line.bare_name("a token")?);
-            let data = &mut self.func.blocks[block];
-            if data.resume.replace(token).is_some() || !data.insts.is_empty() {
-                return Err(opcode.fault("`resume` must come first in its block"));
-            }
-            self.resumes.insert(token, block);
-            return line.end().map(|()| false);
+        if named.catches && !["call", "step", "raise", "resume"].contains(&opcode.text) {
+            return Err(opcode.expected("`call`, `step`, `raise` or `resume` after `try`"));
+        }
+        if opcode.text == "resume" {
+            return self.resume(block, named, opcode, line).map(|()| false);
+        }
+        if opcode.text == "start" && results.is_empty() {
+            let slot = self.variable(&mut { line })?;
+            let insts = &mut self.func.blocks[block].insts;
+            self.starts.push((line, block, insts.len()));
+            insts.push(Op::start(slot, Vec::new()).into());
+            return Ok(false);
         }
         if results.is_empty()
             && let Some(term) = self.term(block, opcode, &mut line)?
@@ -138,13 +154,34 @@ impl<'a> Body<'a, '_> {
             self.func.blocks[block].term_pos = self.position(line)?;
             return Ok(true);
         }
-        let op = self.op(&results, opcode, &mut line)?;
+        let op = self.op(named, opcode, &mut line)?;
         if op.defs().len() != results.len() {
             return Err(opcode.fault(format_args!("`{}` gives no result", opcode.text)));
         }
         let inst = Inst::new(op, self.position(line)?);
         self.func.blocks[block].insts.push(inst);
         Ok(false)
+    }
+
+    fn resume(
+        &mut self,
+        block: Block,
+        named: Named<'a, '_>,
+        opcode: Cursor<'a>,
+        mut line: Cursor<'a>,
+    ) -> Result<()> {
+        let token = self.token(line.bare_name("a token")?);
+        let data = &mut self.func.blocks[block];
+        if data.resume.replace(token).is_some() || !data.insts.is_empty() {
+            return Err(opcode.fault("`resume` must come first in its block"));
+        }
+        self.resumes.insert(token, block);
+        if named.names.is_empty() && !named.catches {
+            return line.end();
+        }
+        let inst = Inst::new(self.receive(named, opcode)?, self.position(line)?);
+        self.func.blocks[block].insts.push(inst);
+        Ok(())
     }
 
     /// The optional `!SOURCE:LINE:COLUMN` that ends a line.
@@ -167,14 +204,6 @@ impl<'a> Body<'a, '_> {
         *self.tokens.entry(name.text).or_insert_with(|| self.module.tokens.push(name.text.to_owned()))
     }
 
-    pub(super) fn callee(&self, line: &mut Cursor<'a>) -> Result<(Cursor<'a>, Func)> {
-        let name = line.name('@')?;
-        match self.globals.get(name.text) {
-            Some(&Global::Func(func)) => Ok((name, func)),
-            _ => Err(name.fault(format_args!("function {} is neither defined nor declared", name.text))),
-        }
-    }
-
     pub(super) fn table(&self, line: &mut Cursor<'a>) -> Result<crate::Table> {
         let name = line.name('@')?;
         match self.globals.get(name.text) {
@@ -183,7 +212,7 @@ impl<'a> Body<'a, '_> {
         }
     }
 
-    fn mention(&mut self, name: Cursor<'a>) -> Value {
+    pub(super) fn mention(&mut self, name: Cursor<'a>) -> Value {
         *self.values.entry(name.text).or_insert_with(|| {
             let value = self.func.values.var(Scalar::I64);
             self.func.values.names.set(value, &name.text[1..]);
@@ -250,11 +279,10 @@ impl<'a> Body<'a, '_> {
 
     fn link_suspends(&mut self) -> Result<()> {
         for &(name, block) in &self.suspends {
-            if let Term::Suspend(suspend) = &mut self.func.blocks[block].term {
-                let missing =
-                    || name.fault(format_args!("token {} has no `resume` in this function", name.text));
-                suspend.resume.to = *self.resumes.get(&suspend.token).ok_or_else(missing)?;
-            }
+            let term = &mut self.func.blocks[block].term;
+            let missing = || name.fault(format_args!("token {} has no `resume` in this function", name.text));
+            let resume = term.token().and_then(|token| self.resumes.get(&token));
+            term.edges_mut()[0].to = *resume.ok_or_else(missing)?;
         }
         Ok(())
     }

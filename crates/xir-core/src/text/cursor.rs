@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+use super::outline::Globals;
 use super::{Diagnostic, is_bare_name, is_name_byte};
 use crate::{Const, Scalar, Shape, ShapeError, Shapes, Type, limits};
 
@@ -126,6 +127,17 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    /// Takes the next word if it is `word`.
+    pub(super) fn eat_word(&mut self, word: &str) -> bool {
+        ({ *self }).word().text == word && self.eat(word)
+    }
+
+    /// Goes on after the next `mark`.
+    pub(super) fn skip_past(&mut self, mark: char) -> Result<()> {
+        self.take(self.text.find(mark).unwrap_or(self.text.len()));
+        self.expect(mark.encode_utf8(&mut [0; 4]))
+    }
+
     pub(super) fn expect(&mut self, mark: &str) -> Result<()> {
         if self.eat(mark) { Ok(()) } else { Err(self.expected(format_args!("`{mark}`"))) }
     }
@@ -221,32 +233,40 @@ impl<'a> Cursor<'a> {
         self.keyword("a scalar type (bool, i8, i16, i32, i64, f32 or f64)", Scalar::from_name)
     }
 
-    pub(super) fn ty(&mut self, shapes: &mut Shapes) -> Result<Type> {
+    pub(super) fn ty(&mut self, shapes: &mut Shapes, globals: &Globals) -> Result<Type> {
         let mut after = *self;
         let word = after.word().text;
         if word != "ref" && word != "buf" {
             return self.scalar().map(Type::Scalar);
         }
         after.expect("<")?;
-        let ty = if word == "ref" { Type::Ref(after.shape(shapes, 0)?) } else { Type::Buf(after.scalar()?) };
+        let ty = if word == "ref" {
+            Type::Ref(after.shape(shapes, globals, 0)?)
+        } else {
+            Type::Buf(after.scalar()?)
+        };
         *self = after;
         self.expect(">").map(|()| ty)
     }
 
     /// A shape inside `depth` aggregates.
-    pub(super) fn shape(&mut self, shapes: &mut Shapes, depth: u32) -> Result<Shape> {
+    pub(super) fn shape(&mut self, shapes: &mut Shapes, globals: &Globals, depth: u32) -> Result<Shape> {
         let before = *self;
         let shape = if depth > limits::TYPE_NESTING {
             Err(ShapeError::TooDeep)
         } else if self.eat("[") {
             let len = self.number("an array length")?;
             self.expect("x")?;
-            let element = self.shape(shapes, depth + 1)?;
+            let element = self.shape(shapes, globals, depth + 1)?;
             self.expect("]")?;
             shapes.array(len, element)
         } else if self.eat("{") {
-            let fields = self.list("}", |line| line.shape(shapes, depth + 1))?;
+            let fields = self.list("}", |line| line.shape(shapes, globals, depth + 1))?;
             shapes.record(fields)
+        } else if self.eat_word("frame") {
+            let name = self.expect("<").and_then(|()| self.name('@'))?;
+            self.expect(">")?;
+            Ok(shapes.frame(globals.func(name)?, &name.text[1..]))
         } else {
             Ok(self.scalar()?.into())
         };

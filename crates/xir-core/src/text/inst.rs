@@ -1,9 +1,10 @@
 //! Reading one instruction.
 
 use super::body::Body;
+use super::control::Named;
 use super::cursor::{Cursor, Result};
 use crate::Scalar::{Bool, I8, I64};
-use crate::{BinOp, CastOp, CmpOp, Const, Op, Scalar, Type, UnOp, Value};
+use crate::{BinOp, CastOp, CmpOp, Const, Op, Scalar, StepKind, Type, UnOp, Value};
 
 impl<'a> Body<'a, '_> {
     /// A comma, then an operand.
@@ -24,18 +25,18 @@ impl<'a> Body<'a, '_> {
 
     fn target(&mut self, line: &mut Cursor<'a>) -> Result<Type> {
         line.expect_word("to")?;
-        line.ty(&mut self.module.shapes)
+        line.ty(&mut self.module.shapes, self.globals)
     }
 
     pub(super) fn op(
         &mut self,
-        results: &[Cursor<'a>],
+        named: Named<'a, '_>,
         opcode: Cursor<'a>,
         line: &mut Cursor<'a>,
     ) -> Result<Op> {
         let word = opcode.text;
         let result =
-            || match results {
+            || match named.names {
                 [name] => Ok(*name),
                 _ => Err(opcode
                     .fault(format_args!("`{word}` gives one result, which needs a name: `%r = {word} …`"))),
@@ -75,7 +76,7 @@ impl<'a> Body<'a, '_> {
                 Op::Select { dst: self.define(result()?, ty)?, cond, a, b }
             }
             "alloca" => {
-                let shape = line.shape(&mut self.module.shapes, 0)?;
+                let shape = line.shape(&mut self.module.shapes, self.globals, 0)?;
                 Op::Alloca { dst: self.define(result()?, Type::Ref(shape))? }
             }
             "gep" => {
@@ -141,26 +142,19 @@ impl<'a> Body<'a, '_> {
                     count: self.next(line, I64)?,
                 }
             }
-            "call" => self.call(results, line)?,
-            "resume" | "jump" | "br" | "switch" | "ret" | "trap" | "suspend" => {
+            "arena" => {
+                let (offset, to) = (self.operand(line, I64)?, self.target(line)?);
+                Op::Arena { dst: self.define(result()?, to)?, offset }
+            }
+            "call" => self.call(named, line)?,
+            "new" => self.new_child(result()?, line)?,
+            "step" => self.step(named, (StepKind::Send, opcode), line)?,
+            "raise" => self.step(named, (StepKind::Raise, opcode), line)?,
+            "free" => Op::Free { handle: self.operand(line, I64)? },
+            "start" | "jump" | "br" | "switch" | "ret" | "trap" | "suspend" | "yield" | "throw" => {
                 return Err(opcode.fault(format_args!("`{word}` gives no result")));
             }
             _ => return Err(opcode.fault(format_args!("unknown opcode `{word}`"))),
         })
-    }
-
-    fn call(&mut self, results: &[Cursor<'a>], line: &mut Cursor<'a>) -> Result<Op> {
-        let (name, callee) = self.callee(line)?;
-        let signature = &self.module.funcs[callee];
-        let (params, types): (Vec<Type>, _) = (signature.param_types().collect(), signature.results.clone());
-        if !results.is_empty() && results.len() != types.len() {
-            let (callee, gives, named) = (name.text, types.len(), results.len());
-            return Err(name.fault(format_args!("{callee} gives {gives} result(s), but {named} are named")));
-        }
-        line.expect("(")?;
-        let args = self.operands(line, &params, name)?;
-        line.expect(")")?;
-        let results = results.iter().zip(types).map(|(&name, ty)| self.define(name, ty));
-        Ok(Op::call(callee, args, results.collect::<Result<Vec<_>>>()?))
     }
 }

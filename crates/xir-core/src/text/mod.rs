@@ -1,10 +1,11 @@
 //! XIR as text.
 //!
 //! Names may be used before they are defined, and a literal takes its type from its place. So reading
-//! goes from the outside in: `outline` finds the declarations, `body` a function's labels, and `inst`
-//! and `term` read each line knowing both.
+//! goes from the outside in: `outline` finds the declarations, `body` a function's labels, and `inst`,
+//! `control` and `term` read each line knowing both.
 
 mod body;
+mod control;
 mod cursor;
 mod diagnostic;
 mod inst;
@@ -26,6 +27,12 @@ impl Module {
         let fail = |fault: cursor::Fault| ReadError::Text(vec![fault.locate(text)]);
         let (mut module, outline) = outline::read(text).map_err(fail)?;
         body::read_all(&mut module, &outline).map_err(fail)?;
+        if outline.version == 1
+            && let Some(novelty) = module.first_novelty()
+        {
+            let message = format!("{}; version 2 allows it: begin the file with `xir 2`", novelty.message);
+            return Err(fail(outline.point(novelty.place, novelty.subject, &message)));
+        }
         if let Err(errors) = module.check() {
             let locate =
                 |error: &crate::VerifyError| outline.point(error.place(), error.subject(), error.message());
@@ -39,6 +46,9 @@ impl Module {
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'.'
 }
+
+/// What [`is_name`] asks, for messages.
+pub(crate) const NAME_RULE: &str = "a name is one or more ASCII letters, digits, `_` and `.`";
 
 /// Whether `name` can follow `%` or `@`.
 pub(crate) fn is_name(name: &str) -> bool {

@@ -4,13 +4,34 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 use hashbrown::HashMap;
 
 use super::cursor::{Cursor, Fault, Lines, Result};
-use crate::{Func, FuncKind, Function, Module, Place, Scalar, Table, TableData};
+use crate::{
+    Func, FuncKind, FuncTable, FuncTableData, Function, Module, Place, Protocol, Scalar, Table, TableData,
+    version,
+};
 
 /// What an `@name` stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Global {
     Func(Func),
     Table(Table),
+    FuncTable(FuncTable),
+}
+
+/// Every `@name`.
+#[derive(Default)]
+pub(super) struct Globals<'a>(HashMap<&'a str, Global>);
+
+impl Globals<'_> {
+    pub(super) fn get(&self, name: &str) -> Option<&Global> {
+        self.0.get(name)
+    }
+
+    pub(super) fn func(&self, name: Cursor) -> Result<Func> {
+        match self.get(name.text) {
+            Some(&Global::Func(func)) => Ok(func),
+            _ => Err(name.fault(format_args!("function {} is neither defined nor declared", name.text))),
+        }
+    }
 }
 
 /// Where a function stands in the text.
@@ -23,8 +44,11 @@ pub(super) struct Extent<'a> {
 
 #[derive(Default)]
 pub(super) struct Outline<'a> {
-    pub(super) globals: HashMap<&'a str, Global>,
+    pub(super) version: u32,
+    pub(super) globals: Globals<'a>,
     pub(super) funcs: PrimaryMap<Func, Extent<'a>>,
+    /// What follows the name of each table of functions.
+    func_tables: PrimaryMap<FuncTable, Cursor<'a>>,
 }
 
 pub(super) fn is_label(line: Cursor) -> bool {
@@ -35,7 +59,8 @@ pub(super) fn is_label(line: Cursor) -> bool {
 pub(super) fn read(text: &str) -> Result<(Module, Outline<'_>)> {
     let (mut module, mut outline) = (Module::default(), Outline::default());
     let mut lines = Lines(Cursor::new(text));
-    version(lines.next().unwrap_or_default())?;
+    outline.version = version(lines.next().unwrap_or_default())?;
+    let mut signatures = Vec::new();
     while let Some(mut line) = lines.next() {
         let whole = line;
         let (name, global) = match line.word().text {
@@ -45,40 +70,67 @@ pub(super) fn read(text: &str) -> Result<(Module, Outline<'_>)> {
             }
             "table" => {
                 let name = line.name('@')?;
-                (name, Global::Table(module.tables.push(table(&name.text[1..], line)?)))
+                line.expect(":")?;
+                if { line }.word().text == "func" {
+                    outline.func_tables.push(line);
+                    (
+                        name,
+                        Global::FuncTable(
+                            module.func_tables.push(FuncTableData::new(&name.text[1..], Vec::new())),
+                        ),
+                    )
+                } else {
+                    (name, Global::Table(module.tables.push(table(&name.text[1..], line)?)))
+                }
             }
             word => {
                 let kind = FuncKind::from_name(word);
                 let kind =
                     kind.ok_or_else(|| whole.expected("`fn`, `coro`, `extern`, `table` or `source`"))?;
                 let name = line.name('@')?;
-                let mut func = Function::new(&name.text[1..], kind, &[], &[]);
-                let params = header(&mut module, &mut func, line)?;
+                signatures.push(line);
                 let (body, close) = match kind {
                     FuncKind::Extern => (Lines(Cursor::default()), whole),
                     _ => body(&mut lines, name)?,
                 };
-                outline.funcs.push(Extent { header: whole, params, body, close });
-                (name, Global::Func(module.funcs.push(func)))
+                outline.funcs.push(Extent { header: whole, params: Vec::new(), body, close });
+                (name, Global::Func(module.funcs.push(Function::new(&name.text[1..], kind, &[], &[]))))
             }
         };
-        if outline.globals.insert(name.text, global).is_some() {
+        if outline.globals.0.insert(name.text, global).is_some() {
             return Err(name.fault(format_args!("{} is defined twice", name.text)));
         }
+    }
+    // Types and tables may name functions that come later.
+    for ((id, extent), line) in outline.funcs.iter_mut().zip(signatures) {
+        extent.params = header(&mut module, id, &outline.globals, line)?;
+    }
+    for (id, &line) in &outline.func_tables {
+        module.func_tables[id].entries = entries(&outline.globals, line)?;
     }
     Ok((module, outline))
 }
 
-fn version(mut line: Cursor) -> Result<()> {
+fn version(mut line: Cursor) -> Result<u32> {
     let whole = line;
-    line.expect_word("xir").map_err(|_| whole.expected("the version line `xir 1`"))?;
+    line.expect_word("xir").map_err(|_| whole.expected("the version line `xir 1` or `xir 2`"))?;
     let number = line.literal_text().map_err(|_| line.expected("a version"))?;
-    if number.text != "1" {
-        return Err(
-            number.fault(format_args!("unknown XIR version {}: this release reads version 1", number.text))
-        );
+    let known = (1..=version::LATEST).find(|known| known.to_string() == number.text);
+    let unknown = || {
+        number.fault(format_args!("unknown XIR version {}: this release reads versions 1 and 2", number.text))
+    };
+    line.end().and(known.ok_or_else(unknown))
+}
+
+fn entries(globals: &Globals, mut line: Cursor) -> Result<Vec<Func>> {
+    line.expect_word("func")?;
+    line.expect("=")?;
+    line.expect("[")?;
+    if line.text.starts_with(']') {
+        return Err(line.expected("a function, as a table has at least one"));
     }
-    line.end()
+    let entries = line.list("]", |line| globals.func(line.name('@')?))?;
+    line.end().map(|()| entries)
 }
 
 fn source(module: &mut Module, mut line: Cursor) -> Result<()> {
@@ -93,7 +145,6 @@ fn source(module: &mut Module, mut line: Cursor) -> Result<()> {
 }
 
 fn table(name: &str, mut line: Cursor) -> Result<TableData> {
-    line.expect(":")?;
     let element = line.scalar()?;
     line.expect("=")?;
     let bytes = if element == Scalar::I8 && line.text.starts_with('"') {
@@ -109,8 +160,14 @@ fn table(name: &str, mut line: Cursor) -> Result<TableData> {
     line.end().map(|()| TableData::new(name, element, bytes))
 }
 
-/// Reads the signature into `func`, and gives its parameters' names.
-fn header<'a>(module: &mut Module, func: &mut Function, mut line: Cursor<'a>) -> Result<Vec<Cursor<'a>>> {
+/// Reads the signature of the function `id`, and gives its parameters' names.
+fn header<'a>(
+    module: &mut Module,
+    id: Func,
+    globals: &Globals,
+    mut line: Cursor<'a>,
+) -> Result<Vec<Cursor<'a>>> {
+    let func = &mut module.funcs[id];
     let has_body = func.kind != FuncKind::Extern;
     let mut names = Vec::new();
     line.expect("(")?;
@@ -119,17 +176,27 @@ fn header<'a>(module: &mut Module, func: &mut Function, mut line: Cursor<'a>) ->
             names.push(line.name('%')?);
             line.expect(":")?;
         }
-        Ok(func.values.var(line.ty(&mut module.shapes)?))
+        Ok(func.values.var(line.ty(&mut module.shapes, globals)?))
     })?;
-    let mut more = line.eat("->");
-    while more {
-        func.results.push(line.scalar()?);
-        more = line.eat(",");
-    }
+    Protocol { yields: func.yields, takes: func.takes, results: func.results } = protocol(&mut line)?;
     if has_body {
         line.expect("{")?;
     }
     line.end().map(|()| names)
+}
+
+/// `yields S, … takes S, … -> S, …`, each part optional.
+pub(super) fn protocol(line: &mut Cursor) -> Result<Protocol> {
+    let mut part = |mark: &str| {
+        let mut types = Vec::new();
+        let mut more = if mark == "->" { line.eat(mark) } else { line.eat_word(mark) };
+        while more {
+            types.push(line.scalar()?);
+            more = line.eat(",");
+        }
+        Ok(types)
+    };
+    Ok(Protocol { yields: part("yields")?, takes: part("takes")?, results: part("->")? })
 }
 
 /// The lines up to the closing brace, and that brace.
@@ -151,6 +218,7 @@ impl Outline<'_> {
     fn line(&self, place: Place) -> Option<Cursor<'_>> {
         let (func, block) = match place {
             Place::Module => return None,
+            Place::Table(table) => return self.func_tables.get(table).copied(),
             Place::Header(func) => return Some(self.funcs.get(func)?.header),
             Place::Label(func, block)
             | Place::Resume(func, block)

@@ -3,22 +3,27 @@
 use std::fmt::{self, Display, Formatter, from_fn};
 
 use crate::{
-    Block, Const, Edge, FuncKind, Function, Module, Op, Pos, Scalar, Suspend, TableData, Term, TrapKind,
-    Type, Value, Verified,
+    Block, Callee, Const, Edge, FuncKind, FuncTableData, Function, Module, Op, Pos, Scalar, Suspend,
+    TableData, Term, TrapKind, Type, Value, Verified,
 };
 
 /// Text that reads back as the same module.
 impl Display for Verified {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let module = &self.canonical();
-        writeln!(f, "xir 1")?;
-        if !module.sources.is_empty() || !module.tables.is_empty() {
+        writeln!(f, "xir {}", module.version())?;
+        if !module.sources.is_empty() || !module.tables.is_empty() || !module.func_tables.is_empty() {
             writeln!(f)?;
         }
         for (number, name) in (1..).zip(&module.sources) {
             writeln!(f, "source {number} {}", quoted(name.as_bytes()))?;
         }
         module.tables.values().try_for_each(|data| table(f, data))?;
+        for FuncTableData { name, entries } in module.func_tables.values() {
+            let entries =
+                entries.iter().map(|&entry| from_fn(move |f| write!(f, "@{}", module.funcs[entry].name)));
+            writeln!(f, "table @{name}: func = [{}]", commas(entries))?;
+        }
         module.funcs.values().try_for_each(|func| write!(f, "\n{}", Printer { module, func }))
     }
 }
@@ -70,10 +75,7 @@ struct Printer<'a> {
 impl Display for Printer<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let func = self.func;
-        write!(f, "{} @{}({})", func.kind, func.name, self.params(&func.params))?;
-        if !func.results.is_empty() {
-            write!(f, " -> {}", commas(func.results.iter()))?;
-        }
+        write!(f, "{} @{}({}){}", func.kind, func.name, self.params(&func.params), func.protocol())?;
         if func.kind == FuncKind::Extern {
             return writeln!(f);
         }
@@ -107,12 +109,16 @@ impl<'a> Printer<'a> {
             [] => writeln!(f, "{label}:")?,
             params => writeln!(f, "{label}({}):", self.params(params))?,
         }
-        if let Some(token) = data.resume {
-            writeln!(f, "  resume {}", self.module.tokens[token])?;
+        let token = data.resume.map(|token| &self.module.tokens[token]);
+        if let (Some(token), None) = (token, data.received()) {
+            writeln!(f, "  resume {token}")?;
         }
         for inst in &data.insts {
             f.write_str("  ")?;
             self.op(f, &inst.op)?;
+            if let (Some(token), Op::Receive(_)) = (token, &inst.op) {
+                f.write_str(token)?;
+            }
             end_line(f, inst.pos)?;
         }
         f.write_str("  ")?;
@@ -124,7 +130,7 @@ impl<'a> Printer<'a> {
         if !op.defs().is_empty() {
             write!(f, "{} = ", self.values(op.defs()))?;
         }
-        write!(f, "{} ", op.name())?;
+        write!(f, "{}{} ", if op.caught().is_some() { "try " } else { "" }, op.name())?;
         let mut uses = smallvec::SmallVec::<[Value; 6]>::new();
         op.each_use(|value| uses.push(value));
         if let Op::Peek { limit, .. } | Op::Poke { limit, .. } = *op
@@ -146,19 +152,36 @@ impl<'a> Printer<'a> {
             | Op::Peek { dst: typed, .. }
             | Op::Poke { value: typed, .. }
             | Op::Fill { value: typed, .. } => write!(f, "{} {all}", self.ty(typed)),
-            Op::Gep { .. } | Op::Assign { .. } | Op::Splat { .. } | Op::Len { .. } | Op::Blit { .. } => {
-                all.fmt(f)
-            }
+            Op::Gep { .. }
+            | Op::Assign { .. }
+            | Op::Splat { .. }
+            | Op::Len { .. }
+            | Op::Blit { .. }
+            | Op::Free { .. }
+            | Op::Receive(_) => all.fmt(f),
             Op::Cast { dst, a, .. } => write!(f, "{} {all} to {}", self.ty(a), self.ty(dst)),
-            Op::RefCast { dst, .. } => write!(f, "{all} to {}", self.ty(dst)),
+            Op::RefCast { dst, .. } | Op::Arena { dst, .. } => write!(f, "{all} to {}", self.ty(dst)),
             Op::View { offset, dst, .. } => write!(f, "{all}, {offset} to {}", self.ty(dst)),
             Op::Alloca { dst } => self.held(dst).fmt(f),
             Op::Lookup { table: id, dst, .. } => write!(f, "{} @{}, {all}", self.ty(dst), table(id)),
             Op::Init { table: id, .. } => {
                 write!(f, "{}, @{}, {}", self.values(&uses[..2]), table(id), self.values(&uses[2..]))
             }
-            Op::Call(ref call) => write!(f, "@{}({all})", self.module.funcs[call.callee].name),
+            Op::Call(ref call) => self.call(f, call.callee.into(), &uses),
+            Op::Invoke(ref invoke) => self.call(f, invoke.callee, &uses),
+            Op::New(ref new) => self.call(f, new.callee, &uses),
+            Op::Start(ref start) => write!(f, "{}({})", self.func.show(start.slot), self.values(&start.args)),
+            Op::Step(ref step) => {
+                write!(f, "{}({}){}", self.func.show(step.child), self.values(&step.args), step.protocol)
+            }
         }
+    }
+
+    fn call(self, f: &mut Formatter<'_>, callee: Callee, operands: &[Value]) -> fmt::Result {
+        let (index, args) = callee.split(operands);
+        write!(f, "@{}", self.module.name_of(callee))?;
+        index.map_or(Ok(()), |index| write!(f, "[{}]", self.func.show(index)))?;
+        write!(f, "({})", self.values(args))
     }
 
     /// The type of a scalar, or of what a `ref` points to.
@@ -196,6 +219,10 @@ impl<'a> Printer<'a> {
             Term::Trap(TrapKind::User, 0) => f.write_str("trap"),
             Term::Trap(kind, code) => crate::Trap::new(*kind, *code, None).fmt(f),
             Term::Suspend(suspend) => self.suspend(f, suspend),
+            Term::Yield(it) => {
+                write!(f, "yield {}({})", self.module.tokens[it.token], self.values(&it.values))
+            }
+            Term::Throw(value) => write!(f, "throw {}", self.func.show(*value)),
         }
     }
 

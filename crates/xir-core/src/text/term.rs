@@ -4,6 +4,7 @@ use super::body::Body;
 use super::cursor::{Cursor, Result};
 use crate::{
     Access, Binding, Block, Edge, Export, Extension, Lifetime, Scalar, Suspend, Switch, Term, TrapKind, Type,
+    Yield,
 };
 
 impl<'a> Body<'a, '_> {
@@ -40,8 +41,24 @@ impl<'a> Body<'a, '_> {
                 Term::Trap(kind, if coded { line.number("a 32-bit trap code")? } else { 0 })
             }
             "suspend" => Term::Suspend(Box::new(self.suspend(block, line)?)),
+            "yield" => Term::Yield(Box::new(self.yielding(block, opcode, line)?)),
+            "throw" => Term::Throw(self.operand(line, Scalar::I64)?),
             _ => return Ok(None),
         }))
+    }
+
+    fn yielding(&mut self, block: Block, opcode: Cursor<'a>, line: &mut Cursor<'a>) -> Result<Yield> {
+        let token = line.bare_name("a token")?;
+        if self.func.yields.is_empty() {
+            let name = &self.func.name;
+            return Err(
+                opcode.fault(format_args!("`yield` in @{name}, whose header has no `yields` (version 2)"))
+            );
+        }
+        self.suspends.push((token, block));
+        let types: Vec<Type> = self.func.yields.iter().map(|&ty| ty.into()).collect();
+        // Its target is set once the whole body is read.
+        Ok(Yield::new(self.token(token), block, self.parenthesised(line, &types, opcode)?))
     }
 
     fn edge_after(&mut self, mark: &str, line: &mut Cursor<'a>) -> Result<Edge> {

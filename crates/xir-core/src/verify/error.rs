@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Block, Func, Module};
+use crate::{Block, Func, FuncTable, Module, Pos};
 
 /// The most errors reported at once.
 pub(super) const MOST: usize = 10;
@@ -23,12 +23,15 @@ pub enum Place {
     Inst(Func, Block, usize),
     /// A block's terminator.
     Term(Func, Block),
+    /// A table of functions.
+    Table(FuncTable),
 }
 
 /// One broken rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VerifyError {
     place: Place,
+    pos: Option<Pos>,
     context: String,
     subject: String,
     message: String,
@@ -47,8 +50,8 @@ pub(super) use refuse;
 
 impl Fault {
     pub(super) fn at(self, module: &Module, place: Place) -> VerifyError {
-        let context = match place {
-            Place::Module => String::new(),
+        let mut context = match place {
+            Place::Module | Place::Table(_) => String::new(),
             Place::Header(func) => format!("@{}: ", module.funcs[func].name),
             Place::Label(func, block)
             | Place::Resume(func, block)
@@ -58,7 +61,15 @@ impl Fault {
                 format!("@{}, block {}: ", func.name, func.show_block(block))
             }
         };
-        VerifyError { place, context, subject: self.0, message: self.1 }
+        let pos = match place {
+            Place::Inst(func, block, at) => module.funcs[func].blocks[block].insts[at].pos,
+            Place::Term(func, block) => module.funcs[func].blocks[block].term_pos,
+            _ => None,
+        };
+        if let Some(pos) = pos {
+            context = format!("{}: {context}", module.show_pos(pos));
+        }
+        VerifyError { place, pos, context, subject: self.0, message: self.1 }
     }
 }
 
@@ -66,6 +77,11 @@ impl VerifyError {
     /// Where the rule is broken.
     pub fn place(&self) -> Place {
         self.place
+    }
+
+    /// The front end's position for that line, if it has one.
+    pub fn pos(&self) -> Option<Pos> {
+        self.pos
     }
 
     /// The offending name or word, as the text spells it.

@@ -1,10 +1,10 @@
 //! The rules on one function's definitions and uses. Types are in `typing`, terminators in `term`.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, EntitySet};
 
 use super::error::{Fault, MOST, Place, VerifyError, refuse};
 use crate::cfg::{Cfg, Dominators};
-use crate::{Block, BlockData, Func, FuncKind, Function, Module, Op, Pos, Term, Value, limits};
+use crate::{Block, BlockData, Callee, Func, FuncKind, Function, Module, Op, Pos, Term, Value, limits};
 
 /// Where a variable is defined: a block, and how many of its instructions have run by then.
 #[derive(Clone, Copy)]
@@ -83,11 +83,17 @@ impl<'a> Checker<'a> {
         let mut valid = source(block.term_pos)
             && block.resume.is_none_or(|token| module.tokens.is_valid(token))
             && block.term.edges().iter().all(|edge| self.func.blocks.is_valid(edge.to))
-            && !matches!(&block.term, Term::Suspend(suspend) if !module.tokens.is_valid(suspend.token));
+            && block.term.token().is_none_or(|token| module.tokens.is_valid(token));
+        let known = |callee| match callee {
+            Callee::Func(func) => module.funcs.is_valid(func),
+            Callee::Table(table) => module.func_tables.is_valid(table),
+        };
         for inst in &block.insts {
             valid &= source(inst.pos)
                 && match &inst.op {
                     Op::Call(call) => module.funcs.is_valid(call.callee),
+                    Op::Invoke(invoke) => known(invoke.callee),
+                    Op::New(new) => known(new.callee),
                     Op::Lookup { table, .. } | Op::Init { table, .. } => module.tables.is_valid(*table),
                     _ => true,
                 };
@@ -104,6 +110,11 @@ impl<'a> Checker<'a> {
         let cfg = Cfg::of(func);
         let dominators = Dominators::new(&cfg);
         let mut local_bytes = 0;
+        let mut branched_to = EntitySet::new();
+        if func.kind == FuncKind::Coro {
+            let branches = func.blocks.values().filter(|data| data.term.token().is_none());
+            branched_to.extend(branches.flat_map(|data| data.term.edges()).map(|edge| edge.to));
+        }
         for (block, data) in &func.blocks {
             self.note(Place::Label(id, block), self.label(block, data));
             self.note(Place::Resume(id, block), self.resume(block, data));
@@ -123,6 +134,10 @@ impl<'a> Checker<'a> {
             let mut result = self.terminator(&data.term);
             data.term
                 .each_use(|value| self.operand(value, |def| available(def, data.insts.len()), &mut result));
+            if result.is_ok() && data.term.token().is_some() {
+                let place = Place::Resume(id, data.term.edges()[0].to);
+                self.note(place, self.resumption(&data.term, &branched_to));
+            }
             self.note(Place::Term(id, block), result);
         }
     }
@@ -171,7 +186,23 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// The rules on who may enter the `resume` that `suspension` leads to, and on what it receives.
+    fn resumption(&self, suspension: &Term, branched_to: &EntitySet<Block>) -> Result<(), Fault> {
+        let (Some(token), [edge]) = (suspension.token(), suspension.edges()) else { return Ok(()) };
+        let (token, received) = (&self.module.tokens[token], self.func.blocks[edge.to].received());
+        let yields = matches!(suspension, Term::Yield(_));
+        if branched_to.contains(edge.to) && (yields || received.is_some()) {
+            let what = if yields { "the `resume` of a `yield`" } else { "a `try resume`" };
+            refuse!(token, "a branch leads to `resume {token}`, but {what} is no branch's target");
+        }
+        received.map_or(Ok(()), |outcome| self.received(outcome, if yields { &self.func.takes } else { &[] }))
+    }
+
     fn resume(&self, block: Block, data: &BlockData) -> Result<(), Fault> {
+        let mut rest = data.insts.iter().skip(data.resume.is_some().into());
+        if rest.any(|inst| matches!(inst.op, Op::Receive(_))) {
+            refuse!("resume", "the results of a `resume` must come first in its block");
+        }
         if data.resume.is_none() {
             return Ok(());
         }

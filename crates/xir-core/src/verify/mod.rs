@@ -4,11 +4,14 @@
 //! - each variable that is used has one definition, which dominates its uses in reachable blocks;
 //! - every operand and result has the type that its place asks for;
 //! - no edge enters an entry block, a `ref` or `buf` reaches no block, and switch cases are distinct;
-//! - a token has one `suspend` and one `resume`, in one `coro`, and the `suspend` leads to that `resume`;
+//! - a token has one `suspend` or `yield` and one `resume`, in one `coro`, and the former leads to the latter;
 //! - a writable binding is a slot of its function, reached by literal indices;
-//! - no `fn` calls a `coro`, and no `coro` reaches itself;
+//! - no `fn` calls a `coro`, a callee yields what its caller does or nothing, and a recursive `coro` takes no `ref`;
+//! - a child is a `coro` that takes no `ref` and reaches no `suspend`, and one in a slot has a fixed size;
 //! - everything is within [`crate::limits`].
 
+mod calls;
+mod control;
 mod error;
 mod function;
 mod module;

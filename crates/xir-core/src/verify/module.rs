@@ -1,18 +1,17 @@
-//! The rules that span functions: names, signatures, tokens and recursion.
+//! The rules that span functions: names, signatures, tables and tokens.
 
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashSet;
 use rayon::prelude::*;
 
 use super::error::{Fault, Place, VerifyError, refuse};
-use super::function;
-use crate::cfg::{Lists, sccs};
-use crate::text::{is_bare_name, is_name};
-use crate::{Block, Func, FuncKind, Function, Module, Op, Scalar, TableData, Term, Token, Type};
+use super::{calls, function};
+use crate::text::{NAME_RULE, is_bare_name, is_name};
+use crate::{Block, Func, FuncKind, FuncTableData, Function, Module, Scalar, TableData, Token, Type};
 
 /// Each phase relies on those before it.
 pub(super) fn check(module: &Module) -> Vec<VerifyError> {
-    let phases = [declarations, bodies, tokens, recursion];
+    let phases = [declarations, func_tables, bodies, tokens, calls::check];
     phases.iter().map(|phase| phase(module)).find(|errors| !errors.is_empty()).unwrap_or_default()
 }
 
@@ -20,7 +19,7 @@ fn declarations(module: &Module) -> Vec<VerifyError> {
     let mut seen = HashSet::new();
     let mut name = |name| {
         if !is_name(name) {
-            refuse!(name, "{name:?} cannot be the name of a function or table");
+            refuse!(name, "{name:?} cannot be the name of a function or table: {NAME_RULE}");
         }
         if !seen.insert(name) {
             refuse!(format!("@{name}"), "@{name} is defined twice");
@@ -33,6 +32,15 @@ fn declarations(module: &Module) -> Vec<VerifyError> {
     }
     for data in module.tables.values() {
         faults.push((Place::Module, name(&data.name).and_then(|()| table(data))));
+    }
+    for (id, data) in &module.func_tables {
+        faults.push((Place::Table(id), name(&data.name)));
+    }
+    for (coro, name) in module.shapes.coros() {
+        if module.funcs.get(coro).is_none_or(|func| func.name != name) {
+            let message = format!("frame<@{name}> names no function of this module");
+            faults.push((Place::Module, Err(Fault(format!("@{name}"), message))));
+        }
     }
     if module.sources.len() > usize::from(u16::MAX) {
         faults.push((Place::Module, Err(Fault(String::new(), "over the limit of 65535 sources".into()))));
@@ -52,7 +60,39 @@ fn signature(module: &Module, func: &Function) -> Result<(), Fault> {
     if func.values.keys().any(|value| foreign(func.values.ty(value))) {
         refuse!(name, "{name} uses a type of another module");
     }
+    if func.yields.is_empty() && !func.takes.is_empty() {
+        refuse!("takes", "`takes` needs `yields`");
+    }
+    if !func.yields.is_empty() && func.kind != FuncKind::Coro {
+        refuse!("yields", "{} {name} cannot yield: only a coro can", func.kind);
+    }
+    if func.kind == FuncKind::Extern && func.params.iter().any(|&it| module.child_in(func, it).is_some()) {
+        refuse!("frame", "extern {name} cannot take a ref to a frame");
+    }
     Ok(())
+}
+
+fn func_tables(module: &Module) -> Vec<VerifyError> {
+    let check = |(id, table)| Some(func_table(module, table).err()?.at(module, Place::Table(id)));
+    module.func_tables.iter().filter_map(check).collect()
+}
+
+fn func_table(module: &Module, table: &FuncTableData) -> Result<(), Fault> {
+    let name = format_args!("@{}", table.name);
+    if table.entries.iter().any(|&entry| !module.funcs.is_valid(entry)) {
+        refuse!(name, "table {name} has a function of another module");
+    }
+    let mut entries = table.entries.iter().map(|&entry| &module.funcs[entry]);
+    let Some(first) = entries.next() else { refuse!(name, "table {name} needs at least one function") };
+    match entries.find(|it| it.results != first.results || !it.param_types().eq(first.param_types())) {
+        Some(odd) => refuse!(
+            format!("@{}", odd.name),
+            "in table {name}, @{} has other parameter or result types than @{}",
+            odd.name,
+            first.name
+        ),
+        None => Ok(()),
+    }
 }
 
 fn table(table: &TableData) -> Result<(), Fault> {
@@ -87,12 +127,12 @@ fn tokens(module: &Module) -> Vec<VerifyError> {
     let mut resumes: Vec<(Func, Block, Token)> = Vec::new();
     for (func, block, data) in blocks {
         resumes.extend(data.resume.map(|token| (func, block, token)));
-        let Term::Suspend(suspend) = &data.term else { continue };
-        let (place, token) = (Place::Term(func, block), suspend.token);
+        let Some(token) = data.term.token() else { continue };
+        let place = Place::Term(func, block);
         if module.tokens[token] == "entry" {
             report(place, token, RESERVED);
         } else if std::mem::replace(&mut suspended[token], true) {
-            report(place, token, "already has a `suspend`; a token is unique in the module");
+            report(place, token, "already has a `suspend` or a `yield`; a token is unique in the module");
         }
     }
     for (func, block, token) in resumes {
@@ -104,32 +144,8 @@ fn tokens(module: &Module) -> Vec<VerifyError> {
         } else if !resumed.insert(name) {
             report(place, token, "already has a `resume`; a token is unique in the module");
         } else if !suspended[token] {
-            report(place, token, "has a `resume` but no `suspend`");
+            report(place, token, "has a `resume` but no `suspend` or `yield`");
         }
     }
     errors
-}
-
-fn recursion(module: &Module) -> Vec<VerifyError> {
-    let calls = |id: Func| {
-        let func = &module.funcs[id];
-        let blocks = func.blocks.iter().take_while(|_| func.kind == FuncKind::Coro);
-        blocks.flat_map(move |(block, data)| {
-            data.insts.iter().enumerate().filter_map(move |(at, inst)| match &inst.op {
-                Op::Call(call) => Some((call.callee, Place::Inst(id, block, at))),
-                _ => None,
-            })
-        })
-    };
-    let graph: Lists<Func> = module.funcs.keys().map(|id| calls(id).map(|(callee, _)| callee)).collect();
-    let cycle = |members: &[Func]| {
-        let inside: HashSet<Func> = members.iter().copied().collect();
-        let (_, place) = calls(*members.last()?).find(|(callee, _)| inside.contains(callee))?;
-        let names: Vec<_> =
-            members.iter().take(20).map(|&id| format!("@{}", module.funcs[id].name)).collect();
-        let message =
-            format!("a coro cannot be recursive, but this call closes a cycle of {}", names.join(", "));
-        Some(Fault("call".into(), message).at(module, place))
-    };
-    sccs(&graph).iter().filter_map(cycle).collect()
 }

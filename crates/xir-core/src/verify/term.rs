@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::error::{Fault, refuse};
 use super::function::Checker;
 use crate::text::is_bare_name;
-use crate::{Binding, Block, Const, Edge, FuncKind, Op, Scalar, Suspend, Switch, Term};
+use crate::{Binding, Block, Const, Edge, FuncKind, Op, Scalar, Suspend, Switch, Term, Yield};
 
 impl Checker<'_> {
     pub(super) fn terminator(&self, term: &Term) -> Result<(), Fault> {
@@ -18,6 +18,8 @@ impl Checker<'_> {
                 self.want_each(values, types, (&format_args!("@{}", self.func.name), "result"))?;
             }
             Term::Suspend(suspend) => self.suspend(suspend)?,
+            Term::Yield(yielding) => self.yielding(yielding)?,
+            Term::Throw(value) => self.want(&[*value], Scalar::I64)?,
         }
         term.edges().iter().try_for_each(|edge| self.edge(edge))
     }
@@ -51,6 +53,17 @@ impl Checker<'_> {
             refuse!(case, "this switch has case {case} twice");
         }
         Ok(())
+    }
+
+    fn yielding(&self, yielding: &Yield) -> Result<(), Fault> {
+        let (token, name) = (&self.module.tokens[yielding.token], &self.func.name);
+        if self.func.yields.is_empty() {
+            refuse!("yield", "`yield {token}` in @{name}, whose header has no `yields`");
+        }
+        if self.func.blocks[yielding.resume.to].resume != Some(yielding.token) {
+            refuse!(token, "`yield {token}` does not lead to a `resume {token}`");
+        }
+        self.want_each(&yielding.values, self.func.yields.iter().map(|&ty| ty.into()), (&"yield", "operand"))
     }
 
     fn suspend(&self, suspend: &Suspend) -> Result<(), Fault> {

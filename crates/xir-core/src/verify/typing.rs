@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::error::{Fault, refuse};
 use super::function::Checker;
 use crate::Scalar::{Bool, I8, I64};
-use crate::{Call, FuncKind, Op, Scalar, Shape, ShapeData, Type, Value};
+use crate::{Callee, Op, Scalar, Shape, ShapeData, Type, Value};
 
 impl Checker<'_> {
     pub(super) fn ty(&self, value: Value) -> impl Display {
@@ -13,7 +13,7 @@ impl Checker<'_> {
     }
 
     #[cold]
-    fn mismatch(&self, value: Value, wanted: impl Display) -> Fault {
+    pub(super) fn mismatch(&self, value: Value, wanted: impl Display) -> Fault {
         let name = self.func.show(value);
         Fault(name.to_string(), format!("{name} has type {}, but {wanted} is needed here", self.ty(value)))
     }
@@ -32,6 +32,15 @@ impl Checker<'_> {
 
     pub(super) fn pointee(&self, value: Value) -> Result<Shape, Fault> {
         self.func.values.ty(value).pointee().ok_or_else(|| self.mismatch(value, "a ref"))
+    }
+
+    /// What `value` points to, if that is plain bytes: a frame is reached only by its own instructions.
+    fn bytes(&self, value: Value) -> Result<Shape, Fault> {
+        let shape = self.pointee(value)?;
+        match self.module.shapes.frame_of(shape) {
+            Some(_) => Err(self.mismatch(value, "a ref to something other than a frame")),
+            None => Ok(shape),
+        }
     }
 
     pub(super) fn scalar_pointee(&self, value: Value) -> Result<Scalar, Fault> {
@@ -93,7 +102,7 @@ impl Checker<'_> {
                 Ok(())
             }
             Op::View { offset, dst, base } => {
-                let size = |place| self.pointee(place).map(|shape| u64::from(self.module.shapes.size(shape)));
+                let size = |place| self.bytes(place).map(|shape| u64::from(self.module.shapes.size(shape)));
                 if u64::from(offset) + size(dst)? > size(base)? {
                     refuse!(offset, "a {} at offset {offset} is outside a {}", self.ty(dst), self.ty(base));
                 }
@@ -102,8 +111,8 @@ impl Checker<'_> {
             Op::Load { dst: value, ptr } | Op::Store { ptr, value } => {
                 self.want(&[ptr], Type::Ref(self.scalar(value)?.into()))
             }
-            Op::Assign { ptr, src } => self.want(&[src], Type::Ref(self.pointee(ptr)?)),
-            Op::Splat { ptr, byte } => self.pointee(ptr).and(self.want(&[byte], I8)),
+            Op::Assign { ptr, src } => self.want(&[src], Type::Ref(self.bytes(ptr)?)),
+            Op::Splat { ptr, byte } => self.bytes(ptr).and(self.want(&[byte], I8)),
             Op::Len { dst, buf } => self.element(buf).and(self.want(&[dst], I64)),
             Op::Get { dst: value, buf, index } | Op::Set { buf, index, value } => {
                 self.want(&[buf], Type::Buf(self.scalar(value)?)).and(self.want(&[index], I64))
@@ -127,7 +136,17 @@ impl Checker<'_> {
                 let element = self.module.tables[table].element;
                 self.want(&[buf], Type::Buf(element)).and(self.want(&[at, from, count], I64))
             }
-            Op::Call(ref call) => self.call(call),
+            Op::Arena { dst, offset } => self.bytes(dst).and(self.want(&[offset], I64)),
+            Op::Free { handle } => self.want(&[handle], I64),
+            Op::Invoke(ref invoke) if matches!(invoke.callee, Callee::Func(_)) && op.caught().is_none() => {
+                refuse!("call", "a direct call without `try` must be an `Op::Call`");
+            }
+            Op::Call(_) | Op::Invoke(_) => op.as_call().map_or(Ok(()), |call| self.call(call)),
+            Op::New(ref new) => self.new_child(new),
+            Op::Start(ref start) => self.start(start),
+            Op::Step(ref step) => self.step(step),
+            // The first of a block is checked with its suspension.
+            Op::Receive(_) => Ok(()),
         }
     }
 
@@ -135,7 +154,9 @@ impl Checker<'_> {
         self.want(&[index], I64)?;
         let (whole, shown) = (self.pointee(base)?, self.func.show(index));
         let fields = match self.module.shapes.data(whole) {
-            ShapeData::Scalar(_) => return Err(self.mismatch(base, "a ref to an array or struct")),
+            ShapeData::Scalar(_) | ShapeData::Frame(_) => {
+                return Err(self.mismatch(base, "a ref to an array or struct"));
+            }
             ShapeData::Array(_, element) => return Ok(*element),
             ShapeData::Struct(fields) => fields,
         };
@@ -146,18 +167,5 @@ impl Checker<'_> {
             Some(&field) => Ok(field),
             None => refuse!(shown, "{} has no field {shown}", self.module.shapes.show_shape(whole)),
         }
-    }
-
-    fn call(&self, call: &Call) -> Result<(), Fault> {
-        let callee = &self.module.funcs[call.callee];
-        let name = format_args!("@{}", callee.name);
-        if callee.kind == FuncKind::Coro && self.func.kind != FuncKind::Coro {
-            refuse!(name, "fn @{} cannot call coro {name}", self.func.name);
-        }
-        self.want_each(&call.args, callee.param_types(), (&name, "parameter"))?;
-        if call.results.is_empty() {
-            return Ok(());
-        }
-        self.want_each(&call.results, callee.results.iter().map(|&ty| ty.into()), (&name, "result"))
     }
 }
