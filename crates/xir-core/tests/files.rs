@@ -76,7 +76,7 @@ fn damaged_captures_are_refused_with_the_cause() {
     let flipped = |at: usize| [&capture[..at], &[capture[at] ^ 4], &capture[at + 1..]].concat();
     (1..capture.len()).for_each(|len| assert_eq!(cause(&capture[..len]), EnvelopeError::Truncated));
     (20..capture.len()).for_each(|at| assert_eq!(cause(&flipped(at)), EnvelopeError::Checksum));
-    assert!(matches!(cause(&flipped(8)), EnvelopeError::Version { found: 5, newest: 1, .. }));
+    assert!(matches!(cause(&flipped(8)), EnvelopeError::Version { found: 5, newest: 2, .. }));
     assert_eq!(cause(&[&capture[..], b"\n"].concat()), EnvelopeError::Trailing);
 }
 
