@@ -83,7 +83,7 @@ fn a_resealed_file_cannot_crash_the_command() {
     let (program, file) = (scratch.write("gather.xir", text(GATHER)), scratch.path("saved"));
     xirc("run", &program, &format!("--arg=2 --arg=[7] --stop-after 1 --save {}", file.display())).done();
     let bytes = fs::read(&file).unwrap();
-    let format = xirc::xir::Envelope::new(*bytes.first_chunk().unwrap(), 1);
+    let format = xirc::xir::Envelope::new(*bytes.first_chunk().unwrap(), 2);
     let payload = format.open(&bytes).unwrap().1;
     let capture = Saved::from_bytes(&bytes).unwrap().module().capture().len();
     let mut statuses = [0; 4];
