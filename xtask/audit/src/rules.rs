@@ -19,6 +19,7 @@ const CRATES: &[(&str, Edges)] = &[
     (CORE, Only(&[])),
     ("xir-interp", Only(&[])),
     ("coro-abi", Only(&[])),
+    ("xir-analysis", Only(&[])),
     ("coro-analysis", Only(&[])),
     ("frame-layout", Only(&["coro-abi", "coro-analysis"])),
     ("coro-split", Only(&["coro-abi", "coro-analysis", "frame-layout"])),
