@@ -14,7 +14,7 @@
 
 use cranelift_entity::EntityRef;
 use x64_target::abi::{self, CALLEE_SAVED};
-use x64_target::{BANK, Call, Edge, Inst, Label, Reg, Regs, Routine, Term, Word, WordData};
+use x64_target::{BANK, Bank, Call, Edge, Inst, Label, Reg, Regs, Routine, Term, Word, WordData};
 
 use crate::allocation::HOMES;
 use crate::{CallMoves, Check, EdgeMoves, Frame, Homes, Loc, Move, Step, TailState, require};
@@ -235,6 +235,10 @@ impl<'a> Needs<'a> {
     fn block(&mut self, label: Label) -> Check {
         let (block, moves) = (&self.routine.blocks[label], &self.homes.blocks[label]);
         self.leave(label)?;
+        if let (Term::Catch(_), Some(tried)) = (&block.term, moves.calls.last()) {
+            let saves = tried.after.iter().any(|step| matches!(step, Step::Save(Bank::Int, _)));
+            require(!saves, "a step destroys the status before it is tested")?;
+        }
         let mut calls = moves.calls.iter().rev();
         for inst in block.insts.iter().rev() {
             if let Inst::Call(call) = inst {

@@ -1,14 +1,10 @@
-//! What entries, calls, edges and exits should do. The stack pointer moves only where it is matched here:
+//! What entries, edges and exits should do. The stack pointer moves only where it is matched here:
 //! in any other site, writing it is a clobber like any other.
 
-use cranelift_entity::EntityRef;
 use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 use x64_alloc::Loc;
 use x64_target::Reg::{Rax, Rcx, Rsp, Xmm0, Xmm1};
-use x64_target::abi::{self, CALLEE_SAVED};
-use x64_target::{
-    Call, Callee, Cond, Edge, Label, Reg, Regs, Routine, Row, Size, Term, Test, TestOp, TrapId, UnaryOp,
-};
+use x64_target::{Cond, Edge, Label, Reg, Regs, Routine, Row, Size, Term, Test, TestOp, UnaryOp, abi};
 
 use crate::execute::Exit;
 use crate::machine::{Event, register};
@@ -19,11 +15,8 @@ use crate::{Result, require};
 /// What a parallel copy may clobber: the scratch registers, and the temporaries for stack words.
 const COPY_CLOBBERS: Regs = Regs::of(&[Rax, Rcx, Xmm0, Xmm1]);
 
-/// What a callee may clobber.
-const VOLATILE: Regs = Regs::of(&Reg::ALL).without(CALLEE_SAVED).without(Regs::of(&[Rsp]));
-
 const FRAME: &str = "it does not build or undo its frame as the allocation asks";
-const ASTRAY: &str = "it goes on at the wrong place";
+pub(crate) const ASTRAY: &str = "it goes on at the wrong place";
 
 fn is_on(inst: &Instruction, code: Code, reg: Reg) -> bool {
     inst.code() == code && register(inst.op0_register()) == Ok(reg)
@@ -110,53 +103,20 @@ impl Checker<'_> {
         self.returns(self.routine.status(Routine::OVERFLOW))
     }
 
-    pub(crate) fn raise(&mut self, trap: TrapId, code: &[Instruction]) -> Result {
+    /// `code` returns `status` by way of the routine's common exit.
+    pub(crate) fn fail(&mut self, status: u32, code: &[Instruction]) -> Result {
         let exit = self.machine.run(code)?;
         require(self.arrives(exit, self.map.unwind()?), ASTRAY)?;
-        self.returns(self.routine.status(trap))
+        self.returns(status)
     }
 
-    pub(crate) fn call(&mut self, call: &Call, kept: Regs, code: &[Instruction]) -> Result {
-        let (routine, frame) = (self.routine, self.homes.frame);
-        let at = code.iter().position(|inst| inst.mnemonic() == Mnemonic::Call).ok_or("it does not call")?;
-        self.machine.run_through(&code[..at])?;
-        for (word, place) in routine.passed(&call.args) {
-            require(self.machine.get(place.into())? == self.value(word)?, "it passes the wrong word")?;
-        }
-        require(
-            self.machine.written().without(VOLATILE).is_empty(),
-            "it writes a saved register before a call",
-        )?;
-        let destination = self.machine.destination(&code[at])?;
-        let (callee, read) = match call.callee {
-            Callee::Routine(id) => (Sym::Image(self.image.routines[id.index()].bytes.start), None),
-            Callee::Hook(hook) => {
-                let env = self.value(routine.params()[0])?;
-                let addr = self.machine.terms.sum(8, env, (Sym::Imm(0), 1), abi::env_hook(hook) as u64);
-                (self.machine.terms.one(Op::Load, 8, addr), Some(Event::Load { size: 8, addr }))
-            }
-            _ => return Err("the plan's callee is of no known kind"),
-        };
-        require(destination == callee, "it calls the wrong routine")?;
-        self.machine.happened(read.as_slice())?;
-
-        self.machine.lose(VOLATILE);
-        self.machine.set_reg(Rax, Sym::Status);
-        let results = || routine.passed(&call.results).zip((0..).map(Sym::Result));
-        results().try_for_each(|((_, place), result)| self.machine.set(place.into(), result))?;
-        // The status must be tested at once, since it is what the exit returns.
-        let (check, after) = code[at + 1..].split_at_checked(2).ok_or("it does not test the status")?;
-        self.machine.run_through(check)?;
-        let question = (Cond::Ne, self.machine.terms.flags(TestOp::Cmp, 4, Sym::Status, Sym::Imm(0)));
-        self.machine.happened(&[Event::Branch { question, to: self.map.unwind()? }])?;
-        self.machine.run_through(after)?;
-        for ((word, _), result) in results().filter(|&((word, _), _)| self.homes.words[word] != Loc::Unused) {
-            self.machine.account(self.homes.words[word], result)?;
-        }
-        kept.iter().try_for_each(|reg| self.machine.account(Loc::Reg(reg), Sym::Reg(reg)))?;
-        self.machine.finish(VOLATILE, true, |offset| {
-            offset < frame.spills || (frame.temps..frame.locals).contains(&offset)
-        })
+    /// Where the table of distances at `table` leads at `index`, and the load that finds it.
+    pub(crate) fn look_up(&mut self, table: u32, index: Sym) -> (Sym, Event) {
+        let (terms, table) = (&mut self.machine.terms, Sym::Image(table));
+        let addr = terms.sum(8, table, (index, 4), 0);
+        let entry = terms.one(Op::Load, 4, addr);
+        let distance = terms.unary(UnaryOp::Sext(Size::B4), 8, entry);
+        (terms.sum(8, table, (distance, 1), 0), Event::Load { size: 4, addr })
     }
 
     pub(crate) fn term(&mut self, label: Label, term: &Term, code: &[Instruction]) -> Result {
@@ -183,14 +143,16 @@ impl Checker<'_> {
                 require(self.arrives(exit, if is_straight { no } else { yes }), ASTRAY)?;
             }
             Term::Table(index, _) => {
-                let (exit, table, index) =
-                    (self.machine.run(code)?, Sym::Image(self.map.jump_table(label)?), self.value(*index)?);
-                let terms = &mut self.machine.terms;
-                let addr = terms.sum(8, table, (index, 4), 0);
-                let entry = terms.one(Op::Load, 4, addr);
-                let distance = terms.unary(UnaryOp::Sext(Size::B4), 8, entry);
-                require(exit == Exit::Jump(terms.sum(8, table, (distance, 1), 0)), ASTRAY)?;
-                self.machine.happened(&[Event::Load { size: 4, addr }])?;
+                let exit = self.machine.run(code)?;
+                let (target, load) = self.look_up(self.map.jump_table(label)?, self.value(*index)?);
+                require(exit == Exit::Jump(target), ASTRAY)?;
+                self.machine.happened(&[load])?;
+            }
+            Term::Catch(_) => {
+                let exit = self.machine.run(code)?;
+                self.status_branch(Sym::Reg(Rax), 0, self.map.catch(label)?)?;
+                require(self.arrives(exit, start(self, 0)?), ASTRAY)?;
+                return self.machine.finish(Regs::default(), true, |_| false);
             }
             Term::Return(words) => {
                 self.machine.run_through(self.epilogue(code)?)?;
@@ -199,7 +161,8 @@ impl Checker<'_> {
                 }
                 return self.returns(0);
             }
-            Term::Trap(trap) => return self.raise(*trap, code),
+            Term::Trap(trap) => return self.fail(routine.status(*trap), code),
+            Term::Throw => return self.fail(abi::THROWN, code),
             _ => return Err("the plan's terminator is of no known kind"),
         }
         self.finish(term.class())

@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod call;
 mod control;
 mod execute;
 mod inst;
@@ -73,6 +74,7 @@ pub struct Checked {
     entries: Vec<Signature>,
     externs: Vec<Signature>,
     traps: Vec<Trap>,
+    uses_arena: bool,
 }
 
 /// Checks that `image` is the code of `plan` under `allocation`.
@@ -83,7 +85,7 @@ pub fn check(plan: &Lowered, allocation: &Allocation, image: Image) -> Result<Ch
     }
     map::outline(plan, &image).map_err(Error::Outline)?;
     plan.try_each_routine(|id, routine| {
-        routine::check(routine, &allocation.routines[id], &image, &image.routines[id.index()])
+        routine::check(plan, routine, &allocation.routines[id], &image, &image.routines[id.index()])
             .map_err(|(offset, rule)| Error::Site { routine: routine.name.clone(), offset, rule })
     })?;
     Ok(Checked {
@@ -92,6 +94,7 @@ pub fn check(plan: &Lowered, allocation: &Allocation, image: Image) -> Result<Ch
         entries: plan.entries.clone(),
         externs: plan.externs.clone(),
         traps: plan.traps().collect(),
+        uses_arena: plan.uses_arena(),
     })
 }
 
@@ -115,6 +118,11 @@ impl Checked {
     /// What the host must supply, by the number that [`Hook::Extern`] is given.
     pub fn externs(&self) -> &[Signature] {
         &self.externs
+    }
+
+    /// Whether the code reaches the arena. If so, the host must give it one: see [`abi::ENV_ARENA_LEN`].
+    pub fn uses_arena(&self) -> bool {
+        self.uses_arena
     }
 
     /// Every trap, by the number in its [`abi::status`].

@@ -11,7 +11,8 @@ use crate::{Result, require};
 
 /// The routines and tables follow each other and fill the image.
 pub(crate) fn outline(plan: &Plan, image: &Image) -> Result {
-    let counts = (image.routines.len(), image.tables.len()) == (plan.routines.len(), plan.tables.len());
+    let counts = [image.routines.len(), image.tables.len(), image.call_tables.len()]
+        == [plan.routines.len(), plan.tables.len(), plan.call_tables.len()];
     require(
         counts && i32::try_from(image.bytes.len()).is_ok(),
         "it does not have the plan's routines and tables",
@@ -23,12 +24,22 @@ pub(crate) fn outline(plan: &Plan, image: &Image) -> Result {
         require(code.bytes.start as usize == end && starts && ordered, "its sites leave a gap or overlap")?;
         end = code.bytes.end as usize;
     }
-    for (&start, table) in image.tables.iter().zip(plan.tables.values()) {
+    let mut follows = |start: u32, table: &[u8]| {
         let start = start as usize;
         let padded = start == end.next_multiple_of(8)
             && image.bytes.get(end..start).is_some_and(|gap| gap.iter().all(|&byte| byte == 0));
         end = start + table.len();
-        require(padded && image.bytes.get(start..end) == Some(table), "a constant table differs")?;
+        padded && image.bytes.get(start..end) == Some(table)
+    };
+    for (&start, table) in image.tables.iter().zip(plan.tables.values()) {
+        require(follows(start, table), "a constant table differs")?;
+    }
+    for (&start, entries) in image.call_tables.iter().zip(plan.call_tables.values()) {
+        let distances = entries.iter().map(|id| image.routines[id.index()].bytes.start.wrapping_sub(start));
+        require(
+            follows(start, &distances.flat_map(u32::to_le_bytes).collect::<Vec<_>>()),
+            "a table of routines differs",
+        )?;
     }
     require(end == image.bytes.len(), "some bytes belong to nothing")
 }
@@ -39,6 +50,7 @@ pub(crate) struct Map {
     edges: Vec<[Option<u32>; 2]>,
     traps: Vec<Option<u32>>,
     tables: Vec<Option<u32>>,
+    catches: Vec<Option<u32>>,
     unwind: Option<u32>,
     overflow: Option<u32>,
     pub(crate) constants: Range<u32>,
@@ -55,6 +67,7 @@ impl Map {
             edges: vec![[None; 2]; blocks],
             traps: vec![None; routine.traps.len()],
             tables: vec![None; blocks],
+            catches: vec![None; blocks],
             unwind: None,
             overflow: None,
             constants: 0..0,
@@ -80,6 +93,7 @@ impl Map {
                 }
                 SiteKind::Trap { trap } => map.traps.get_mut(trap as usize),
                 SiteKind::JumpTable { block } => map.tables.get_mut(block as usize),
+                SiteKind::Catch { block } => map.catches.get_mut(block as usize),
                 SiteKind::Unwind => Some(&mut map.unwind),
                 SiteKind::Overflow => Some(&mut map.overflow),
                 SiteKind::Constants if map.constants.is_empty() => {
@@ -111,6 +125,10 @@ impl Map {
 
     pub(crate) fn jump_table(&self, label: Label) -> Result<u32> {
         self.tables[label.index()].ok_or(MISSING)
+    }
+
+    pub(crate) fn catch(&self, label: Label) -> Result<u32> {
+        self.catches[label.index()].ok_or(MISSING)
     }
 
     pub(crate) fn unwind(&self) -> Result<u32> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use x64_alloc::{Homes, Loc};
 use x64_image::{Code, Image, SiteKind};
-use x64_target::{Class, Inst, Label, Routine, Term, TrapId, Word, abi};
+use x64_target::{Class, Inst, Label, Plan, Routine, Term, TrapId, Word, abi};
 
 use crate::execute::Exit;
 use crate::machine::Machine;
@@ -16,6 +16,7 @@ use crate::{Result, require};
 type Span = (SiteKind, Range<u32>);
 
 pub(crate) struct Checker<'a> {
+    pub(crate) plan: &'a Plan,
     pub(crate) routine: &'a Routine,
     pub(crate) homes: &'a Homes,
     pub(crate) image: &'a Image,
@@ -71,6 +72,7 @@ impl<I: Iterator<Item = Span>> Sites<'_, I> {
 }
 
 pub(crate) fn check(
+    plan: &Plan,
     routine: &Routine,
     homes: &Homes,
     image: &Image,
@@ -80,7 +82,7 @@ pub(crate) fn check(
     let params = abi::stack_bytes(routine.params().iter().map(|&word| routine.bank(word)));
     let incoming = params.max(abi::stack_bytes(routine.results.iter().copied()));
     let machine = Machine::new(homes.frame, routine.locals, incoming, &image.bytes, map.constants.clone());
-    let mut checker = Checker { routine, homes, image, map, machine, falls_to: [0; 2] };
+    let mut checker = Checker { plan, routine, homes, image, map, machine, falls_to: [0; 2] };
     // Where AMD and Intel differ, on branches with a size prefix, AMD's reading is the one that is refused.
     let decoder = Decoder::new(64, &image.bytes, DecoderOptions::AMD);
     let mut sites = Sites { spans: code.spans().peekable(), decoder, insts: Vec::new(), span: 0..0 };
@@ -101,7 +103,10 @@ impl Checker<'_> {
             SiteKind::Early { block, arm } | SiteKind::Transition { block, arm } => {
                 self.edge(kind, block, arm, sites)
             }
-            SiteKind::Trap { trap } => self.raise(TrapId::from_u32(trap), sites.decode()?),
+            SiteKind::Trap { trap } => {
+                self.fail(self.routine.status(TrapId::from_u32(trap)), sites.decode()?)
+            }
+            SiteKind::Catch { block } => self.catch(Label::from_u32(block), sites.decode()?),
             SiteKind::Unwind => {
                 require(self.epilogue(sites.decode()?)?.is_empty(), "it does more than return")
             }
@@ -139,7 +144,8 @@ impl Checker<'_> {
         for (inst, next) in block.insts.iter().zip(1..) {
             let code = sites.decode()?;
             if let Inst::Call(call) = inst {
-                self.call(call, calls.next().ok_or("a call has no moves")?.kept, code)?;
+                let kept = calls.next().ok_or("a call has no moves")?.kept;
+                self.call(call, kept, block.catches(next as usize - 1), code)?;
             } else {
                 self.machine.run_through(code)?;
                 self.inst(inst)?;

@@ -1,6 +1,6 @@
 //! The shape of x86-64 instructions: prefixes, ModRM, and jumps to places that are not yet known.
 
-use x64_target::{Cond, Reg, RoutineId, Size, TableId, Width};
+use x64_target::{CallTableId, Cond, Reg, RoutineId, Size, TableId, Width};
 
 /// A place within the routine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,7 @@ pub(crate) enum Target {
     Mark(Mark),
     Routine(RoutineId),
     Table(TableId),
+    CallTable(CallTableId),
 }
 
 /// Four bytes at `at` that hold the distance to `target` from `from`.

@@ -5,9 +5,9 @@ use x64_alloc::CallMoves;
 use x64_image::SiteKind;
 use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::Width::{W32, W64};
-use x64_target::{Call, Callee, Cond, Edge, Label, Reg, Size, Term, Test, TrapId, Word, abi};
+use x64_target::{Call, CallTableId, Callee, Cond, Edge, Label, Reg, Size, Term, Test, TrapId, Word, abi};
 
-use crate::asm::{Rm, Target, op};
+use crate::asm::{Mark, Rm, Target, op};
 use crate::int::{CMP, arithmetic};
 use crate::routine::{Encoder, Later, Result, Unsupported};
 
@@ -41,12 +41,18 @@ impl Encoder<'_> {
     }
 
     pub(crate) fn raise(&mut self, trap: TrapId) {
-        self.load_imm(Rax, self.routine.status(trap).into());
+        self.fail(self.routine.status(trap));
+    }
+
+    /// Returns `status`.
+    fn fail(&mut self, status: u32) {
+        self.load_imm(Rax, status.into());
         let unwind = self.unwind();
         self.asm.jump(None, unwind);
     }
 
-    pub(crate) fn call(&mut self, call: &Call, moves: &CallMoves) -> Result {
+    /// If the block's terminator `catches`, the status is left in EAX for it.
+    pub(crate) fn call(&mut self, call: &Call, moves: &CallMoves, catches: bool) -> Result {
         self.steps(&moves.before);
         match call.callee {
             Callee::Routine(routine) => {
@@ -54,13 +60,44 @@ impl Encoder<'_> {
                 self.asm.distance(Target::Routine(routine), None);
             }
             Callee::Hook(hook) => self.asm.emit_digit(op(0xff), 2, Rm::at(abi::ENV, abi::env_hook(hook))),
+            Callee::Table(table, trap) => self.call_through(call, table, trap)?,
             _ => return Err(Unsupported),
         }
-        self.asm.emit(op(0x85), Rax, Rm::Reg(Rax));
-        let unwind = self.unwind();
-        self.asm.jump(Some(Cond::Ne), unwind);
+        if !catches {
+            let unwind = self.unwind();
+            self.unless_returned(unwind);
+        }
         self.steps(&moves.after);
         Ok(())
+    }
+
+    fn call_through(&mut self, call: &Call, table: CallTableId, trap: TrapId) -> Result {
+        let index = match self.routine.passed(&call.args).last().ok_or(Unsupported)?.1 {
+            abi::Passed::Reg(reg) => reg,
+            abi::Passed::Stack(offset) => {
+                self.asm.emit(op(0x8b).wide(), Rax, Rm::at(Rsp, offset as i32));
+                Rax
+            }
+        };
+        let (len, outside) = (self.plan.call_tables[table].len(), self.trap(trap));
+        self.asm.emit_imm(0x81, W64, CMP, Rm::Reg(index), len as i32);
+        self.asm.jump(Some(Cond::Ae), outside);
+        self.look_up(Target::CallTable(table), index);
+        self.asm.emit_digit(op(0xff), 2, Rm::Reg(Rax));
+        Ok(())
+    }
+
+    /// Goes to `mark` unless the status is 0.
+    fn unless_returned(&mut self, mark: Mark) {
+        self.asm.emit(op(0x85), Rax, Rm::Reg(Rax));
+        self.asm.jump(Some(Cond::Ne), mark);
+    }
+
+    /// Returns the status unless it is a throw's.
+    pub(crate) fn pass_on_traps(&mut self) {
+        self.asm.emit_imm(0x81, W32, CMP, Rm::Reg(Rax), abi::THROWN as i32);
+        let unwind = self.unwind();
+        self.asm.jump(Some(Cond::Ne), unwind);
     }
 
     pub(crate) fn term(&mut self, label: Label, term: &Term) -> Result {
@@ -75,6 +112,11 @@ impl Encoder<'_> {
                 self.epilogue();
             }
             Term::Trap(trap) => self.raise(*trap),
+            Term::Catch([_, handler]) => {
+                self.unless_returned(self.labels[handler.to]);
+                self.edge(label, 0, Some(next));
+            }
+            Term::Throw => self.fail(abi::THROWN),
             _ => return Err(Unsupported),
         }
         Ok(())
@@ -123,9 +165,14 @@ impl Encoder<'_> {
 
     fn dispatch(&mut self, from: Label, index: Word) {
         let (index, table) = (self.in_reg(index, Rax), self.defer(Later::JumpTable(from)));
-        self.asm.emit(op(0x8d).wide(), Rcx, Rm::Rip(Target::Mark(table)));
+        self.look_up(Target::Mark(table), index);
+        self.asm.emit_digit(op(0xff), 4, Rm::Reg(Rax));
+    }
+
+    /// Leaves in RAX the address that a table of distances has at `index`.
+    fn look_up(&mut self, table: Target, index: Reg) {
+        self.asm.emit(op(0x8d).wide(), Rcx, Rm::Rip(table));
         self.asm.emit(op(0x63).wide(), Rax, Rm::Mem { base: Rcx, index: Some((index, Size::B4)), disp: 0 });
         self.asm.emit(arithmetic(0, W64), Rax, Rm::Reg(Rcx));
-        self.asm.emit_digit(op(0xff), 4, Rm::Reg(Rax));
     }
 }

@@ -52,10 +52,11 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
         return Err(Error::Foreign);
     }
     let pieces = plan.try_each_routine(|id, routine| {
-        routine::encode(routine, &allocation.routines[id])
+        routine::encode(plan, routine, &allocation.routines[id])
             .map_err(|routine::Unsupported| Error::Unsupported(routine.name.clone()))
     })?;
     let tables = plan.tables.values().map(|table| table.len() + 8);
+    let tables = tables.chain(plan.call_tables.values().map(|entries| 4 * entries.len() + 8));
     let size: usize = pieces.values().map(|piece| piece.bytes.len()).chain(tables).sum();
     if i32::try_from(size).is_err() {
         return Err(Error::TooLarge);
@@ -75,11 +76,19 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
         image.tables.push(image.bytes.len() as u32);
         image.bytes.extend_from_slice(table);
     }
+    for entries in plan.call_tables.values() {
+        image.bytes.resize(image.bytes.len().next_multiple_of(8), 0);
+        let start = image.bytes.len() as u32;
+        image.call_tables.push(start);
+        let distances = entries.iter().map(|id| image.routines[id.index()].bytes.start.wrapping_sub(start));
+        image.bytes.extend(distances.flat_map(u32::to_le_bytes));
+    }
     for (start, fixups) in links {
         for fixup in fixups {
             let address = match fixup.target {
                 Target::Routine(id) => image.routines[id.index()].bytes.start,
                 Target::Table(id) => image.tables[id.index()],
+                Target::CallTable(id) => image.call_tables[id.index()],
                 Target::Mark(_) => continue,
             };
             fixup.apply(&mut image.bytes[start as usize..], address.wrapping_sub(start));

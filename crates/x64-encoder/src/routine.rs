@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashMap;
 use x64_alloc::{Homes, Loc};
 use x64_image::{Site, SiteKind};
-use x64_target::{Inst, Label, Reg, Routine, Term, TrapId, Word};
+use x64_target::{Inst, Label, Plan, Reg, Routine, Term, TrapId, Word};
 
 use crate::asm::{Asm, Fixup, Mark, Rm, Target};
 
@@ -37,6 +37,7 @@ pub(crate) enum Later {
 }
 
 pub(crate) struct Encoder<'a> {
+    pub(crate) plan: &'a Plan,
     pub(crate) routine: &'a Routine,
     pub(crate) homes: &'a Homes,
     pub(crate) asm: Asm,
@@ -48,11 +49,12 @@ pub(crate) struct Encoder<'a> {
     constants: HashMap<u64, Mark>,
 }
 
-pub(crate) fn encode(routine: &Routine, homes: &Homes) -> Result<Piece> {
+pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Piece> {
     let mut asm = Asm::default();
     let sites = routine.blocks.values().map(|block| block.insts.len() + 1).sum::<usize>() + 8;
     asm.bytes.reserve(sites * 8);
     let mut encoder = Encoder {
+        plan,
         routine,
         homes,
         labels: routine.blocks.keys().map(|_| asm.mark()).collect(),
@@ -125,17 +127,29 @@ impl Encoder<'_> {
     }
 
     fn blocks(&mut self) -> Result {
+        let mut handles = SecondaryMap::<Label, Option<Label>>::new();
+        for (label, block) in &self.routine.blocks {
+            if let Term::Catch([_, handler]) = &block.term {
+                handles[handler.to] = Some(label);
+            }
+        }
         for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.inner_loops()) {
             if starts_loop {
                 self.site(SiteKind::Align);
                 self.asm.nops(self.asm.bytes.len().wrapping_neg() % LOOP_ALIGN);
             }
             self.asm.bind(self.labels[label]);
+            if let Some(from) = handles[label] {
+                self.site(SiteKind::Catch { block: from.as_u32() });
+                self.pass_on_traps();
+            }
             let mut calls = self.homes.blocks[label].calls.iter();
             for (inst, index) in block.insts.iter().zip(0..) {
                 self.site(SiteKind::Inst { block: label.as_u32(), index });
                 match inst {
-                    Inst::Call(call) => self.call(call, calls.next().ok_or(Unsupported)?)?,
+                    Inst::Call(call) => {
+                        self.call(call, calls.next().ok_or(Unsupported)?, block.catches(index as usize))?
+                    }
                     _ => self.inst(inst)?,
                 }
             }

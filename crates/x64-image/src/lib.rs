@@ -32,6 +32,8 @@ pub enum SiteKind {
     Transition { block: u32, arm: u8 },
     /// Sets a trap's status and goes to `Unwind`.
     Trap { trap: u32 },
+    /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
+    Catch { block: u32 },
     /// Returns the status that is already set.
     Unwind,
     /// Returns the status of a stack that is too small, before the prologue has run.
@@ -91,10 +93,12 @@ impl Code {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Image {
-    /// The routines end to end, then the constant tables. It is best placed at a multiple of 64.
+    /// The routines end to end, then the constant tables, then the tables of routines. It is best placed at a multiple of 64.
     pub bytes: Vec<u8>,
     /// The routines, in the plan's order.
     pub routines: Vec<Code>,
     /// Where each constant table starts: at the next multiple of 8, after zeros.
     pub tables: Vec<u32>,
+    /// Where each table of routines starts, likewise. It holds the 32-bit distance from there to each routine.
+    pub call_tables: Vec<u32>,
 }

@@ -7,6 +7,7 @@
 //! Every routine's first parameter is the *environment*, a pointer to the words at the `ENV_` offsets.
 //! Every routine returns a *status* in EAX. On any status but 0 the caller returns it too, so a trap
 //! unwinds by ordinary returns and an entry needs to save nothing.
+//! A throw is the status [`THROWN`], with its value in the environment.
 
 use xir_core::TrapKind;
 
@@ -24,6 +25,25 @@ pub const ENV_STACK_LIMIT: i32 = 0;
 
 /// The offset of a pointer to an entry's parameter words. A buffer is two: its pointer, then its length.
 pub const ENV_WORDS: i32 = 8;
+
+/// The offset of the value that is being thrown, while the status is [`THROWN`].
+pub const ENV_THROWN: i32 = 40;
+
+/// The offset of the arena's address.
+pub const ENV_ARENA: i32 = 48;
+
+/// The offset of the arena's length in bytes. Code that uses an arena relies on its being at least
+/// [`xir_core::limits::ARENA_MIN_BYTES`].
+pub const ENV_ARENA_LEN: i32 = 56;
+
+/// The offset of two words that only the code uses: an entry leaves a buffer's pointer and length there.
+pub const ENV_BUFFER: i32 = 64;
+
+/// The size of the environment. It must be writable, and serve one running entry at a time.
+pub const ENV_BYTES: usize = 80;
+
+/// The status of a throw. No trap has it.
+pub const THROWN: u32 = 0x7f;
 
 /// How many of an entry's first words come in registers instead.
 pub const ENTRY_REGISTER_WORDS: usize = 3;

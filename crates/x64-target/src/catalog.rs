@@ -78,7 +78,7 @@ pub enum Frontier {
     Entry,
     /// The cold exit of a checked access, or any other trap.
     Bounds,
-    /// A return.
+    /// A return or a throw.
     Return,
     /// A call.
     Call,
@@ -134,7 +134,8 @@ impl Term {
             }
             Self::Branch(..) => Class::Row(Row::Compare),
             Self::Table(..) => Class::Row(Row::Dispatch),
-            Self::Return(_) => Class::Frontier(Frontier::Return),
+            Self::Catch(_) => Class::Row(Row::BranchCondition),
+            Self::Return(_) | Self::Throw => Class::Frontier(Frontier::Return),
             Self::Trap(_) => Class::Frontier(Frontier::Bounds),
         }
     }

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RoutineId, TableId, TrapId, Word};
+use crate::{CallTableId, RoutineId, TableId, TrapId, Word};
 
 macro_rules! plain {
     ($($item:item)*) => { $(#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)] $item)* };
@@ -186,6 +186,8 @@ plain! {
         Routine(RoutineId),
         /// The host.
         Hook(Hook),
+        /// The routine of a table at the index that is passed after the arguments, or the trap if there is none.
+        Table(CallTableId, TrapId),
     }
 }
 
@@ -291,7 +293,7 @@ pub enum Inst {
     Get { size: Size, dst: Word, base: Word, index: Word, len: Word, trap: TrapId },
     /// `trap` if `test`
     Guard { test: Test, trap: TrapId },
-    /// `results = callee(args)`, or return the callee's status if it is not 0
+    /// `results = callee(args)`, or return the callee's status if it is not 0, unless [`crate::Term::Catch`] follows
     Call(Box<Call>),
 }
 

@@ -28,8 +28,8 @@ pub use inst::{
 };
 pub use lower::{LowerError, Lowered, lower};
 pub use plan::{
-    Bank, Block, Edge, Label, Param, Plan, PlanData, Routine, RoutineId, Signature, TableId, Term, TrapId,
-    Word, WordData,
+    Bank, Block, CallTableId, Edge, Label, Param, Plan, PlanData, PlanDataV1, Routine, RoutineId, Signature,
+    TableId, Term, TrapId, Word, WordData,
 };
 pub use reg::{Reg, Regs};
 pub use verify::PlanError;

@@ -33,6 +33,11 @@ id! {
 }
 
 id! {
+    /// A table of routines within a plan.
+    pub CallTableId, "calls"
+}
+
+id! {
     /// A trap within a routine.
     pub TrapId, "trap"
 }
@@ -71,7 +76,7 @@ pub struct Edge {
     pub args: SmallVec<[Word; 4]>,
 }
 
-/// How a block ends.
+/// How a block ends. Evidence stores a variant's position, so new ones go last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Term {
@@ -85,6 +90,13 @@ pub enum Term {
     Return(Vec<Word>),
     /// Returns this trap's status.
     Trap(TrapId),
+    /// Tests the status of the call that is the block's last instruction. Takes the first edge if it is 0, and the
+    /// second if it is [`abi::THROWN`], when the call's results mean nothing. Returns any other.
+    ///
+    /// The second edge has no arguments, and is the only way into its block.
+    Catch([Edge; 2]),
+    /// Returns the status [`abi::THROWN`].
+    Throw,
 }
 
 impl Term {
@@ -93,18 +105,18 @@ impl Term {
     pub fn edges(&self) -> &[Edge] {
         match self {
             Self::Jump(edge) => std::slice::from_ref(edge),
-            Self::Branch(_, edges) => edges,
+            Self::Branch(_, edges) | Self::Catch(edges) => edges,
             Self::Table(_, edges) => edges,
-            Self::Return(_) | Self::Trap(_) => &[],
+            Self::Return(_) | Self::Trap(_) | Self::Throw => &[],
         }
     }
 
     pub(crate) fn edges_mut(&mut self) -> &mut [Edge] {
         match self {
             Self::Jump(edge) => std::slice::from_mut(edge),
-            Self::Branch(_, edges) => edges,
+            Self::Branch(_, edges) | Self::Catch(edges) => edges,
             Self::Table(_, edges) => edges,
-            Self::Return(_) | Self::Trap(_) => &mut [],
+            Self::Return(_) | Self::Trap(_) | Self::Throw => &mut [],
         }
     }
 
@@ -115,7 +127,7 @@ impl Term {
             Self::Branch(test, _) => [test.a, test.b].into_iter().for_each(visit),
             Self::Table(index, _) => visit(*index),
             Self::Return(words) => words.iter().copied().for_each(visit),
-            Self::Jump(_) | Self::Trap(_) => {}
+            Self::Jump(_) | Self::Trap(_) | Self::Catch(_) | Self::Throw => {}
         }
     }
 
@@ -139,6 +151,14 @@ pub struct Block {
     pub term: Term,
     /// An estimate of how often it runs, relative to the first block. It only guides choices.
     pub weight: u32,
+}
+
+impl Block {
+    /// Whether the instruction at `index` is a call whose status the terminator tests.
+    #[inline]
+    pub fn catches(&self, index: usize) -> bool {
+        index + 1 == self.insts.len() && matches!(self.term, Term::Catch(_))
+    }
 }
 
 /// One function's code. The methods panic on an id that it does not have; a [`Plan`] mentions none.
@@ -240,6 +260,22 @@ pub struct PlanData {
     pub externs: Vec<Signature>,
     /// The bytes of each constant table.
     pub tables: PrimaryMap<TableId, Arc<[u8]>>,
+    /// The routines of each table that is called through. Those of one table take and return the same banks.
+    pub call_tables: PrimaryMap<CallTableId, Vec<RoutineId>>,
+}
+
+/// A plan as version 1 of evidence stores it, for `#[serde(with)]`.
+#[doc(hidden)]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(remote = "PlanData")]
+pub struct PlanDataV1 {
+    source: Seal,
+    routines: PrimaryMap<RoutineId, Routine>,
+    entries: Vec<Signature>,
+    externs: Vec<Signature>,
+    tables: PrimaryMap<TableId, Arc<[u8]>>,
+    #[serde(skip)]
+    call_tables: PrimaryMap<CallTableId, Vec<RoutineId>>,
 }
 
 /// A verified and sealed plan.
@@ -254,8 +290,9 @@ impl PlanData {
     pub fn verify(self) -> Result<Plan, PlanError> {
         verify::plan(&self)?;
         let routines: Vec<Seal> = self.each_routine(|_, routine| Seal::of("x64 target routine 1", routine));
-        let tables: Vec<Seal> =
-            self.tables.values().map(|bytes| Seal::of_bytes("x64 target table 1", bytes)).collect();
+        let constants = self.tables.values().map(|bytes| Seal::of_bytes("x64 target table 1", bytes));
+        let calls = self.call_tables.values().map(|entries| Seal::of("x64 target call table 1", entries));
+        let tables: Vec<Seal> = constants.chain(calls).collect();
         let seal =
             Seal::of("x64 target plan 1", &(self.source, routines, tables, &self.entries, &self.externs));
         Ok(Plan { data: self, seal })

@@ -14,6 +14,11 @@ impl Display for Plan {
                 writeln!(f, "  {}", routine.show_term(&block.term))?;
             }
         }
+        for (id, entries) in &self.call_tables {
+            write!(f, "{id}:")?;
+            entries.iter().try_for_each(|entry| write!(f, " {entry}"))?;
+            writeln!(f)?;
+        }
         Ok(())
     }
 }
@@ -60,6 +65,8 @@ impl Routine {
                 Term::Table(index, _) => write!(f, "Table {}", self.word(*index)),
                 Term::Return(words) => write!(f, "Return {}", self.list(words)),
                 Term::Trap(trap) => self.traps[*trap].fmt(f),
+                Term::Catch(_) => f.write_str("Catch"),
+                Term::Throw => f.write_str("Throw"),
             }?;
             term.edges().iter().try_for_each(|Edge { to, args }| write!(f, " {to}({})", self.list(args)))
         })

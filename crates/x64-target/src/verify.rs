@@ -3,6 +3,7 @@
 //! - every id is in range, every block is reachable, and no edge enters the first;
 //! - each variable has one definition, which dominates its uses;
 //! - every operand is of the bank that its place asks for, and calls, edges and returns match their targets;
+//! - a catch follows a call, and alone enters its handler; the routines of a table have one signature;
 //! - an address in the locals starts within them, and the traps are numbered in order.
 //!
 //! It does not show that the plan means what its module means, or that it is safe to run. Only
@@ -14,8 +15,8 @@ use xir_core::cfg::Dominators;
 
 use crate::Bank::{Float, Int};
 use crate::{
-    Addr, Bank, Base, Call, Callee, ConvertOp, Edge, Hook, Inst, Label, PlanData, Routine, Size, Term, Test,
-    TestOp, TrapId, UnaryOp, Word, WordData, abi,
+    Addr, Bank, Base, Call, Callee, ConvertOp, Edge, Hook, Inst, Label, PlanData, Routine, RoutineId, Size,
+    Term, Test, TestOp, TrapId, UnaryOp, Word, WordData, abi,
 };
 
 /// The most bytes of locals, which leaves a 32-bit displacement room for the spills.
@@ -46,6 +47,9 @@ pub(crate) fn plan(plan: &PlanData) -> Result<(), PlanError> {
         head(routine, traps).map_err(|rule| fail(routine, Routine::ENTRY, rule))?;
         traps += routine.traps.len();
     }
+    for entries in plan.call_tables.values() {
+        call_table(plan, entries).map_err(|rule| fail(&Routine::default(), Routine::ENTRY, rule))?;
+    }
     plan.try_each_routine(|_, routine| {
         body(plan, routine).map_err(|(label, rule)| fail(routine, label, rule))
     })
@@ -65,6 +69,19 @@ fn head(routine: &Routine, traps_before: usize) -> Check {
     let numbered =
         routine.first_trap as usize == traps_before && traps_before + routine.traps.len() <= abi::MOST_TRAPS;
     require(overflow && numbered, "its traps are misnumbered")
+}
+
+fn param_banks(routine: &Routine) -> impl Iterator<Item = Bank> {
+    routine.params().iter().map(|&param| routine.bank(param))
+}
+
+fn call_table(plan: &PlanData, entries: &[RoutineId]) -> Check {
+    let exist = entries.iter().all(|&entry| plan.routines.is_valid(entry));
+    require(exist && !entries.is_empty(), "a table is empty or names no routine")?;
+    let first = &plan.routines[entries[0]];
+    let agrees =
+        |other: &Routine| other.results == first.results && param_banks(other).eq(param_banks(first));
+    require(entries.iter().all(|&entry| agrees(&plan.routines[entry])), "the routines of a table differ")
 }
 
 fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)> {
@@ -104,6 +121,12 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
             inst.each_use(|word| defined &= available(word, at));
         }
         block.term.each_use(|word| defined &= available(word, block.insts.len()));
+        if let Term::Catch([_, handler]) = &block.term {
+            let alone = handler.args.is_empty() && cfg.preds(handler.to) == [label];
+            let follows = matches!(block.insts.last(), Some(Inst::Call(_)));
+            require(alone && follows, "a catch follows no call, or shares its handler")
+                .map_err(|rule| (label, rule))?;
+        }
         require(cfg.is_reachable(label), "the block is unreachable")
             .and(require(defined, "a use is not dominated by a definition"))
             .and_then(|()| block.insts.iter().try_for_each(|inst| banks.inst(inst)))
@@ -200,15 +223,21 @@ impl Banks<'_> {
             }
             Callee::Routine(id) => {
                 let callee = self.plan.routines.get(id).ok_or("a callee does not exist")?;
-                self.each(&call.args, callee.params().iter().map(|&param| callee.bank(param)))?;
+                self.each(&call.args, param_banks(callee))?;
                 self.each(&call.results, callee.results.iter().copied())
+            }
+            Callee::Table(id, trap) => {
+                let entries = self.plan.call_tables.get(id).ok_or("a table does not exist")?;
+                let callee = &self.plan.routines[entries[0]];
+                self.each(&call.args, param_banks(callee).chain([Int]))?;
+                self.each(&call.results, callee.results.iter().copied()).and(self.trap(trap))
             }
         }
     }
 
     fn term(&self, term: &Term) -> Check {
         match term {
-            Term::Jump(_) => {}
+            Term::Jump(_) | Term::Catch(_) | Term::Throw => {}
             Term::Branch(test, _) => self.test(test)?,
             Term::Table(index, edges) => {
                 self.all(&[*index], Int)?;

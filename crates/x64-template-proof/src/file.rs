@@ -5,21 +5,22 @@
 use std::borrow::Cow;
 
 use rayon::prelude::*;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use x64_alloc::{Allocation, AllocationData, Logical, LogicalData};
-use x64_target::{Plan, PlanData};
+use x64_target::{Plan, PlanData, PlanDataV1};
 use xir_core::{Envelope, Seal};
 
 use crate::realization::{self, VerifiedRealization, X64TailTemplateRealization};
 use crate::verdict::{in_order, summary, verdict};
 use crate::{Error, Verdict};
 
-const FORMAT: Envelope = Envelope::new(*b"\x89XIRPRF\n", 1);
+const FORMAT: Envelope = Envelope::new(*b"\x89XIRPRF\n", 2);
 
 #[derive(Serialize, Deserialize)]
-struct Payload<'a> {
+struct Payload<'a, P> {
     source: Seal,
-    plan: Cow<'a, PlanData>,
+    plan: P,
     logical: Cow<'a, LogicalData>,
     allocation: Cow<'a, AllocationData>,
     realizations: Vec<X64TailTemplateRealization>,
@@ -27,10 +28,33 @@ struct Payload<'a> {
     seal: Seal,
 }
 
-impl Payload<'_> {
+/// Version 1 differs in its plan alone, which has no tables of routines.
+#[derive(Serialize, Deserialize)]
+struct Version1(#[serde(with = "PlanDataV1")] PlanData);
+
+impl From<Version1> for PlanData {
+    fn from(plan: Version1) -> Self {
+        plan.0
+    }
+}
+
+impl<P: Serialize> Payload<'_, P> {
     fn encode(&self) -> Result<Vec<u8>, Error> {
         postcard::to_stdvec(self).map_err(|_| Error::Malformed)
     }
+}
+
+fn decode<P>(encoded: &[u8]) -> Result<Payload<'static, PlanData>, Error>
+where
+    P: Serialize + DeserializeOwned + Into<PlanData>,
+{
+    let payload: Payload<'_, P> = postcard::from_bytes(encoded).map_err(|_| Error::Malformed)?;
+    // The decoder lets padded numbers and trailing bytes pass.
+    if payload.encode()? != encoded {
+        return Err(Error::NonCanonical);
+    }
+    let Payload { source, plan, logical, allocation, realizations, seal } = payload;
+    Ok(Payload { source, plan: plan.into(), logical, allocation, realizations, seal })
 }
 
 fn seal(source: Seal, verdict: &Verdict) -> Seal {
@@ -75,7 +99,7 @@ pub fn evidence(
     let verdict = verdict(allocation, proved.iter().map(summary).collect());
     let payload = Payload {
         source,
-        plan: Cow::Borrowed(plan),
+        plan: &**plan,
         logical: Cow::Borrowed(logical),
         allocation: Cow::Borrowed(allocation),
         realizations: proved.into_iter().map(VerifiedRealization::into_inner).collect(),
@@ -87,13 +111,11 @@ pub fn evidence(
 /// Verifies everything in a file of evidence: both plans, the allocation and each realization.
 pub fn verify_evidence(bytes: &[u8]) -> Result<Evidence, Error> {
     let _span = tracing::info_span!("verify_evidence").entered();
-    let (_, encoded) = FORMAT.open(bytes).map_err(Error::Envelope)?;
-    let payload: Payload<'_> = postcard::from_bytes(encoded).map_err(|_| Error::Malformed)?;
-    // The decoder lets padded numbers and trailing bytes pass.
-    if payload.encode()? != encoded {
-        return Err(Error::NonCanonical);
-    }
-    let plan = payload.plan.into_owned().verify()?;
+    let payload = match FORMAT.open(bytes).map_err(Error::Envelope)? {
+        (1, encoded) => decode::<Version1>(encoded)?,
+        (_, encoded) => decode::<PlanData>(encoded)?,
+    };
+    let plan = payload.plan.verify()?;
     let logical = payload.logical.into_owned().verify(&plan)?;
     let allocation = payload.allocation.into_owned().verify(&plan, &logical)?;
     let parts = realization::parts(&plan, &logical, &allocation)?;

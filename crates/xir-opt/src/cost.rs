@@ -1,6 +1,6 @@
 //! What each operation may do, and roughly what it costs. An operation that is not listed may do anything.
 
-use xir_core::{BinOp, CastOp, Op, ShapeData, Shapes, UnOp, Values};
+use xir_core::{BinOp, CastOp, Op, ShapeData, Shapes, UnOp, Values, limits};
 
 /// Whether `op` may change memory or reach the host. An `alloca` only touches what nothing has seen yet.
 #[inline]
@@ -30,6 +30,7 @@ pub(crate) fn is_computation(op: &Op) -> bool {
             | View { .. }
             | Len { .. }
             | Lookup { .. }
+            | Arena { .. }
     )
 }
 
@@ -47,6 +48,11 @@ pub(crate) fn traps(op: &Op, values: &Values, shapes: &Shapes) -> bool {
             _ => false,
         },
         Op::Lookup { .. } => true,
+        Op::Arena { dst, offset } => {
+            let size = values.ty(dst).pointee().map_or(0, |shape| shapes.size(shape));
+            let end = values.constant(offset).and_then(|offset| offset.bits().checked_add(size.into()));
+            end.is_none_or(|end| end > limits::ARENA_MIN_BYTES.into())
+        }
         Op::Alloca { .. } | Op::Load { .. } | Op::Store { .. } | Op::Assign { .. } | Op::Splat { .. } => {
             false
         }
@@ -65,7 +71,7 @@ pub(crate) fn is_pure(op: &Op, values: &Values, shapes: &Shapes) -> bool {
 pub(crate) fn is_address(op: &Op, values: &Values) -> bool {
     match *op {
         Op::RefCast { .. } | Op::View { .. } => true,
-        Op::Gep { index, .. } => values.constant(index).is_some(),
+        Op::Gep { index, .. } | Op::Arena { offset: index, .. } => values.constant(index).is_some(),
         _ => false,
     }
 }

@@ -80,6 +80,11 @@ pub(crate) fn has_cycle(func: &Function) -> bool {
     func.blocks.iter().any(|(id, block)| block.term.edges().iter().any(|edge| edge.to <= id))
 }
 
+/// Whether `block` ends by trapping or throwing, which is taken to be rare.
+pub(crate) fn is_cold_exit(block: &BlockData) -> bool {
+    matches!(block.term, Term::Trap(..) | Term::Throw(_))
+}
+
 /// Whether `a` and `b` are one variable or equal literals.
 #[inline]
 pub(crate) fn same(values: &Values, a: Value, b: Value) -> bool {
@@ -110,7 +115,7 @@ pub(crate) fn add_jump(func: &mut Function, edge: Edge) -> Block {
 
 /// Whether `block` has a slot or a call, which is too much to copy for the sake of a jump.
 pub(crate) fn has_slot_or_call(block: &BlockData) -> bool {
-    block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_)))
+    block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_) | Op::Invoke(_)))
 }
 
 /// Adds a copy of `block` that defines the same ids. [`restore_ssa`] must follow.
@@ -152,6 +157,6 @@ pub(crate) fn each_shared_ref(func: &Function, mut visit: impl FnMut(Block, Bloc
 /// The blocks that define a `ref` for others.
 pub(crate) fn pinned_blocks(func: &Function) -> EntitySet<Block> {
     let mut pinned = EntitySet::new();
-    each_shared_ref(func, |home, _| _ = pinned.insert(home));
+    each_shared_ref(func, |home, _| pinned.extend([home]));
     pinned
 }

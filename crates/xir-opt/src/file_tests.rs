@@ -4,9 +4,11 @@
 
 use std::path::Path;
 
+use xir_core::cfg::CallGraph;
 use xir_core::entity::EntitySet;
 use xir_core::{FuncKind, Function, Module};
 
+use crate::calls::Effects;
 use crate::pipeline::{Context, clean};
 use crate::{Options, control, dead, loops, memory, optimize, sink};
 
@@ -17,13 +19,14 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
     match pass {
         "tidy" => {}
         "dead" => dead::remove(func, cx, &EntitySet::new()),
-        "simplify" => _ = clean(func, cx),
+        "simplify" | "aliased" => _ = clean(func, cx),
         "promote" => {
             memory::promote(func, cx);
             dead::remove(func, cx, &EntitySet::new());
         }
         "stores" => memory::remove_dead_stores(func, cx),
         "thread" => _ = control::thread_jumps(func),
+        "reentries" => _ = control::thread_reentries(func),
         "select" => _ = control::convert_to_selects(func, cx),
         "between" => _ = control::merge_range_tests(func),
         "rotate" => _ = loops::rotate(func),
@@ -43,9 +46,10 @@ fn transform(pass: &str, text: &str) -> String {
             module.funcs.values().map(|func| &*func.name).filter(|name| name.starts_with("main")).collect();
         return optimize(module.clone(), &roots, &Options::default()).unwrap().to_string();
     }
-    let (mut module, mut writers) = (module.into_module(), EntitySet::new());
-    writers.extend(module.funcs.keys());
-    let cx = Context { shapes: &module.shapes, tables: &module.tables, writers: &writers };
+    let mut module = module.into_module();
+    let effects = &Effects::find(&module, &CallGraph::of(&module));
+    let (shapes, tables, func_tables) = (&module.shapes, &module.tables, &module.func_tables);
+    let cx = Context { shapes, tables, func_tables, effects, refs_alias_buffers: pass == "aliased" };
     module.funcs.values_mut().filter(|func| func.kind == FuncKind::Fn).for_each(|func| apply(pass, func, cx));
     module.verify().unwrap().to_string()
 }

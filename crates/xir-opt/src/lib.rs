@@ -41,6 +41,7 @@ mod edit;
 mod file_tests;
 mod inline;
 mod interval;
+mod invoke;
 mod known;
 mod loops;
 mod memory;
@@ -62,11 +63,14 @@ pub struct Options {
     /// Whether a function's tail call to itself may become a loop. Without it, endless recursion always traps
     /// `stack`, as some languages require. The default is true.
     pub loop_tail_calls: bool,
+    /// Whether the host promises that no `ref` which it passes to a root overlaps a buffer, as holds for the frame of
+    /// a split module. The default is false.
+    pub refs_apart_from_buffers: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { inline: true, loop_tail_calls: true }
+        Self { inline: true, loop_tail_calls: true, refs_apart_from_buffers: false }
     }
 }
 

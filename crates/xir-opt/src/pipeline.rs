@@ -4,11 +4,15 @@
 //! So counting upward meets definitions before their uses, and only an edge that closes a cycle leads
 //! downward. A pass that changes the edges says so, and is followed by [`tidy`].
 
-use xir_core::entity::{EntitySet, PrimaryMap};
-use xir_core::{Func, Function, Shapes, Table, TableData};
+use xir_core::entity::PrimaryMap;
+use xir_core::{FuncTable, FuncTableData, Function, Shapes, Table, TableData};
 
-use crate::control::{convert_to_selects, copy_tails, merge_range_tests, thread_jumps, tidy};
+use crate::calls::Effects;
+use crate::control::{
+    convert_to_selects, copy_tails, merge_range_tests, thread_jumps, thread_reentries, tidy,
+};
 use crate::edit::has_cycle;
+use crate::invoke::branch_on_throws;
 use crate::loops::{hoist, rotate, unroll};
 use crate::memory::{delay_loads, promote, remove_dead_stores};
 use crate::{dead, params, simplify, sink};
@@ -18,8 +22,10 @@ use crate::{dead, params, simplify, sink};
 pub(crate) struct Context<'a> {
     pub(crate) shapes: &'a Shapes,
     pub(crate) tables: &'a PrimaryMap<Table, TableData>,
-    /// The functions that may write to a buffer.
-    pub(crate) writers: &'a EntitySet<Func>,
+    pub(crate) func_tables: &'a PrimaryMap<FuncTable, FuncTableData>,
+    pub(crate) effects: &'a Effects,
+    /// Whether a `ref` parameter may be the same memory as a buffer.
+    pub(crate) refs_alias_buffers: bool,
 }
 
 /// A function with more instructions is only promoted and cleaned. It fits no cache, neither while it is
@@ -34,6 +40,7 @@ const UNROLLED_LEVELS: usize = 2;
 pub(crate) fn run(func: &mut Function, cx: Context) {
     tidy(func);
     promote(func, cx);
+    separate_outcomes(func, cx);
     let unsettled = clean(func, cx);
     let size = func.inst_count();
     if size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func)) {
@@ -43,10 +50,22 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
         sink::run(func, cx);
         if has_cycle(func) {
             reshape(func, |func| hoist(func, cx));
+            if reshape(func, thread_reentries) {
+                dead::remove(func, cx, &Default::default());
+            }
         }
         reshape(func, copy_tails);
         delay_loads(func, cx);
         func.compact();
+    }
+    separate_outcomes(func, cx);
+}
+
+/// Gives the two outcomes of each `try call` paths of their own, as far as the branch that tells them apart.
+fn separate_outcomes(func: &mut Function, cx: Context) {
+    if branch_on_throws(func, cx) {
+        tidy(func);
+        reshape(func, thread_jumps);
     }
 }
 

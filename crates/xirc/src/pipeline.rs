@@ -141,7 +141,23 @@ impl Pipeline {
     /// Compiles the plain functions `entries` of `module`, and what they call. Given the only clone of `module`,
     /// it need not copy it.
     pub fn machine_code(&mut self, module: Verified, entries: &[&str]) -> Result<MachineCode, Error> {
-        let options = self.options.opt.clone();
+        self.back_end(module, entries, self.options.opt.clone())
+    }
+
+    /// As [`Self::machine_code`], for the two entries of a `split` module. The code is faster for knowing that no
+    /// buffer overlaps the frame.
+    pub fn split_code(&mut self, split: Verified, interface: &Interface) -> Result<MachineCode, Error> {
+        let mut options = self.options.opt.clone();
+        options.refs_apart_from_buffers = true;
+        self.back_end(split, &[interface.start(), interface.step()], options)
+    }
+
+    fn back_end(
+        &mut self,
+        module: Verified,
+        entries: &[&str],
+        options: xir_opt::Options,
+    ) -> Result<MachineCode, Error> {
         let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, &options))?;
         self.dump(Stage::Opt, || &module);
 
@@ -168,7 +184,7 @@ impl Pipeline {
 
     /// Compiles a `split` module and maps its code.
     pub fn native(&mut self, split: Verified, interface: Interface) -> Result<Native, Error> {
-        let checked = self.machine_code(split, &[interface.start(), interface.step()])?.checked;
+        let checked = self.split_code(split, &interface)?.checked;
         self.run(Stage::Map, || Native::map(checked, interface))
     }
 

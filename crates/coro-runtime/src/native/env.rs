@@ -9,7 +9,7 @@ use std::{mem, ptr, slice};
 use smallvec::SmallVec;
 use x64_decode_check::{Param, Signature, abi};
 use xir_core::host::{Arg, Buf, Fault, Host, Link, Memory};
-use xir_core::{Const, TrapKind, Type};
+use xir_core::{Const, TrapKind, Type, limits};
 
 use super::{Executable, stack};
 use crate::mismatch;
@@ -36,6 +36,11 @@ pub(super) struct Env {
     call_extern: unsafe extern "C" fn(*mut u64, usize, *mut Env) -> u32,
     copy: unsafe extern "C" fn(*mut u8, *const u8, usize, usize, usize, usize) -> u32,
     fill: unsafe extern "C" fn(*mut u8, i32, usize, usize, usize, usize) -> u32,
+    thrown: i64,
+    arena: *const AtomicU8,
+    arena_len: u64,
+    /// The code's own.
+    buffer: [u64; 2],
 }
 
 #[cfg(target_pointer_width = "64")]
@@ -47,6 +52,10 @@ const _: () = {
     assert!(mem::offset_of!(Env, call_extern) as i32 == abi::env_hook(Hook::Extern));
     assert!(mem::offset_of!(Env, copy) as i32 == abi::env_hook(Hook::Copy));
     assert!(mem::offset_of!(Env, fill) as i32 == abi::env_hook(Hook::Fill));
+    assert!(mem::offset_of!(Env, thrown) as i32 == abi::ENV_THROWN);
+    assert!(mem::offset_of!(Env, arena) as i32 == abi::ENV_ARENA);
+    assert!(mem::offset_of!(Env, arena_len) as i32 == abi::ENV_ARENA_LEN);
+    assert!(mem::offset_of!(Env, buffer) as i32 == abi::ENV_BUFFER && size_of::<Env>() == abi::ENV_BYTES);
 };
 
 /// Why a hook made the code return.
@@ -98,11 +107,30 @@ fn link(host: &mut impl Host, signature: &Signature) -> Option<Link> {
 }
 
 impl<'a, H: Host> Bound<'a, H> {
-    pub(super) fn new(code: &'a Executable, mut host: H) -> Result<Self, Fault> {
+    pub(super) fn new(code: &'a Executable, host: H) -> Result<Self, Fault> {
+        Self::with_arena(code, host, Memory::new(&mut []))
+    }
+
+    pub(super) fn with_arena(code: &'a Executable, mut host: H, arena: Memory<'a>) -> Result<Self, Fault> {
+        if code.code.uses_arena() && arena.len() < limits::ARENA_MIN_BYTES.into() {
+            return Err(mismatch(format_args!(
+                "the code needs an arena of at least {} bytes",
+                limits::ARENA_MIN_BYTES
+            )));
+        }
         let stack = stack::usable()
             .ok_or_else(|| mismatch("the system does not say where this thread's stack is"))?;
-        let env =
-            Env { stack_limit: stack.start, words: ptr::null(), call_extern: call_extern::<H>, copy, fill };
+        let env = Env {
+            stack_limit: stack.start,
+            words: ptr::null(),
+            call_extern: call_extern::<H>,
+            copy,
+            fill,
+            thrown: 0,
+            arena: arena.cells().as_ptr(),
+            arena_len: arena.len(),
+            buffer: [0; 2],
+        };
         let links = code.code.externs().iter().map(|signature| link(&mut host, signature)).collect();
         Ok(Self { env, stack_size: stack.len(), code, links, stop: None, host })
     }
@@ -167,6 +195,7 @@ impl<'a, H: Host> Bound<'a, H> {
         match self.stop.take() {
             Some(Stop::Fault(fault)) => fault,
             Some(Stop::Panic(payload)) => resume_unwind(payload),
+            None if status == abi::THROWN => Fault::Throw(self.env.thrown),
             None => self.code.code.traps()[abi::trap_number(status)].into(),
         }
     }

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 pub use engine::{Native, NativeRunner};
 use x64_decode_check::{Checked, Signature};
 use xir_core::Const;
-use xir_core::host::{Arg, Fault, Host};
+use xir_core::host::{Arg, Fault, Host, Memory};
 
 use crate::mismatch;
 use env::{Bound, Entry};
@@ -67,6 +67,17 @@ impl Executable {
 
     /// Calls the entry `name` once, and gives its result if it has one.
     pub fn call(&self, name: &str, args: &[Arg<'_>], host: impl Host) -> Result<Option<Const>, Fault> {
+        self.call_with_arena(name, args, Memory::new(&mut []), host)
+    }
+
+    /// As [`Self::call`], for code that uses an arena.
+    pub fn call_with_arena(
+        &self,
+        name: &str,
+        args: &[Arg<'_>],
+        arena: Memory<'_>,
+        host: impl Host,
+    ) -> Result<Option<Const>, Fault> {
         let (signature, entry) =
             self.entry(name).ok_or_else(|| mismatch(format_args!("there is no entry `@{name}`")))?;
         let mut words = Vec::new();
@@ -78,7 +89,8 @@ impl Executable {
         let first = |at: usize| words.get(at).copied().unwrap_or(0);
         // SAFETY: `pass` has made each word from an argument of the type that the signature asks for, and the
         // arguments outlive the call.
-        let bits = unsafe { Bound::new(self, host)?.call(entry, [0, 1, 2].map(first), &words)? };
+        let bits =
+            unsafe { Bound::with_arena(self, host, arena)?.call(entry, [0, 1, 2].map(first), &words)? };
         Ok(signature.results.first().map(|&ty| Const::new(ty, bits)))
     }
 

@@ -1,10 +1,10 @@
 //! Schedules the copies at a routine's entry, calls, edges and returns, and completes its frame.
 
-use x64_target::{Call, Inst, Reg, Regs, Routine, Term, Word};
+use x64_target::{Bank, Call, Inst, Reg, Regs, Routine, Term, Word};
 
 use super::assign::Assigned;
 use crate::allocation::EXTRA;
-use crate::{BlockMoves, CallMoves, EdgeMoves, Homes, Loc, Move, schedule};
+use crate::{BlockMoves, CallMoves, EdgeMoves, Homes, Loc, Move, Step, schedule};
 
 /// The slot where each register waits, given out on first need.
 struct Temps {
@@ -27,6 +27,16 @@ fn reversed(it: Move) -> Move {
     Move { dst: it.src, src: it.dst, ..it }
 }
 
+/// Breaks a cycle through RDX in place of RAX, which still holds a status. Cycles go last, so RDX has been read.
+fn spare_status(step: &mut Step) {
+    let (bank, scratch) = (Bank::Int, Loc::Reg(Reg::Rdx));
+    match *step {
+        Step::Save(Bank::Int, src) => *step = Step::Move(Move { bank, dst: scratch, src }),
+        Step::Restore(Bank::Int, dst) => *step = Step::Move(Move { bank, dst, src: scratch }),
+        _ => {}
+    }
+}
+
 pub(super) fn schedule_all(routine: &Routine, Assigned { words, frame, kept }: Assigned) -> Homes {
     let mut homes = Homes { words, frame, entry: Vec::new(), blocks: Default::default() };
     let mut temps = Temps { slots: [None; 32], end: frame.temps };
@@ -34,10 +44,13 @@ pub(super) fn schedule_all(routine: &Routine, Assigned { words, frame, kept }: A
     let blocks = routine.blocks.values().map(|block| {
         let calls =
             block.insts.iter().filter_map(|inst| if let Inst::Call(call) = inst { Some(call) } else { None });
-        let calls = calls
+        let mut calls: Vec<_> = calls
             .zip(&mut kept)
             .map(|(call, kept)| around(routine, &homes, call, kept, &mut temps))
             .collect();
+        if let (Term::Catch(_), Some(tried)) = (&block.term, calls.last_mut()) {
+            tried.after.iter_mut().for_each(spare_status);
+        }
         let copies =
             block.term.edges().iter().map(|edge| homes.copy(routine, edge).filter(|it| it.dst != it.src));
         let copying = copies.clone().flatten().next().is_some();

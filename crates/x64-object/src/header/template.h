@@ -76,6 +76,10 @@ typedef struct $_env_ {
     uint32_t (*call)(uint64_t *, size_t, struct $_env_ *);
     uint32_t (*copy)(void *, const void *, size_t, size_t, size_t, size_t);
     uint32_t (*fill)(void *, int, size_t, size_t, size_t, size_t);
+    int64_t thrown;
+    void *arena;
+    size_t arena_bytes;
+    uint64_t scratch[2];
     $_context *context;
 } $_env_;
 
@@ -117,7 +121,7 @@ static inline bool $_handle_($_frame *frame, size_t lane, $_context *context, bo
 
 static inline int $_enter_($_entry_ *entry, $_frame *frame, size_t lane, $_context *context, uint64_t *words) {
     uint64_t out[@OUT_WORDS@] = {0};
-    $_env_ env = {0, words, $_call_, $_copy_, $_fill_, context};
+    $_env_ env = {0, words, $_call_, $_copy_, $_fill_, 0, 0, 0, {0, 0}, context};
     $_exit_ left = {255, 0};
 #ifdef __GNUC__
     uintptr_t here = (uintptr_t)__builtin_frame_address(0); /* A sanitizer may move locals off the stack. */

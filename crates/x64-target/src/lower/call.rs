@@ -1,17 +1,14 @@
 //! Parameters and calls: values as the words that the convention passes.
 
-use xir_core::{FuncKind, Scalar, Type, Value};
+use xir_core::{CallSite, FuncKind, Scalar, TrapKind, Type, Value};
 
 use super::function::{Form, Lowering, Result, Unsupported, width};
-use crate::{
-    Addr, Bank, Base, Call, Callee, ConvertOp, Hook, Inst, Routine, RoutineId, Size, Width, Word, abi,
-};
+use crate::{Addr, Bank, Base, Call, Callee, ConvertOp, Hook, Inst, Routine, Size, Width, Word, abi};
 
 impl Lowering<'_> {
     pub(super) fn parameters(&mut self, is_entry: bool) -> Result<()> {
-        let mut params = vec![self.env];
-        let table = is_entry
-            .then(|| self.out.load(Bank::Int, Size::B8, Addr::new(Base::Word(self.env), abi::ENV_WORDS)));
+        let mut params = vec![self.out.env];
+        let table = is_entry.then(|| self.out.load_env(abi::ENV_WORDS));
         let mut count = 0;
         let mut next = |this: &mut Self, ty: Scalar| {
             count += 1;
@@ -42,29 +39,62 @@ impl Lowering<'_> {
     }
 
     pub(super) fn hook(&mut self, hook: Hook, words: &[Word]) {
-        let args = [&[self.env], words].concat();
+        let args = [&[self.out.env], words].concat();
         self.out.push(Inst::Call(Box::new(Call { callee: Callee::Hook(hook), args, results: Vec::new() })));
     }
 
-    pub(super) fn call(&mut self, call: &xir_core::Call) -> Result<()> {
-        let (callee, number) =
-            (&self.module.funcs[call.callee], self.links.numbers[call.callee].ok_or(Unsupported)?);
-        let mut args = vec![self.env];
-        for &arg in &call.args {
+    pub(super) fn call(&mut self, call: CallSite<'_>) -> Result<()> {
+        if let Some(callee) = self.host_function(call.callee) {
+            // An extern cannot throw.
+            for value in call.caught.into_iter().flatten() {
+                self.bind_bits(value, 0)?;
+            }
+            let (number, args) =
+                (self.links.extern_numbers[callee].ok_or(Unsupported)?, self.arguments(call)?);
+            return self.call_extern(number, &args[1..], call.results, &self.module.funcs[callee]);
+        }
+        let results = self.call_routine(call)?;
+        match call.caught {
+            Some(caught) => self.join_outcomes(caught, call.results, &results)?,
+            None => self.bind_words(call.results, &results),
+        }
+        Ok(())
+    }
+
+    /// The extern that `callee` is, if it is one.
+    pub(super) fn host_function(&self, callee: xir_core::Callee) -> Option<xir_core::Func> {
+        let xir_core::Callee::Func(id) = callee else { return None };
+        (self.module.funcs[id].kind == FuncKind::Extern).then_some(id)
+    }
+
+    /// The environment, the arguments and any index.
+    fn arguments(&mut self, call: CallSite<'_>) -> Result<Vec<Word>> {
+        let mut args = vec![self.out.env];
+        for &arg in call.args.iter().chain(&call.index) {
             match self.form(arg) {
                 Form::Ref(addr) => args.push(self.out.lea(addr)),
                 Form::Buf { ptr, len } => args.extend([ptr, len]),
                 _ => args.push(self.word(arg)?),
             }
         }
-        if callee.kind == FuncKind::Extern {
-            return self.call_extern(number, &args[1..], &call.results, callee);
-        }
-        let results: Vec<Word> = callee.results.iter().map(|&ty| self.out.var(ty.into())).collect();
-        call.results.iter().zip(&results).for_each(|(&value, &word)| self.bind(value, Form::Word(word)));
-        let callee = Callee::Routine(RoutineId::from_u32(number));
-        self.out.push(Inst::Call(Box::new(Call { callee, args, results })));
-        Ok(())
+        Ok(args)
+    }
+
+    /// Emits the call itself, and gives its results.
+    pub(super) fn call_routine(&mut self, call: CallSite<'_>) -> Result<Vec<Word>> {
+        let callee = match call.callee {
+            xir_core::Callee::Func(id) => Callee::Routine(self.links.routine_ids[id].ok_or(Unsupported)?),
+            xir_core::Callee::Table(table) => Callee::Table(
+                self.links.call_table_ids[table].ok_or(Unsupported)?,
+                self.out.trap(TrapKind::Bounds, 0),
+            ),
+        };
+        let args = self.arguments(call)?;
+        let types = &self.module.signature(call.callee).results;
+        let results: Vec<Word> = types.iter().map(|&ty| self.out.var(ty.into())).collect();
+        self.out.push(Inst::Call(Box::new(Call { callee, args, results: results.clone() })));
+        self.thrown[self.block] = None;
+        Ok(results)
     }
 
     /// The hook gets the words in an array, and writes the results over them.

@@ -1,6 +1,6 @@
 //! Terminators.
 
-use super::function::{Lowering, Result, Unsupported};
+use super::function::{Form, Lowering, Result, Unsupported};
 use crate::{Edge, Label, Term};
 
 /// A return of more results than this is not repeated.
@@ -18,6 +18,7 @@ impl Lowering<'_> {
                 Term::Return(values.iter().map(|&value| self.word(value)).collect::<Result<_>>()?)
             }
             xir_core::Term::Trap(kind, code) => Term::Trap(self.out.trap(*kind, *code)),
+            xir_core::Term::Throw(value) => self.throw(*value)?,
             _ => return Err(Unsupported),
         };
         self.out.finish(term);
@@ -28,7 +29,11 @@ impl Lowering<'_> {
     pub(super) fn jump(&mut self, edge: &xir_core::Edge) -> Result<Term> {
         let target = &self.func.blocks[edge.to];
         match &target.term {
-            xir_core::Term::Ret(values) if target.insts.is_empty() && values.len() <= MOST_RETURNED => {
+            xir_core::Term::Ret(values)
+                if target.insts.is_empty()
+                    && values.len() <= MOST_RETURNED
+                    && !self.has_one_entry(edge.to) =>
+            {
                 let passed = |&value| {
                     target.params.iter().position(|&param| param == value).map_or(value, |at| edge.args[at])
                 };
@@ -45,7 +50,7 @@ impl Lowering<'_> {
         landing
     }
 
-    fn arm(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
+    pub(super) fn arm(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
         if edge.args.is_empty() {
             return self.edge(edge);
         }
@@ -56,7 +61,16 @@ impl Lowering<'_> {
     }
 
     pub(super) fn edge(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
-        let args = edge.args.iter().map(|&arg| self.word(arg)).collect::<Result<_>>()?;
-        Ok(Edge { to: self.labels[edge.to].ok_or(Unsupported)?, args })
+        let to = self.labels[edge.to].ok_or(Unsupported)?;
+        if !self.has_one_entry(edge.to) {
+            let args = edge.args.iter().map(|&arg| self.word(arg)).collect::<Result<_>>()?;
+            return Ok(Edge { to, args });
+        }
+        self.thrown[edge.to] = self.thrown[self.block];
+        for (&param, &arg) in self.func.blocks[edge.to].params.iter().zip(&edge.args) {
+            let word = self.word(arg)?;
+            self.bind(param, Form::Word(word));
+        }
+        Ok(to.into())
     }
 }

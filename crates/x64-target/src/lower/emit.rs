@@ -6,7 +6,7 @@ use xir_core::{Pos, Trap, TrapKind};
 use crate::Bank::{Float, Int};
 use crate::{
     Addr, AluOp, Bank, Base, Block, Cond, ConvertOp, Edge, FloatOp, Inst, Label, Routine, Size, Term, Test,
-    TestOp, TrapId, UnaryOp, Width, Word, WordData,
+    TestOp, TrapId, UnaryOp, Width, Word, WordData, abi,
 };
 
 /// Longer blocks are cut, which bounds the work that later stages do for any one.
@@ -20,6 +20,12 @@ pub(super) struct Emitter {
     pub(super) locals: u64,
     /// The block that is being filled.
     pub(super) label: Label,
+    /// The routine's first parameter.
+    pub(super) env: Word,
+    /// Stands for the arena's address, which is loaded only where an access needs it.
+    pub(super) arena: Word,
+    /// The arena's address, if this block has loaded it since its last call.
+    loaded_arena: Option<Word>,
     insts: Vec<Inst>,
     traps: HashMap<Trap, TrapId>,
 }
@@ -35,12 +41,16 @@ pub(super) fn cmp(cond: Cond, width: Width, a: Word, b: Word) -> Test {
 }
 
 impl Emitter {
-    pub(super) fn new(routine: Routine) -> Self {
+    pub(super) fn new(mut routine: Routine) -> Self {
+        let [env, arena] = [(); 2].map(|()| routine.words.push(WordData::Var(Int)));
         let mut emitter = Self {
             routine,
             pos: None,
             locals: 0,
             label: Routine::ENTRY,
+            env,
+            arena,
+            loaded_arena: None,
             insts: Vec::new(),
             traps: HashMap::new(),
         };
@@ -89,6 +99,7 @@ impl Emitter {
     /// Goes on in `label`. The block before must be finished.
     pub(super) fn enter(&mut self, label: Label) {
         self.label = label;
+        self.loaded_arena = None;
     }
 
     pub(super) fn finish(&mut self, term: Term) {
@@ -98,6 +109,9 @@ impl Emitter {
     }
 
     pub(super) fn push(&mut self, inst: Inst) {
+        if matches!(inst, Inst::Call(_)) {
+            self.loaded_arena = None;
+        }
         if self.insts.len() == MOST_INSTS {
             let next = self.block(Vec::new());
             self.finish(Term::Jump(next.into()));
@@ -157,8 +171,27 @@ impl Emitter {
         self.push(Inst::Guard { test, trap });
     }
 
+    /// The word of the environment at `offset`.
+    pub(super) fn in_env(&self, offset: i32) -> Addr {
+        Addr::new(Base::Word(self.env), offset)
+    }
+
+    pub(super) fn load_env(&mut self, offset: i32) -> Word {
+        self.load(Int, Size::B8, self.in_env(offset))
+    }
+
+    /// `addr`, with the arena's address in place of what stands for it.
+    fn resolve(&mut self, addr: Addr) -> Addr {
+        if addr.base != Base::Word(self.arena) {
+            return addr;
+        }
+        let arena = self.loaded_arena.unwrap_or_else(|| self.load_env(abi::ENV_ARENA));
+        Addr { base: Base::Word(*self.loaded_arena.insert(arena)), ..addr }
+    }
+
     /// `addr` as one word.
     pub(super) fn lea(&mut self, addr: Addr) -> Word {
+        let addr = self.resolve(addr);
         match addr {
             Addr { base: Base::Word(word), index: None, disp: 0 } => word,
             _ => self.define(Int, |dst| Inst::Lea { width: Width::W64, dst, addr }),
@@ -166,10 +199,12 @@ impl Emitter {
     }
 
     pub(super) fn load(&mut self, bank: Bank, size: Size, addr: Addr) -> Word {
+        let addr = self.resolve(addr);
         self.define(bank, |dst| Inst::Load { size, dst, addr })
     }
 
     pub(super) fn store(&mut self, size: Size, addr: Addr, src: Word) {
+        let addr = self.resolve(addr);
         self.push(Inst::Store { size, addr, src });
     }
 }

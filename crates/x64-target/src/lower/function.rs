@@ -3,12 +3,12 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
-use xir_core::{Block, Func, Function, Module, Op, Scalar, Value};
+use xir_core::{Block, Func, FuncKind, Function, Module, Op, Scalar, Value};
 
 use super::bounds::Bounds;
 use super::emit::Emitter;
 use super::window::Windows;
-use super::{Links, LowerError, order, prune};
+use super::{Links, LowerError, links, order, prune};
 use crate::verify::MOST_LOCALS;
 use crate::{Addr, Label, Routine, Size, Test, Width, Word, WordData};
 
@@ -42,15 +42,17 @@ pub(super) struct Lowering<'a> {
     pub(super) func: &'a Function,
     pub(super) out: Emitter,
     pub(super) bounds: Bounds<'a>,
-    pub(super) env: Word,
+    pub(super) cfg: &'a Cfg,
     pub(super) block: Block,
     pub(super) labels: SecondaryMap<Block, Option<Label>>,
     /// Where the instructions of each finished block end.
     pub(super) last_labels: SecondaryMap<Block, Option<Label>>,
     forms: Vec<Form>,
     defs: Vec<Option<&'a Op>>,
-    /// How many operands name each value, up to 2.
-    uses: Vec<u8>,
+    /// How many operands name each value.
+    pub(super) uses: Vec<u32>,
+    /// For each block, a word that equals the thrown value in the environment, as far as it has been lowered.
+    pub(super) thrown: SecondaryMap<Block, Option<Word>>,
     pub(super) windows: Windows,
     /// The most that some block parameters can be.
     pub(super) counters: HashMap<Value, u64>,
@@ -72,7 +74,8 @@ pub(super) fn lower(
     id: Func,
     is_entry: bool,
 ) -> std::result::Result<Routine, LowerError> {
-    let func = &module.funcs[id];
+    let thunk = (module.funcs[id].kind == FuncKind::Extern).then(|| links::thunk(module, id));
+    let func = thunk.as_ref().unwrap_or(&module.funcs[id]);
     let results = func.results.iter().map(|&ty| ty.into()).collect();
     let mut out = Emitter::new(Routine { name: func.name.clone(), results, ..Routine::default() });
     out.routine.words.reserve(func.values.len() + 8);
@@ -83,7 +86,7 @@ pub(super) fn lower(
         links,
         func,
         bounds: Bounds::new(&cfg),
-        env: out.var(crate::Bank::Int),
+        cfg: &cfg,
         out,
         block: Block::ENTRY,
         labels: SecondaryMap::new(),
@@ -91,6 +94,7 @@ pub(super) fn lower(
         forms: vec![Form::Pending; count],
         defs: vec![None; count],
         uses: vec![0; count],
+        thrown: SecondaryMap::new(),
         windows: Windows::default(),
         counters: HashMap::new(),
         extern_words: None,
@@ -120,10 +124,15 @@ impl<'a> Lowering<'a> {
             }
             self.bound_counters(cfg, block);
             self.clamp_limits(if block == Block::ENTRY { &func.params } else { &data.params })?;
-            for inst in &data.insts {
+            let tried = self.branch_on_throw(data);
+            for inst in &data.insts[..data.insts.len() - usize::from(tried.is_some())] {
                 self.out.pos = inst.pos;
                 self.op(&inst.op)?;
                 self.clamp_limits(inst.op.defs())?;
+            }
+            if let Some(tried) = tried {
+                self.try_and_branch(tried)?;
+                continue;
             }
             self.out.pos = data.term_pos;
             self.last_labels[block] = Some(self.out.label);
@@ -135,10 +144,11 @@ impl<'a> Lowering<'a> {
     /// Gives `block` its label and parameters, and notes its definitions and uses.
     fn survey(&mut self, block: Block) -> Result<()> {
         let data = &self.func.blocks[block];
-        let params = data.params.iter().map(|&param| self.fresh(param)).collect::<Result<_>>()?;
+        let merged = if self.has_one_entry(block) { &[][..] } else { &data.params };
+        let params = merged.iter().map(|&param| self.fresh(param)).collect::<Result<_>>()?;
         self.labels[block] =
             Some(if block == Block::ENTRY { Routine::ENTRY } else { self.out.block(params) });
-        data.each_use(|value| self.uses[value.index()] = self.uses[value.index()].min(1) + 1);
+        data.each_use(|value| self.uses[value.index()] += 1);
         for inst in &data.insts {
             inst.op.defs().iter().for_each(|dst| self.defs[dst.index()] = Some(&inst.op));
             if let Op::Peek { buf, limit, .. } | Op::Poke { buf, limit, .. } = inst.op
@@ -148,6 +158,11 @@ impl<'a> Lowering<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether one edge enters `block`, so that its parameters are only other names for that edge's arguments.
+    pub(super) fn has_one_entry(&self, block: Block) -> bool {
+        self.cfg.preds(block).len() == 1
     }
 
     fn op(&mut self, op: &Op) -> Result<()> {
@@ -169,7 +184,7 @@ impl<'a> Lowering<'a> {
                 Form::Word(self.float_cast(op, dst, a)?)
             }
             Op::Cast { op, dst, a } => Form::Word(self.int_cast(op, dst, a)?),
-            Op::Call(ref call) => return self.call(call),
+            _ if let Some(call) = op.as_call() => return self.call(call),
             _ => self.memory(op)?,
         };
         op.defs().iter().for_each(|&dst| self.bind(dst, form));
@@ -178,6 +193,17 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn bind(&mut self, value: Value, form: Form) {
         self.forms[value.index()] = form;
+    }
+
+    pub(super) fn bind_words(&mut self, values: &[Value], words: &[Word]) {
+        values.iter().zip(words).for_each(|(&value, &word)| self.bind(value, Form::Word(word)));
+    }
+
+    /// Binds the scalar `value` to an immediate.
+    pub(super) fn bind_bits(&mut self, value: Value, bits: u64) -> Result<()> {
+        let word = self.out.routine.words.push(WordData::Imm(self.scalar(value)?.into(), bits));
+        self.bind(value, Form::Word(word));
+        Ok(())
     }
 
     /// Binds the scalar `value` to a new variable.

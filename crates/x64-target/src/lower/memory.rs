@@ -1,11 +1,11 @@
 //! Slots. A `ref` is an address that is only computed where it is used.
 
-use xir_core::{Op, Scalar, Shape, ShapeData, TrapKind, Value};
+use xir_core::{Op, Scalar, Shape, ShapeData, TrapKind, Value, limits};
 
 use super::emit::cmp;
 use super::function::{Form, Lowering, Result, Unsupported, size};
 use crate::Width::{W32, W64};
-use crate::{Addr, AluOp, Bank, Base, Cond, Hook, Size, Word};
+use crate::{Addr, AluOp, Bank, Base, Cond, Hook, Size, Word, abi};
 
 /// Up to this many bytes are filled or copied in line, without calling the host.
 const MOST_FILLED: u32 = 256;
@@ -33,6 +33,7 @@ impl Lowering<'_> {
                 self.splat(slot, zero, bytes);
                 return Ok(Form::Ref(slot));
             }
+            Op::Arena { dst, offset } => return self.arena(offset, self.bytes(dst)?).map(Form::Ref),
             Op::Gep { base, index, .. } => return self.gep(base, index).map(Form::Ref),
             Op::RefCast { base, .. } => return self.addr(base).map(Form::Ref),
             Op::View { offset, base, .. } => return Ok(Form::Ref(self.addr(base)?.plus(offset))),
@@ -46,6 +47,27 @@ impl Lowering<'_> {
             _ => return self.buffer_op(op),
         }
         Ok(Form::Pending)
+    }
+
+    /// The checked address of `bytes` of the arena.
+    fn arena(&mut self, offset: Value, bytes: u32) -> Result<Addr> {
+        let start = Addr::new(Base::Word(self.out.arena), 0);
+        let room = limits::ARENA_MIN_BYTES.checked_sub(bytes);
+        let surely_fits = room.is_some_and(|room| self.most(offset) <= room.into());
+        if let Some(offset) = self.literal(offset).filter(|_| surely_fits) {
+            return Ok(start.plus(offset as u32));
+        }
+        let offset = self.word(offset)?;
+        if !surely_fits {
+            let len = self.out.load_env(abi::ENV_ARENA_LEN);
+            if room.is_none() {
+                let too_short = self.out.cmp_imm(Cond::B, W64, len, bytes.into());
+                self.out.guard(too_short, TrapKind::Stack);
+            }
+            let last = self.out.alu_imm(AluOp::Add, W64, len, u64::from(bytes).wrapping_neg());
+            self.out.guard(cmp(Cond::B, W64, last, offset), TrapKind::Stack);
+        }
+        Ok(Addr { index: Some((offset, Size::B1)), ..start })
     }
 
     fn addr(&self, value: Value) -> Result<Addr> {

@@ -10,23 +10,27 @@ mod call;
 mod control;
 mod emit;
 mod float;
+mod frequency;
 mod function;
 mod int;
+mod links;
 mod memory;
 mod order;
 mod prune;
 mod range;
 mod switch;
+mod throw;
 mod window;
 
 use std::ops::Deref;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::PrimaryMap;
 use rayon::prelude::*;
-use xir_core::{Func, FuncKind, Function, Module, Op, Table, Type, Verified};
+use xir_core::{Func, FuncKind, Function, Module, Type, Verified};
 
+use self::links::Links;
 use crate::verify::MOST_LOCALS;
-use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, TableId, abi};
+use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, abi};
 
 /// Why a module cannot be lowered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,13 +55,23 @@ pub enum LowerError {
 
 /// A plan that came from verified XIR in this process. Only such a plan can become runnable code.
 #[derive(Clone, Debug)]
-pub struct Lowered(Plan);
+pub struct Lowered {
+    plan: Plan,
+    uses_arena: bool,
+}
+
+impl Lowered {
+    /// Whether the code reaches the arena, so that the host must supply one.
+    pub fn uses_arena(&self) -> bool {
+        self.uses_arena
+    }
+}
 
 impl Deref for Lowered {
     type Target = Plan;
 
     fn deref(&self) -> &Plan {
-        &self.0
+        &self.plan
     }
 }
 
@@ -96,8 +110,9 @@ pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError>
         entries: signatures(&roots)?,
         externs: signatures(&links.externs)?,
         tables: links.tables.iter().map(|&table| module.tables[table].bytes.clone()).collect(),
+        call_tables: links.call_tables,
     };
-    Ok(Lowered(plan.verify()?))
+    Ok(Lowered { plan: plan.verify()?, uses_arena: links.uses_arena })
 }
 
 fn signature(module: &Module, func: &Function) -> Result<Signature, LowerError> {
@@ -109,42 +124,4 @@ fn signature(module: &Module, func: &Function) -> Result<Signature, LowerError> 
     };
     let params = func.param_types().map(param).collect::<Result<_, _>>()?;
     Ok(Signature { name: func.name.clone(), params, results: func.results.clone() })
-}
-
-/// What the entries reach, numbered as the plan numbers it.
-#[derive(Default)]
-struct Links {
-    /// The function of each routine. An entry that is also called has two, as the host passes words differently.
-    bodies: Vec<Func>,
-    externs: Vec<Func>,
-    tables: Vec<Table>,
-    /// Each callee's place in `bodies` or in `externs`.
-    numbers: SecondaryMap<Func, Option<u32>>,
-    table_ids: SecondaryMap<Table, Option<TableId>>,
-}
-
-impl Links {
-    fn find(module: &Module, roots: &[Func]) -> Self {
-        let mut links = Self { bodies: roots.to_vec(), ..Self::default() };
-        let mut next = 0;
-        while let Some(&id) = links.bodies.get(next) {
-            next += 1;
-            for inst in module.funcs[id].blocks.values().flat_map(|block| &block.insts) {
-                match inst.op {
-                    Op::Call(ref call) if links.numbers[call.callee].is_none() => {
-                        let is_extern = module.funcs[call.callee].kind == FuncKind::Extern;
-                        let list = if is_extern { &mut links.externs } else { &mut links.bodies };
-                        links.numbers[call.callee] = Some(list.len() as u32);
-                        list.push(call.callee);
-                    }
-                    Op::Lookup { table, .. } | Op::Init { table, .. } if links.table_ids[table].is_none() => {
-                        links.table_ids[table] = Some(TableId::from_u32(links.tables.len() as u32));
-                        links.tables.push(table);
-                    }
-                    _ => {}
-                }
-            }
-        }
-        links
-    }
 }

@@ -9,7 +9,7 @@ use xir_core::{Envelope, EnvelopeError, Seal};
 use crate::stages::{BRANCH_MIX, Stages, fault, reg};
 
 const MAGIC: [u8; 8] = *b"\x89XIRPRF\n";
-const FORMAT: Envelope = Envelope::new(MAGIC, 1);
+const FORMAT: Envelope = Envelope::new(MAGIC, 2);
 
 type Payload = (Seal, PlanData, LogicalData, AllocationData, Vec<X64TailTemplateRealization>, Seal);
 
@@ -58,8 +58,8 @@ fn a_damaged_file_is_refused_with_the_cause() {
     assert_eq!(cause(&file[..file.len() - 1]), Error::Envelope(EnvelopeError::Truncated));
     assert_eq!(cause(&[&file[..], &[0]].concat()), Error::Envelope(EnvelopeError::Trailing));
     assert_eq!(cause(b"xir 1"), Error::Envelope(EnvelopeError::Magic));
-    let later = Envelope::new(MAGIC, 2).wrap(&payload());
-    assert!(matches!(cause(&later), Error::Envelope(EnvelopeError::Version { found: 2, newest: 1, .. })));
+    let later = Envelope::new(MAGIC, 3).wrap(&payload());
+    assert!(matches!(cause(&later), Error::Envelope(EnvelopeError::Version { found: 3, newest: 2, .. })));
 }
 
 #[test]

@@ -19,6 +19,10 @@ pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
     // Inner branches go first: one that is converted may make its own arm cheap.
     for id in func.blocks.keys().rev() {
         let Term::Br(cond, [yes, no]) = &func.blocks[id].term else { continue };
+        // The test of a call's status is a branch in any case.
+        if func.blocks[id].insts.last().and_then(|inst| inst.op.caught()).is_some() {
+            continue;
+        }
         let sides =
             |edge| [Side::through(func, cx, &entries, edge), Some(Side { block: None, edge, cost: 0 })];
         let (yes, no) = (sides(yes), sides(no));

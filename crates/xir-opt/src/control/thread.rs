@@ -9,20 +9,40 @@ use crate::known::Known;
 const INSTS: usize = 6;
 const PARAMS: usize = 64;
 
-/// Says whether anything changed.
+/// Threads the edges into any block but a loop's header, since entering a loop past its header hides it from the
+/// loop passes. Only a state machine gains more than that. Says whether anything changed.
 pub(crate) fn thread_jumps(func: &mut Function) -> bool {
+    thread(func, |func, incoming, id| {
+        !incoming.is_reentered(id)
+            || (matches!(func.blocks[id].term, Term::Switch(_)) && !is_reentry(func, incoming, id))
+    })
+}
+
+/// Threads the edges into each header whose branch goes the same way whenever the loop repeats. That is how a
+/// resumed activation finds its way back into a loop. Says whether anything changed.
+pub(crate) fn thread_reentries(func: &mut Function) -> bool {
+    thread(func, |func, incoming, id| incoming.is_reentered(id) && is_reentry(func, incoming, id))
+}
+
+/// Whether every edge that closes a cycle at `header` decides its branch, and decides it alike.
+fn is_reentry(func: &Function, incoming: &Incoming, header: Block) -> bool {
+    let latches = incoming[header].iter().filter(|arm| arm.from >= header);
+    let mut selectors = latches.map(|&arm| selector(func, arm, header));
+    selectors.next().flatten().is_some_and(|first| selectors.all(|other| other == Some(first)))
+}
+
+fn thread(func: &mut Function, is_worthwhile: impl Fn(&Function, &Incoming, Block) -> bool) -> bool {
     let incoming = Incoming::new(func);
     let (mut variables, mut pinned, mut changed) = (Vec::new(), None, false);
     // Later blocks go first, so that a copy takes over edges that are already threaded.
     for id in func.blocks.keys().rev() {
         let block = &func.blocks[id];
-        let worthwhile = match block.term {
-            // Entering a loop past its header hides it from the loop passes. Only a state machine gains more.
-            Term::Br(..) => !incoming.is_reentered(id),
-            Term::Switch(_) => true,
-            _ => false,
-        };
-        if !worthwhile || incoming[id].len() < 2 || block.insts.len() > INSTS || block.params.len() > PARAMS {
+        if !matches!(block.term, Term::Br(..) | Term::Switch(_))
+            || incoming[id].len() < 2
+            || block.insts.len() > INSTS
+            || block.params.len() > PARAMS
+            || !is_worthwhile(func, &incoming, id)
+        {
             continue;
         }
         let mut decided: Vec<(u64, Arm)> =

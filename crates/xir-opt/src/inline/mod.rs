@@ -13,11 +13,12 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 use xir_core::cfg::{Cfg, Loops};
 use xir_core::entity::{EntitySet, PrimaryMap, SecondaryMap};
-use xir_core::{Call, Func, Function, Module, Op, Shapes, limits};
+use xir_core::{CallSite, Callee, Func, Function, Module, Op, Shapes, Value, limits};
 
 pub(crate) use self::recursion::shorten_recursion;
 use crate::calls::CallGraph;
 use crate::cost;
+use crate::edit::is_cold_exit;
 
 /// The most instructions in a function that is merged, and in the function that results.
 const MERGED_CALLEE: usize = 4_000;
@@ -33,21 +34,28 @@ const COPIES: usize = 1_500;
 const GROWTH: usize = 20_000;
 /// The slot bytes and instructions that inlining may add to a stack frame. A recursive function's frame is
 /// paid for at each level.
-const FRAME: Size = Size { insts: usize::MAX, slots: 64 << 10 };
-const RECURSIVE_FRAME: Size = Size { insts: 400, slots: 64 };
+const FRAME: Size = Size { insts: usize::MAX, hot: 0, slots: 64 << 10 };
+const RECURSIVE_FRAME: Size = Size { insts: 400, hot: 0, slots: 64 };
 
 #[derive(Clone, Copy, Default)]
 struct Size {
     insts: usize,
+    /// The instructions, of which those in blocks that trap or throw count for half.
+    hot: usize,
     slots: usize,
 }
 
 impl Size {
     fn of(func: &Function, shapes: &Shapes) -> Self {
-        let mut size = Self { insts: func.blocks.len(), slots: 0 };
-        for inst in func.blocks.values().flat_map(|block| &block.insts) {
-            size.insts += usize::from(!cost::is_address(&inst.op, &func.values));
-            if let Op::Alloca { dst } = inst.op {
+        let mut size = Self::default();
+        for block in func.blocks.values() {
+            let insts =
+                1 + block.insts.iter().filter(|inst| !cost::is_address(&inst.op, &func.values)).count();
+            size.insts += insts;
+            size.hot += if is_cold_exit(block) { insts.div_ceil(2) } else { insts };
+        }
+        for op in func.ops() {
+            if let Op::Alloca { dst } = *op {
                 size.slots += func.values.ty(dst).pointee().map_or(0, |shape| shapes.size(shape) as usize);
             }
         }
@@ -58,7 +66,7 @@ impl Size {
     fn spend(&mut self, part: Self) -> bool {
         let fits = part.insts <= self.insts && part.slots <= self.slots;
         if fits {
-            *self = Self { insts: self.insts - part.insts, slots: self.slots - part.slots };
+            (self.insts, self.slots) = (self.insts - part.insts, self.slots - part.slots);
         }
         fits
     }
@@ -107,7 +115,7 @@ impl<'a> Plan<'a> {
         // A small function with many callers must not grow too large to copy by swallowing its slow path.
         let is_helper = shared && size.insts <= SMALL && !self.graph.is_root(func);
         let most = if is_helper { 2 * SMALL } else { MERGED_CALLER };
-        for &callee in self.graph.callees(func) {
+        for callee in self.graph.callees(func) {
             let below = self.nodes[callee];
             if self.graph.uses[callee] == 1
                 && !self.graph.recursive.contains(callee)
@@ -144,16 +152,19 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn inline_into(&self, id: Func, func: &mut Function, funcs: &PrimaryMap<Func, Function>) {
-        if self.graph.callees(id).iter().any(|&callee| self.merged.contains(callee)) {
-            splice::expand(func, true, |call| self.merged.contains(call.callee).then(|| &funcs[call.callee]));
+        let effects = &self.graph.effects;
+        if self.graph.callees(id).any(|callee| self.merged.contains(callee)) {
+            splice::expand(func, effects, true, |callee| {
+                self.merged.contains(callee).then(|| &funcs[callee])
+            });
         }
         if self.nodes[id].level > 0 {
             let mut chosen = self.choose_copies(id, func).into_iter();
-            splice::expand(func, false, |call| chosen.next()?.then(|| &funcs[call.callee]));
+            splice::expand(func, effects, false, |callee| chosen.next()?.then(|| &funcs[callee]));
         }
     }
 
-    /// For each call in `func`, whether to copy its callee. The deepest loops and smallest callees go first.
+    /// For each direct call in `func`, whether to copy its callee. The deepest loops and smallest callees go first.
     fn choose_copies(&self, id: Func, func: &Function) -> Vec<bool> {
         let loops = (func.blocks.len() > 1).then(|| Loops::with_irreducible(&Cfg::of(func)));
         // What the host calls is called often. If it does little but pass the call on, it had better be the callee.
@@ -161,10 +172,13 @@ impl<'a> Plan<'a> {
         let (mut chosen, mut sites) = (Vec::new(), Vec::new());
         for (block, data) in &func.blocks {
             for inst in &data.insts {
-                let Op::Call(call) = &inst.op else { continue };
+                let Some(call @ CallSite { callee: Callee::Func(callee), .. }) = inst.op.as_call() else {
+                    continue;
+                };
                 let depth = loops.as_ref().map_or(0, |loops| loops.depth(block));
-                if let Some(size) = self.nodes[call.callee].finished
-                    && size.insts <= self.worth(call, func, depth, is_wrapper)
+                if let Some(size) = self.nodes[callee].finished
+                    && size.hot <= self.worth(callee, call.args, func, depth, is_wrapper)
+                    && (size.insts <= 3 + call.args.len() || !is_cold_exit(data))
                 {
                     // The call itself goes away, so the tiniest callees cost nothing.
                     let insts = size.insts.saturating_sub(3 + call.args.len());
@@ -181,18 +195,25 @@ impl<'a> Plan<'a> {
         }
         sites
             .into_iter()
-            .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, slots }));
+            .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, hot: 0, slots }));
         chosen
     }
 
-    /// The largest callee that is worth copying at `call`.
-    fn worth(&self, call: &Call, caller: &Function, loop_depth: u32, is_wrapper: bool) -> usize {
-        let uses = self.graph.uses[call.callee] as usize;
+    /// The largest [`Size::hot`] with which `callee` is worth copying at a call with `args`.
+    fn worth(
+        &self,
+        callee: Func,
+        args: &[Value],
+        caller: &Function,
+        loop_depth: u32,
+        is_wrapper: bool,
+    ) -> usize {
+        let uses = self.graph.uses[callee] as usize;
         if is_wrapper && uses == 2 {
             return MERGED_CALLEE;
         }
-        let passes_ref = call.args.iter().any(|&arg| caller.values.ty(arg).pointee().is_some());
-        let literals = call.args.iter().filter(|&&arg| caller.values.constant(arg).is_some()).count();
+        let passes_ref = args.iter().any(|&arg| caller.values.ty(arg).pointee().is_some());
+        let literals = args.iter().filter(|&&arg| caller.values.constant(arg).is_some()).count();
         let reasons = usize::from(passes_ref) + usize::from(loop_depth > 0);
         SMALL.max((SMALL.max(reasons * REWARDING) + 10 * literals).min(COPIES / uses))
     }

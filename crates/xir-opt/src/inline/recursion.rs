@@ -1,25 +1,26 @@
 //! Makes a function call itself less often.
 
-use xir_core::{Block, BlockData, Call, Edge, Func, Function, Op, Shapes, Term, Value};
+use xir_core::{Block, BlockData, Call, Edge, Func, Function, Op, Term, Value};
 
 use super::{RECURSIVE_FRAME, SMALL, Size, splice};
 use crate::Options;
 use crate::edit::restore_ssa;
+use crate::pipeline::Context;
 
 /// Turns the tail calls of `func` to itself into a loop, or else copies it once into itself if it is small.
 /// Says whether anything changed.
-pub(crate) fn shorten_recursion(id: Func, func: &mut Function, shapes: &Shapes, options: &Options) -> bool {
+pub(crate) fn shorten_recursion(id: Func, func: &mut Function, cx: Context, options: &Options) -> bool {
     if options.loop_tail_calls && loop_tail_calls(id, func) {
         return true;
     }
-    let size = Size::of(func, shapes);
+    let size = Size::of(func, cx.shapes);
     if size.insts > 2 * SMALL {
         return false;
     }
     let body = func.clone();
     let (mut room, mut changed) = (Size { insts: 4 * SMALL, ..RECURSIVE_FRAME }, false);
-    splice::expand(func, false, |call| {
-        let fits = call.callee == id && room.spend(size);
+    splice::expand(func, cx.effects, false, |callee| {
+        let fits = callee == id && room.spend(size);
         changed |= fits;
         fits.then_some(&body)
     });

@@ -6,13 +6,13 @@
 
 use hashbrown::HashMap;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Edge, Function, Inst, Op, Pos, Term, Value, Values};
+use xir_core::{Block, Edge, Function, Inst, Op, Pos, Value, Values};
 
 use super::Nest;
 use super::pressure::Pressure;
 use super::summary::Summary;
 use crate::cost;
-use crate::edit::{add_jump, copy, restore_ssa};
+use crate::edit::{add_jump, copy, is_cold_exit, restore_ssa};
 use crate::memory::{Place, Places, Position};
 use crate::pipeline::Context;
 
@@ -162,9 +162,8 @@ impl<'a> Hoister<'a> {
             insts.retain_mut(|inst| self.stays(&mut func.values, inst, &mut current));
             self.summaries[id].hoisted = inner;
             current.seen = Seen::Anything;
-            let leaves = |edge: &Edge| {
-                !nest.is_member(header, edge.to) && !matches!(func.blocks[edge.to].term, Term::Trap(..))
-            };
+            let leaves =
+                |edge: &Edge| !nest.is_member(header, edge.to) && !is_cold_exit(&func.blocks[edge.to]);
             current.may_have_left |=
                 nest.loops.innermost(id) == Some(header) && func.blocks[id].term.edges().iter().any(leaves);
         }

@@ -27,7 +27,7 @@ pub(super) struct Summary {
 
 impl Summary {
     pub(super) fn add(&mut self, values: &Values, places: &Places, op: &Op) {
-        self.calls |= matches!(op, Op::Call(_));
+        self.calls |= op.as_call().is_some();
         let stored = match *op {
             Op::Store { value, .. } | Op::Set { value, .. } => values.scalar(value),
             _ => None,

@@ -21,6 +21,10 @@ pub(crate) fn delay_loads(func: &mut Function, cx: Context) {
                 waiting.push((places.get(ptr), inst));
                 continue;
             }
+            // A `try call` stays next to the branch on it.
+            if inst.op.caught().is_some() {
+                out.extend(waiting.drain(..).map(|(_, load)| load));
+            }
             if !waiting.is_empty() {
                 let mut release = |due: &dyn Fn(&Place, &Inst) -> bool| {
                     out.extend(

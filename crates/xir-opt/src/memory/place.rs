@@ -1,8 +1,8 @@
 //! Where an access goes, and whether two may overlap.
 //!
-//! A `ref` is never stored, so each leads back to one slot or parameter, and a callee reaches only what it is
-//! passed. Distinct slots never overlap, nor does a slot with a parameter; two parameters may. A `ref` never
-//! overlaps a buffer, and any two buffers may.
+//! A `ref` is never stored, so each leads back to one slot, one parameter or the arena, and a callee reaches only
+//! the arena and what it is passed. A slot overlaps nothing else. Any two parameters may overlap, whether they are
+//! buffers or `ref`s, and a `ref` parameter may lie in the arena.
 
 use xir_core::entity::{SecondaryMap, packed_option::ReservedValue};
 use xir_core::{Block, Function, Op, Type, Value, Values};
@@ -13,7 +13,11 @@ use crate::pipeline::Context;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Space {
     Slot,
+    /// A `ref` parameter that is known to lie in no buffer.
     Param,
+    /// Any other `ref` parameter.
+    AliasedParam,
+    Arena,
     Buffer,
     Anywhere,
 }
@@ -68,6 +72,8 @@ impl Place {
         use Space::*;
         match (self.space, other.space) {
             (Anywhere, _) | (_, Anywhere) => true,
+            (Arena, Param | AliasedParam) | (Param | AliasedParam, Arena) => true,
+            (Buffer, AliasedParam) | (AliasedParam, Buffer) => true,
             (a, b) if a != b => false,
             (space, _) if self.root != other.root => space != Slot,
             _ => self.bounds.0 < other.bounds.1 && other.bounds.0 < self.bounds.1 && !self.is_beside(other),
@@ -96,9 +102,8 @@ impl<'a> Places<'a> {
     /// The places of the parameters. The others must be noted, each before its uses.
     pub(crate) fn of_params(func: &Function, cx: Context<'a>) -> Self {
         let mut places = Self { cx, numbers: SecondaryMap::new(), places: Vec::new() };
-        func.params
-            .iter()
-            .for_each(|&param| places.add_root(&func.values, Space::Param, param, Block::ENTRY));
+        let space = if cx.refs_alias_buffers { Space::AliasedParam } else { Space::Param };
+        func.params.iter().for_each(|&param| places.add_root(&func.values, space, param, Block::ENTRY));
         places
     }
 
@@ -116,6 +121,14 @@ impl<'a> Places<'a> {
     pub(crate) fn note(&mut self, values: &Values, op: &Op, block: Block) {
         match *op {
             Op::Alloca { dst } => self.add_root(values, Space::Slot, dst, block),
+            Op::Arena { dst, offset } if values.constant(offset).is_none() => {
+                self.add_root(values, Space::Arena, dst, block);
+            }
+            Op::Arena { dst, offset } => {
+                let size = values.ty(dst).pointee().map_or(0, |shape| self.cx.shapes.size(shape));
+                let whole = Place::vague(Space::Arena, Value::reserved_value());
+                self.add(dst, Place { at: Position::of(values, offset), size, ..whole }, block);
+            }
             Op::RefCast { dst, base } => self.add_part(values, dst, base, Some(0), block),
             Op::View { offset, dst, base } => self.add_part(values, dst, base, Some(offset), block),
             Op::Gep { dst, base, index } => {
@@ -141,7 +154,7 @@ impl<'a> Places<'a> {
             place.at = Position { base: Some(dst), offset: 0 };
             return self.add(dst, place, block);
         };
-        place.at.offset += u64::from(offset);
+        place.at.offset = place.at.offset.wrapping_add(offset.into());
         if place.is_fixed() {
             place.bounds = (place.bounds.0 + offset, place.bounds.0 + offset + place.size);
         }
@@ -195,10 +208,13 @@ impl<'a> Places<'a> {
             Op::Blit { buf, .. } | Op::Fill { buf, .. } | Op::Init { buf, .. } => {
                 visit(Place::vague(Space::Buffer, buf))
             }
-            Op::Call(ref call) => {
+            _ if let Some(call) = op.as_call() => {
                 let refs = call.args.iter().filter(|&&arg| values.ty(arg).pointee().is_some());
                 refs.for_each(|&arg| visit(self.get(arg)));
-                if self.cx.writers.contains(call.callee) {
+                if self.cx.effects.arena_users.contains(call.callee) {
+                    visit(Place::vague(Space::Arena, Value::reserved_value()));
+                }
+                if self.cx.effects.writers.contains(call.callee) {
                     visit(Place::vague(Space::Buffer, Value::reserved_value()));
                 }
             }

@@ -18,6 +18,7 @@ pub(super) enum Expr {
     View(u32, Value),
     Len(Value),
     Lookup(Table, Value),
+    Arena(Value),
 }
 
 impl Expr {
@@ -35,6 +36,7 @@ impl Expr {
             Op::View { offset, dst, base } => (dst, Self::View(offset, base)),
             Op::Len { dst, buf } => (dst, Self::Len(buf)),
             Op::Lookup { table, dst, index } => (dst, Self::Lookup(table, index)),
+            Op::Arena { dst, offset } => (dst, Self::Arena(offset)),
             _ => return None,
         })
     }
@@ -52,6 +54,7 @@ impl Expr {
             Self::View(offset, base) => Op::View { offset, dst, base },
             Self::Len(buf) => Op::Len { dst, buf },
             Self::Lookup(table, index) => Op::Lookup { table, dst, index },
+            Self::Arena(offset) => Op::Arena { dst, offset },
             Self::Opaque => unreachable!("nothing computes an opaque value"),
         }
     }
@@ -75,6 +78,7 @@ impl Expr {
             Self::View(offset, base) => (7, 0, [id(base), ty, offset]),
             Self::Len(buf) => (8, 0, [id(buf), 0, 0]),
             Self::Lookup(table, index) => (9, 0, [table.as_u32(), id(index), 0]),
+            Self::Arena(offset) => (10, 0, [id(offset), ty, 0]),
         };
         words.into_iter().fold(u128::from(kind << 8 | op), |key, word| key << 32 | u128::from(word))
     }

@@ -22,6 +22,7 @@ use self::forward::Memory;
 use crate::edit::{Renames, has_cycle};
 use crate::memory::{Places, Writes};
 use crate::pipeline::Context;
+use crate::{cost, invoke};
 
 /// How many expressions are remembered. Reusing one from further back would only hold a register too long,
 /// and a table of this size stays in the cache.
@@ -122,6 +123,10 @@ impl Simplifier<'_> {
 
     fn rebuild(&mut self, mut inst: Inst) {
         inst.op.map_uses(|value| self.operand(value));
+        for dropped in invoke::strengthen(&mut inst.op, &self.func.values, self.cx).into_iter().flatten() {
+            let zero = self.literal(self.ty(dropped), 0);
+            self.renames.set(dropped, zero);
+        }
         let Some((dst, expr)) = Expr::of(&inst.op) else { return self.access(inst) };
         (self.original, self.pos) = (Some((dst, expr)), inst.pos);
         let fresh = self.infos.len();
@@ -139,6 +144,12 @@ impl Simplifier<'_> {
                 }
             }
             Expr::Len(_) => self.emit(expr, Scalar::I64),
+            Expr::Arena(_) => {
+                // One that cannot trap moves to the entry, as a part of a `ref` moves to its base.
+                let traps = cost::traps(&inst.op, &self.func.values, self.cx.shapes);
+                let (ty, home) = (self.func.values.ty(dst), if traps { self.block } else { Block::ENTRY });
+                self.find(expr, ty).unwrap_or_else(|| self.define(expr, ty, home))
+            }
             _ => self.reference(expr, dst),
         };
         self.original = None;

@@ -75,7 +75,7 @@ fn machine_code(
 ) -> Result<(MachineCode, Interface), Failure> {
     stages(&mut Pipeline::new(args.compile.options(input, Layout::Aos)), input, console, |pipeline| {
         let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
-        Ok((pipeline.machine_code(split, &[interface.start(), interface.step()])?, interface))
+        Ok((pipeline.split_code(split, &interface)?, interface))
     })
 }
 

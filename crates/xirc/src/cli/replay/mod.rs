@@ -36,7 +36,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let continuations = pipeline.split(&input.module)?;
         let front = Front::new(&input, &continuations);
         let (split, interface) = { continuations }.split.into_parts();
-        let code = pipeline.machine_code(split, &[interface.start(), interface.step()])?;
+        let code = pipeline.split_code(split, &interface)?;
         let evidence = args.evidence.as_ref().map(|_| code.evidence(input.module.seal())).transpose()?;
         Ok((front, code, evidence))
     })?;

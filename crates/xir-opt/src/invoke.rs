@@ -1,0 +1,94 @@
+//! Calls with a `try` or through a table: making them plain calls, and giving a `try` the form that costs nothing.
+
+use xir_core::{Block, Callee, Const, Edge, Function, Inst, Op, Outcome, Term, Value, Values};
+
+use crate::cost;
+use crate::edit::{add_jump, copy, take_term};
+use crate::pipeline::Context;
+
+/// The literal 0 of `value`'s type.
+pub(crate) fn zero_like(values: &mut Values, value: Value) -> Value {
+    let ty = values.scalar(value).expect("a result is a scalar");
+    values.literal(Const::new(ty, 0))
+}
+
+/// Makes `op` a direct call if it has a literal index that is in range, and drops its `try` if its callee cannot
+/// throw. Gives the results of a `try` that it dropped, which are zero.
+pub(crate) fn strengthen(op: &mut Op, values: &Values, cx: Context) -> Option<[Value; 2]> {
+    let Op::Invoke(invoke) = op else { return None };
+    let (mut callee, mut operands) = (invoke.callee, &invoke.operands[..]);
+    if let Callee::Table(table) = callee
+        && let Some(index) = values.constant(operands[0]).and_then(|index| usize::try_from(index.bits()).ok())
+        && let Some(&entry) = cx.func_tables[table].entries.get(index)
+    {
+        (callee, operands) = (entry.into(), &operands[1..]);
+    }
+    let caught = invoke.outcome.caught();
+    let kept = caught.filter(|_| cx.effects.throwers.contains(callee));
+    if (callee, kept) != (invoke.callee, caught) {
+        *op = Op::invoke(
+            callee,
+            operands.to_vec(),
+            Outcome::new(kept, invoke.outcome.results().iter().copied()),
+        );
+    }
+    caught.filter(|_| kept.is_none())
+}
+
+/// [`strengthen`]s every call of `func`, so that inlining sees it.
+pub(crate) fn strengthen_all(func: &mut Function, cx: Context) {
+    for block in func.blocks.values_mut() {
+        if block.insts.iter().any(|inst| matches!(inst.op, Op::Invoke(_))) {
+            for mut inst in std::mem::take(&mut block.insts) {
+                let dropped = strengthen(&mut inst.op, &func.values, cx).into_iter().flatten();
+                block.insts.push(inst);
+                block
+                    .insts
+                    .extend(dropped.map(|dst| Inst::from(copy(dst, zero_like(&mut func.values, dst)))));
+            }
+        }
+    }
+}
+
+/// Ends a block after each `try call`, with a branch on whether it threw whose edges alone use its results. Each
+/// edge passes literals for what its outcome fixes, so that jump threading can take it further.
+pub(crate) fn branch_on_throws(func: &mut Function, cx: Context) -> bool {
+    let mut changed = false;
+    for id in func.blocks.keys() {
+        // From the last to the first, so that each instruction moves once.
+        let tries =
+            func.blocks[id].insts.iter().enumerate().rev().filter(|(_, inst)| inst.op.caught().is_some());
+        for at in tries.map(|(at, _)| at).collect::<Vec<_>>() {
+            split_after(func, cx, id, at);
+            changed = true;
+        }
+    }
+    changed
+}
+
+fn split_after(func: &mut Function, cx: Context, id: Block, at: usize) {
+    let rest = func.add_block();
+    let (block, values) = (&mut func.blocks[id], &mut func.values);
+    let mut insts = block.insts.split_off(at + 1);
+    let (term, term_pos) = (take_term(block), block.term_pos.take());
+    let mut call = block.insts.pop().expect("the call is there");
+    // A block that defines a `ref` for others is never copied, so those that can go before the call do.
+    let is_early =
+        |inst: &&Inst| cost::is_address(&inst.op, values) && cost::is_pure(&inst.op, values, cx.shapes);
+    let early = insts.iter().take_while(is_early).count();
+    block.insts.extend(insts.drain(..early));
+
+    let params = call.op.defs().to_vec();
+    call.op.defs_mut().iter_mut().for_each(|def| *def = values.var(values.ty(*def)));
+    let zeros: Vec<_> = params.iter().map(|&param| zero_like(values, param)).collect();
+    let (defs, yes) = (call.op.defs(), values.literal(true));
+    let thrown = Edge::new(rest, [yes, defs[1]].into_iter().chain(zeros[2..].iter().copied()));
+    let returned = Edge::new(rest, zeros[..2].iter().chain(&defs[2..]).copied());
+    let threw = defs[0];
+    block.insts.push(call);
+
+    let edges = [thrown, returned].map(|edge| add_jump(func, edge).into());
+    func.blocks[id].term = Term::Br(threw, edges);
+    let rest = &mut func.blocks[rest];
+    (rest.params, rest.insts, rest.term, rest.term_pos) = (params, insts, term, term_pos);
+}
