@@ -1,117 +1,55 @@
-//! What passes between an instance and its host with no handler: yielded, sent and thrown values.
+//! What version 2 of XIR adds to an interface: yields, sent and thrown values, and the arena.
+//!
+//! Those values never wait in the frame. They pass through the *port*, which is the last words of `%out`:
+//!
+//! | Words | Written by | Content |
+//! |---|---|---|
+//! | 1 | the host, before a step | 1 to throw at the `resume`, else 0. The code clears it |
+//! | 1 | the host, before a step | the value to throw |
+//! | one for each of `yields` | the code, when it stops at a `yield` | the values, as zero-extended bits |
+//! | one for each of `takes` | the host, before a step from a `yield` | the same |
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use xir_core::Scalar;
 
-use crate::{Binding, Field, Interface, InterfaceError, Parts, TokenInfo};
+use crate::{Interface, InterfaceError, Parts};
 
-/// The fields through which the host talks to an instance that waits at one token.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// How an instance that waits at one token uses the port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exchange {
-    yielded: Vec<Field>,
-    sent: Vec<Field>,
-    catcher: Option<Catcher>,
-}
-
-/// Where the host puts a value that it throws into an instance. The code clears the flag before it suspends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Catcher {
-    flag: Field,
-    value: Field,
-}
-
-impl Catcher {
-    /// The `bool` that makes the next step throw at the `resume`.
-    #[inline]
-    pub fn flag(&self) -> &Field {
-        &self.flag
-    }
-
-    /// The `i64` that it throws.
-    #[inline]
-    pub fn value(&self) -> &Field {
-        &self.value
-    }
+    is_yield: bool,
+    catches: bool,
 }
 
 impl Exchange {
     /// Whether the token is that of a `yield`.
     #[inline]
-    pub fn is_yield(&self) -> bool {
-        !self.yielded.is_empty()
+    pub fn is_yield(self) -> bool {
+        self.is_yield
     }
 
-    /// At a `yield`, one field for each of the root's `yields`.
+    /// Whether its step looks for a thrown value. If not, nothing could catch one, and a throw just ends the instance.
     #[inline]
-    pub fn yielded(&self) -> &[Field] {
-        &self.yielded
-    }
-
-    /// At a `yield`, one field for each of the root's `takes`, or none if its `resume` ignores them.
-    #[inline]
-    pub fn sent(&self) -> &[Field] {
-        &self.sent
-    }
-
-    /// Where a thrown value goes, if any code could catch it. If none could, a throw just finishes the instance.
-    #[inline]
-    pub fn catcher(&self) -> Option<&Catcher> {
-        self.catcher.as_ref()
-    }
-
-    /// Removes the exports `yielded` and the Extension `reply` from `token`, and gives their fields.
-    fn take(token: &mut TokenInfo, yielded: &[&str], reply: Option<&str>, catches: bool) -> Option<Self> {
-        let fields = yielded.iter().map(|name| token.export(name).copied()).collect::<Option<_>>()?;
-        let bindings = match reply {
-            Some(name) => token.extension(name)?.bindings(),
-            None => &[],
-        };
-        let mut sent: Vec<Field> = bindings.iter().map(Binding::field).copied().collect();
-        let catcher = match catches {
-            true => Some(Catcher { value: sent.pop()?, flag: sent.pop()? }),
-            false => None,
-        };
-        token.exports.retain(|export| !yielded.contains(&export.name()));
-        token.extensions.retain(|extension| Some(extension.name()) != reply);
-        Some(Self { yielded: fields, sent, catcher })
-    }
-
-    /// Checks its types against the root's protocol, and each of its fields by `fits`.
-    fn validate(
-        &self,
-        yields: &[Scalar],
-        takes: &[Scalar],
-        fits: impl Fn(&Field) -> bool,
-    ) -> Result<(), InterfaceError> {
-        let typed = |fields: &[Field], types: &[Scalar]| {
-            fields.is_empty() || fields.iter().map(Field::ty).eq(types.iter().copied())
-        };
-        let thrown = self.catcher.map(|catcher| [catcher.flag, catcher.value]);
-        let thrown = thrown.as_slice().as_flattened();
-        let takes = if self.is_yield() { takes } else { &[] };
-        if !(typed(&self.yielded, yields)
-            && typed(&self.sent, takes)
-            && typed(thrown, &[Scalar::Bool, Scalar::I64]))
-        {
-            return Err(InterfaceError::Protocol);
-        }
-        match self.yielded.iter().chain(&self.sent).chain(thrown).all(fits) {
-            true => Ok(()),
-            false => Err(InterfaceError::Field),
-        }
+    pub fn catches(self) -> bool {
+        self.catches
     }
 }
 
-/// What version 2 of XIR adds to an interface.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Protocol {
-    pub(crate) yields: Vec<Scalar>,
-    pub(crate) takes: Vec<Scalar>,
-    pub(crate) arena: bool,
+    port: bool,
+    yields: Vec<Scalar>,
+    takes: Vec<Scalar>,
+    arena: bool,
     /// One for each token, from number 1.
-    pub(crate) exchanges: Vec<Exchange>,
+    exchanges: Vec<Exchange>,
     trace_tables: Vec<u8>,
 }
+
+/// The flag and the value of a throw.
+const THROW_WORDS: usize = 2;
 
 impl Protocol {
     pub(crate) fn none(tokens: usize) -> Self {
@@ -122,19 +60,102 @@ impl Protocol {
         if self.exchanges.len() != parts.tokens.len() {
             return Err(InterfaceError::Token);
         }
-        self.exchanges
-            .iter()
-            .try_for_each(|it| it.validate(&self.yields, &self.takes, |field| parts.holds(field)))
+        let typed = if self.yields.is_empty() { self.takes.is_empty() } else { self.port };
+        let valid = typed && self.exchanges.iter().all(|&exchange| self.allows(exchange));
+        valid.then_some(()).ok_or(InterfaceError::Protocol)
+    }
+
+    fn allows(&self, exchange: Exchange) -> bool {
+        (!exchange.is_yield || !self.yields.is_empty()) && (!exchange.catches || self.port)
+    }
+
+    #[inline]
+    pub(crate) fn port_words(&self) -> usize {
+        if self.port { THROW_WORDS + self.yields.len() + self.takes.len() } else { 0 }
     }
 }
 
-/// The lowering of version 2 expresses yields and throws as exports and Extensions. These methods restore their
-/// meaning in the interface of the split module.
 impl Interface {
-    /// States the root's protocol, which comes before any [`Self::with_exchange`].
-    pub fn with_protocol(mut self, yields: &[Scalar], takes: &[Scalar]) -> Result<Self, InterfaceError> {
-        (self.protocol.yields, self.protocol.takes) = (yields.to_vec(), takes.to_vec());
+    /// The types of what the root yields.
+    #[inline]
+    pub fn yields(&self) -> &[Scalar] {
+        &self.protocol.yields
+    }
+
+    /// The types of what the host sends to a yield.
+    #[inline]
+    pub fn takes(&self) -> &[Scalar] {
+        &self.protocol.takes
+    }
+
+    /// Whether an instance needs an arena beside its frame.
+    #[inline]
+    pub fn has_arena(&self) -> bool {
+        self.protocol.arena
+    }
+
+    /// How the token that has `number` uses the port.
+    #[inline]
+    pub fn exchange(&self, number: u32) -> Option<Exchange> {
+        self.protocol.exchanges.get((number as usize).wrapping_sub(1)).copied()
+    }
+
+    /// The word of `%out` that the host sets to 1 to throw; the next holds the value. There is none if the root
+    /// neither yields nor catches.
+    #[inline]
+    pub fn port(&self) -> Option<usize> {
+        self.protocol.port.then(|| self.outcome_words())
+    }
+
+    /// The words of `%out` that hold what was just yielded.
+    #[inline]
+    pub fn yielded_words(&self) -> Range<usize> {
+        let start = self.port().map_or(0, |port| port + THROW_WORDS);
+        start..start + self.yields().len()
+    }
+
+    /// The words of `%out` that a step from a `yield` takes.
+    #[inline]
+    pub fn sent_words(&self) -> Range<usize> {
+        let start = self.yielded_words().end;
+        start..start + self.takes().len()
+    }
+
+    /// What [`Self::with_trace_tables`] attached. Whoever reads them must validate them.
+    pub fn trace_tables(&self) -> &[u8] {
+        &self.protocol.trace_tables
+    }
+}
+
+/// Splitting meets only version 1. With these, the lowering of version 2 completes the interface that it gave.
+impl Interface {
+    /// Gives the root its name in the source.
+    #[must_use]
+    pub fn with_root(mut self, name: &str) -> Self {
+        self.parts.root = name.into();
+        self
+    }
+
+    /// Adds the port to `%out`, after the results and the counter.
+    pub fn with_port(mut self, yields: &[Scalar], takes: &[Scalar]) -> Result<Self, InterfaceError> {
+        self.protocol = Protocol { port: true, yields: yields.into(), takes: takes.into(), ..self.protocol };
         self.protocol.validate(&self.parts).map(|()| self)
+    }
+
+    /// States how the token that has `number` uses the port, which must have been added.
+    pub fn with_exchange(
+        mut self,
+        number: u32,
+        is_yield: bool,
+        catches: bool,
+    ) -> Result<Self, InterfaceError> {
+        let exchange = Exchange { is_yield, catches };
+        if !self.protocol.allows(exchange) {
+            return Err(InterfaceError::Protocol);
+        }
+        let index = (number as usize).wrapping_sub(1);
+        *self.protocol.exchanges.get_mut(index).ok_or(InterfaceError::Token)? = exchange;
+        Ok(self)
     }
 
     /// States whether an instance needs an arena.
@@ -144,35 +165,10 @@ impl Interface {
         self
     }
 
-    /// Makes the [`Exchange`] of the token `number` out of some of its exports and Extensions, which then no longer
-    /// show among them.
-    ///
-    /// `yielded` names one export for each of the root's `yields`, or none. The Extension `reply` binds the sent
-    /// values, all or none, and then, if the token `catches`, the `bool` flag and the `i64` value of a throw.
-    pub fn with_exchange(
-        mut self,
-        number: u32,
-        yielded: &[&str],
-        reply: Option<&str>,
-        catches: bool,
-    ) -> Result<Self, InterfaceError> {
-        let index = (number as usize).wrapping_sub(1);
-        let token = self.parts.tokens.get_mut(index).ok_or(InterfaceError::Token)?;
-        let exchange = Exchange::take(token, yielded, reply, catches).ok_or(InterfaceError::Protocol)?;
-        exchange.validate(self.yields(), self.takes(), |field| self.parts.holds(field))?;
-        self.protocol.exchanges[index] = exchange;
-        Ok(self)
-    }
-
     /// Attaches the tables from which the trace of a waiting instance is read. They are saved with an instance.
     #[must_use]
     pub fn with_trace_tables(mut self, tables: Vec<u8>) -> Self {
         self.protocol.trace_tables = tables;
         self
-    }
-
-    /// What [`Self::with_trace_tables`] attached. Whoever reads them must validate them.
-    pub fn trace_tables(&self) -> &[u8] {
-        &self.protocol.trace_tables
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use xir_core::{Const, Scalar, Seal};
 
 use crate::exchange::Protocol;
-use crate::{Boundary, Exchange, Field, InterfaceError, Param, Parts, Storage, TokenInfo};
+use crate::{Boundary, Field, InterfaceError, Param, Parts, Storage, TokenInfo};
 
 /// The contract between a split module and its host. Deserializing validates it, so every [`Field`] lies
 /// inside a tile of [`Self::tile_bytes`] for every lane.
@@ -78,28 +78,16 @@ impl Interface {
         &self.parts.results
     }
 
-    /// The types of what the root yields.
-    #[inline]
-    pub fn yields(&self) -> &[Scalar] {
-        &self.protocol.yields
-    }
-
-    /// The types of what the host sends to a yield.
-    #[inline]
-    pub fn takes(&self) -> &[Scalar] {
-        &self.protocol.takes
-    }
-
-    /// Whether an instance needs an arena beside its frame.
-    #[inline]
-    pub fn has_arena(&self) -> bool {
-        self.protocol.arena
-    }
-
-    /// How many `i64` fields `%out` has: the results, then the counter if there is one, and at least one.
+    /// How many `i64` fields `%out` has: the results, then the counter and the [port](Self::port) if there are any,
+    /// and at least one.
     #[inline]
     pub fn out_words(&self) -> usize {
-        (self.parts.results.len() + usize::from(self.parts.counts)).max(1)
+        (self.outcome_words() + self.protocol.port_words()).max(1)
+    }
+
+    #[inline]
+    pub(crate) fn outcome_words(&self) -> usize {
+        self.parts.results.len() + usize::from(self.parts.counts)
     }
 
     /// The field of `%out` to which fused code adds 1 for each suspension that it jumps over. The host
@@ -202,12 +190,6 @@ impl Interface {
     #[inline]
     pub fn token(&self, number: u32) -> Option<&TokenInfo> {
         self.parts.tokens.get((number as usize).wrapping_sub(1))
-    }
-
-    /// What is yielded, sent and thrown at the token that has `number`.
-    #[inline]
-    pub fn exchange(&self, number: u32) -> Option<&Exchange> {
-        self.protocol.exchanges.get((number as usize).wrapping_sub(1))
     }
 
     /// The number of the token called `name`, found by a linear search.

@@ -23,7 +23,7 @@ mod interface;
 mod parts;
 mod token;
 
-pub use exchange::{Catcher, Exchange};
+pub use exchange::Exchange;
 pub use field::Field;
 pub use interface::Interface;
 pub use parts::{FRAME_BYTES, InterfaceError, Param, Parts, Storage, TILE_BYTES};

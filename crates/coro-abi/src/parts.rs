@@ -79,7 +79,7 @@ pub enum InterfaceError {
     /// A token's number is out of range.
     #[error("a token's number is out of range")]
     Token,
-    /// What a token yields, takes or catches is missing, or has other types than the root's protocol.
+    /// A token yields or catches with no port for it, or the root takes without yielding.
     #[error("a token does not follow the root's protocol")]
     Protocol,
 }
@@ -128,11 +128,5 @@ impl Parts {
         }
         let known = |boundary: &Boundary| (1..=self.tokens.len()).contains(&(boundary.token as usize));
         require(self.boundaries.iter().all(known), InterfaceError::Token)
-    }
-
-    /// Whether `field` is well formed, and inside a tile in every lane. The parts must be valid.
-    pub(crate) fn holds(&self, field: &Field) -> bool {
-        let lanes = self.storage.lanes();
-        field.fits(lanes, u64::from(self.frame_bytes) * u64::from(lanes))
     }
 }
