@@ -36,15 +36,15 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn new(module: &Verified, model: &Model, budget: u32) -> Self {
-        let findings = Findings::of(model, module, budget as usize);
+    pub(crate) fn new(module: &Verified, model: &Model, budget: u32) -> Result<Self, Error> {
+        let findings = Findings::of(model, module, budget as usize)?;
         let Findings { graph, transitions, .. } = &findings;
         let (mut suspensions, mut running) = (EntitySet::new(), EntitySet::new());
         suspensions.extend(transitions.iter().filter(|way| way.suspends).map(|way| way.to));
         running.extend(graph.nodes().map(|node| graph.segment(node).func));
         let coros =
             model.coros.values().map(|coro| coro.func).filter(|&func| running.contains(func)).collect();
-        Self { module: module.clone(), budget, findings, coros, suspensions, seal: OnceLock::new() }
+        Ok(Self { module: module.clone(), budget, findings, coros, suspensions, seal: OnceLock::new() })
     }
 
     /// Refuses a transfer into a token whose exports the host could then ask for.

@@ -31,6 +31,12 @@ pub enum Error {
         /// Whether the analysis that found it was widened.
         widened: bool,
     },
+    /// The decision diagrams outgrew the budget, and the system refuses the threads of their garbage collector.
+    #[error(
+        "the analysis of this coroutine needs two more threads, one with 1 GiB of address space, and the system \
+         refuses them; set OXIDD_STACK_SIZE to fewer bytes, or raise the budget so that no collector is needed"
+    )]
+    NoThreads,
     /// The bytes are not an intact certificate.
     #[error("the certificate cannot be read: {0}")]
     Stored(#[from] EnvelopeError),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use xir_core::Module;
 
 use crate::model::Model;
-use crate::{Graph, Node, Owner, Segment, Transition, flow, merge, transitions};
+use crate::{Error, Graph, Node, Owner, Segment, Transition, flow, merge, transitions};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Findings {
@@ -18,23 +18,23 @@ pub(crate) struct Findings {
 impl Findings {
     /// Ranges and words can make owners disagree on a tail that they would share. That is worth its copies only
     /// if it rules out a way to end a step.
-    pub(crate) fn of(model: &Model, module: &Module, budget: usize) -> Self {
-        let found = Self::solve(model, module, budget);
+    pub(crate) fn of(model: &Model, module: &Module, budget: usize) -> Result<Self, Error> {
+        let found = Self::solve(model, module, budget)?;
         let source = instructions(model.segs.values().map(|seg| seg.segment));
         if found.widened || !model.is_refined() || found.instructions() <= source {
-            return found;
+            return Ok(found);
         }
-        let coarse = Self::solve(&model.coarser(module), module, budget);
+        let coarse = Self::solve(&model.coarser(module), module, budget)?;
         let as_good =
             !coarse.widened && coarse.transitions == found.transitions && coarse.finishers == found.finishers;
-        if as_good && coarse.instructions() < found.instructions() { coarse } else { found }
+        Ok(if as_good && coarse.instructions() < found.instructions() { coarse } else { found })
     }
 
-    fn solve(model: &Model, module: &Module, budget: usize) -> Self {
-        let (draft, widened) = flow::solve(model, module, budget);
+    fn solve(model: &Model, module: &Module, budget: usize) -> Result<Self, Error> {
+        let (draft, widened) = flow::solve(model, module, budget)?;
         let (graph, starts) = merge::merge(model, &draft);
         let (transitions, finishers) = transitions::transitions(&graph, &starts, usize::MAX);
-        Self { widened, graph, starts, transitions, finishers }
+        Ok(Self { widened, graph, starts, transitions, finishers })
     }
 
     fn instructions(&self) -> usize {

@@ -55,7 +55,7 @@ use model::Model;
 pub use transitions::{Owner, Transition};
 
 /// The default budget: so many nodes, and so many more for each segment, edge and tracked instruction.
-const BASE_BUDGET: usize = 1 << 17;
+const BASE_BUDGET: usize = 1 << 18;
 const BUDGET_PER_PART: usize = 16;
 
 /// The most transitions that [`path_insensitive`] lists.
@@ -85,7 +85,7 @@ pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certi
     let _span = tracing::info_span!("analysis").entered();
     let model = Model::new(module, defined(module, root)?);
     let budget = options.budget.map_or(BASE_BUDGET + BUDGET_PER_PART * model.size(), |nodes| nodes as usize);
-    let certificate = Certificate::new(module, &model, budget.min(Options::MAX_BUDGET as usize) as u32);
+    let certificate = Certificate::new(module, &model, budget.min(Options::MAX_BUDGET as usize) as u32)?;
     certificate.check_exports()?;
     Ok(certificate)
 }
@@ -95,7 +95,7 @@ pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certi
 /// Such a walk can join every token to every other, so past [`MOST_WALKED`] it gives up.
 pub fn path_insensitive(module: &Verified, root: Func) -> Result<Vec<Transition>, Error> {
     let model = Model::path_insensitive(module, defined(module, root)?);
-    let (graph, starts) = merge::merge(&model, &flow::solve(&model, module, 0).0);
+    let (graph, starts) = merge::merge(&model, &flow::solve(&model, module, 0)?.0);
     let (walk, _) = transitions::transitions(&graph, &starts, MOST_WALKED);
     if walk.len() > MOST_WALKED { Err(Error::WalkTooLarge) } else { Ok(walk) }
 }

@@ -136,3 +136,22 @@ fn a_refusal_that_widening_may_have_caused_says_so() {
     assert!(certify(Options::default()).is_ok());
     assert!(certify(Options::default().with_budget(0)).unwrap_err().to_string().contains("widened"));
 }
+
+/// A worker that waited for another pool would take up further jobs meanwhile, each on top of the last.
+#[test]
+fn a_pool_runs_one_analysis_at_a_time_on_each_thread() {
+    use rayon::prelude::*;
+    thread_local!(static BUSY: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    let case = Case::read(fixtures().join("transitions/retire-24-retained.xir"));
+    let certify = |job: u32| {
+        assert!(!BUSY.replace(true));
+        // The small budget needs a collector.
+        let options =
+            if job.is_multiple_of(10) { Options::default().with_budget(40) } else { Options::default() };
+        let seal = case.analyze(&options).unwrap().seal();
+        BUSY.set(false);
+        seal.to_string()
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    assert_eq!(pool.install(|| (0..200).into_par_iter().map(certify).collect::<BTreeSet<_>>()).len(), 2);
+}

@@ -88,6 +88,7 @@ pub fn split(
     options: &Options,
 ) -> Result<Split, Error> {
     let _span = tracing::info_span!("split").entered();
+    xir_core::parallel::prepare();
     if !certificate.is_for(module) {
         return Err(Error::OtherCertificate);
     }

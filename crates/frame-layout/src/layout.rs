@@ -62,6 +62,7 @@ pub struct Layout {
 /// Lays out the frame for the root of `certificate`.
 pub fn layout(module: &Verified, certificate: &Certificate, options: &Options) -> Result<Layout, Error> {
     let _span = tracing::info_span!("layout").entered();
+    xir_core::parallel::prepare();
     if !certificate.is_for(module) {
         return Err(Error::OtherModule);
     }

@@ -300,6 +300,7 @@ impl PlanData {
 
     /// `work` on each routine, in parallel, with the results in order.
     pub fn each_routine<T: Send>(&self, work: impl Fn(RoutineId, &Routine) -> T + Sync) -> Vec<T> {
+        xir_core::parallel::prepare();
         let routines = self.routines.values().as_slice().par_iter().enumerate();
         routines.map(|(at, routine)| work(RoutineId(at as u32), routine)).collect()
     }

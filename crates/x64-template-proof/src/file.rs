@@ -94,6 +94,7 @@ pub fn evidence(
     allocation: &Allocation,
 ) -> Result<Evidence, Error> {
     let _span = tracing::info_span!("evidence").entered();
+    xir_core::parallel::prepare();
     let proved =
         in_order(realization::parts(plan, logical, allocation)?.par_iter().map(|part| part.prove()))?;
     let verdict = verdict(allocation, proved.iter().map(summary).collect());
@@ -111,6 +112,7 @@ pub fn evidence(
 /// Verifies everything in a file of evidence: both plans, the allocation and each realization.
 pub fn verify_evidence(bytes: &[u8]) -> Result<Evidence, Error> {
     let _span = tracing::info_span!("verify_evidence").entered();
+    xir_core::parallel::prepare();
     let payload = match FORMAT.open(bytes).map_err(Error::Envelope)? {
         (1, encoded) => decode::<Version1>(encoded)?,
         (_, encoded) => decode::<PlanData>(encoded)?,

@@ -30,6 +30,7 @@ impl Verdict {
 /// Realizes and verifies every part of every routine.
 pub fn prove(plan: &Plan, logical: &Logical, allocation: &Allocation) -> Result<Verdict, Error> {
     let _span = tracing::info_span!("prove").entered();
+    xir_core::parallel::prepare();
     let parts = realization::parts(plan, logical, allocation)?;
     let summaries = in_order(parts.par_iter().map(|part| part.prove().map(|proved| summary(&proved))))?;
     Ok(verdict(allocation, summaries))

@@ -26,6 +26,8 @@ pub mod build;
 pub mod cfg;
 pub mod host;
 pub mod limits;
+#[doc(hidden)]
+pub mod parallel;
 pub mod ssa;
 
 mod canonical;

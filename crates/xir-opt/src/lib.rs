@@ -94,6 +94,7 @@ pub enum Error {
 /// The roots and all externs keep their names, signatures and order.
 pub fn optimize(module: Verified, roots: &[&str], options: &Options) -> Result<Verified, Error> {
     let _span = tracing::info_span!("optimize").entered();
+    xir_core::parallel::prepare();
     let root = |&name: &&str| match module.func(name) {
         Some(func) if module.funcs[func].kind == FuncKind::Coro => Err(Error::Coroutine(name.into())),
         Some(func) => Ok(func),

@@ -75,6 +75,7 @@ pub fn is_wasm(bytes: &[u8]) -> bool {
 /// Validates a module in the binary or the text format, and translates what its exports can reach.
 pub fn translate(bytes: &[u8], options: &Options) -> Result<(Verified, Manifest), Error> {
     let _span = tracing::info_span!("wasm").entered();
+    xir_core::parallel::prepare();
     let binary = wat::parse_bytes(bytes).map_err(Error::text)?;
     let (wasm, facts) = validate(&binary).map_err(|error| features::diagnose(&binary, error))?;
     let wasm = wasm.link(options)?;

@@ -225,6 +225,7 @@ impl Pipeline {
     where
         E: std::error::Error + Send + Sync + 'static,
     {
+        xir_core::parallel::prepare();
         let start = Instant::now();
         let result = work();
         self.times.push((name, start.elapsed()));

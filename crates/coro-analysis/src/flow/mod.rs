@@ -15,17 +15,18 @@ use xir_core::Module;
 
 pub(crate) use scopes::Draft;
 
+use crate::Error;
 use crate::liveness::Liveness;
 use crate::model::Model;
-use crate::sets::{Allowance, Job, Result, Sets, Tables, with_diagrams};
+use crate::sets::{Allowance, Job, Result, Sets, Stop, Tables, with_diagrams};
 use crate::variables::Variables;
 
 /// The most variables that are live at once. An operation can cost a step for each.
-const VARIABLES: u32 = 1 << 10;
+pub(crate) const VARIABLES: u32 = 1 << 10;
 /// The steps that one attempt may take for each node of the budget, and for each part of the model.
 const STEPS_PER_NODE: usize = 32;
 const STEPS_PER_PART: usize = 64;
-/// The first attempt may recycle its budget of nodes once, or this many if that is more.
+/// The first attempt may recycle this many nodes, so that a budget below the default is not given up at once.
 const RECYCLED: usize = 1 << 17;
 /// It may recycle more for each part of the model. The rate rises with the size, up to a limit: a small
 /// coroutine gives up promptly, and a large one can afford many live flags.
@@ -38,7 +39,11 @@ type Large = Tables<4>;
 /// The scopes of `model`, and whether they were widened.
 ///
 /// Ranges and words go first and all together, so that they never cost a plain flag its place.
-pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
+pub(crate) fn solve(
+    model: &Model,
+    module: &Module,
+    budget: usize,
+) -> std::result::Result<(Draft, bool), Error> {
     if !model.is_refined() {
         return narrowing(model, module, budget);
     }
@@ -46,25 +51,25 @@ pub(crate) fn solve(model: &Model, module: &Module, budget: usize) -> (Draft, bo
     let variables = Variables::assign(model, &liveness, VARIABLES);
     let attempt = Attempt { model, module, liveness: &liveness, variables: &variables };
     let fits = !variables.crowded && !liveness.incomplete;
-    if fits && let Ok(draft) = attempt.within(allowance(model, budget)) {
-        return (draft, false);
+    if fits && let Some(draft) = attempt.within(allowance(model, budget))? {
+        return Ok((draft, false));
     }
-    let (draft, widened) = narrowing(&model.coarser(module), module, budget);
-    (draft, widened || fits)
+    let (draft, widened) = narrowing(&model.coarser(module), module, budget)?;
+    Ok((draft, widened || fits))
 }
 
 /// Solves with as many of the predicates of `model` as the budget allows.
 ///
 /// An attempt that exhausts the budget is thrown away, and the next tracks fewer predicates at a time. So each
 /// result is the exact fixed point for the predicates that it tracks, and the last attempt, with none, is linear.
-fn narrowing(model: &Model, module: &Module, budget: usize) -> (Draft, bool) {
+fn narrowing(model: &Model, module: &Module, budget: usize) -> std::result::Result<(Draft, bool), Error> {
     let liveness = Liveness::of(model);
     let (mut limit, mut allowance) = (VARIABLES, allowance(model, budget));
     loop {
         let variables = Variables::assign(model, &liveness, limit);
         let outcome = Attempt { model, module, liveness: &liveness, variables: &variables }.within(allowance);
-        if let Ok(draft) = outcome {
-            return (draft, limit < VARIABLES || variables.crowded || liveness.incomplete);
+        if let Some(draft) = outcome? {
+            return Ok((draft, limit < VARIABLES || variables.crowded || liveness.incomplete));
         }
         tracing::debug!(variables = variables.count, "the budget ran out");
         // An operation costs in proportion to the variables, and those fall as fast.
@@ -81,7 +86,7 @@ fn allowance(model: &Model, budget: usize) -> Allowance {
     Allowance {
         nodes: budget,
         steps: STEPS_PER_NODE * budget + STEPS_PER_PART * size,
-        recycled: budget.max(RECYCLED) + size * (size / PARTS_PER_RECYCLED).min(RECYCLED_PER_PART),
+        recycled: RECYCLED + size * (size / PARTS_PER_RECYCLED).min(RECYCLED_PER_PART),
     }
 }
 
@@ -94,15 +99,20 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Runs on the cheapest kind of sets that has enough variables.
-    fn within(self, allowance: Allowance) -> Result<Draft> {
+    /// Runs on the cheapest kind of sets that has enough variables. `None` if the allowance runs out.
+    fn within(self, allowance: Allowance) -> std::result::Result<Option<Draft>, Error> {
         let Allowance { nodes, steps, .. } = allowance;
-        match self.variables.count {
+        let outcome = match self.variables.count {
             0 => self.run(&Small::new(usize::MAX)),
             // A table stands for a diagram of at most this many nodes.
             count @ ..=Small::VARIABLES if 1 << count <= nodes => self.run(&Small::new(steps)),
             count @ ..=Large::VARIABLES if 1 << count <= nodes => self.run(&Large::new(steps)),
             count => with_diagrams(count, allowance, self),
+        };
+        match outcome {
+            Ok(draft) => Ok(Some(draft)),
+            Err(Stop::Full | Stop::OutOfFuel) => Ok(None),
+            Err(Stop::NoThreads) => Err(Error::NoThreads),
         }
     }
 }

@@ -1,18 +1,28 @@
 //! Sets of valuations of Boolean variables: truth tables for a few variables, decision diagrams for more.
 
-mod diagrams;
+mod append_only;
+mod collected;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::hash::Hash;
 
-pub(crate) use diagrams::with_diagrams;
+use append_only::AppendOnly;
 pub(crate) use tables::Tables;
 
-/// The budget ran out.
+/// Why a job ended early.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Exhausted;
+pub(crate) enum Stop {
+    /// It needs more nodes than the budget allows.
+    Full,
+    /// It needs more work than the budget allows.
+    OutOfFuel,
+    /// It needs a collector, and the system refuses its threads.
+    NoThreads,
+}
 
-pub(crate) type Result<T> = std::result::Result<T, Exhausted>;
+pub(crate) type Result<T> = std::result::Result<T, Stop>;
 
 /// What a job may spend.
 #[derive(Clone, Copy)]
@@ -46,11 +56,23 @@ pub(crate) trait Sets {
     fn spend(&self, steps: usize) -> Result<()>;
 }
 
-/// Something to compute with either kind of sets.
-pub(crate) trait Job: Send {
-    type Output: Send;
+/// Something to compute with any kind of sets.
+pub(crate) trait Job: Copy {
+    type Output;
 
     fn run<S: Sets>(self, sets: &S) -> Result<Self::Output>;
+}
+
+/// Runs `job` on diagrams over `variables`. If they fill the budget, and it allows several collections, the job
+/// starts again with a collector.
+pub(crate) fn with_diagrams<J: Job>(variables: u32, allowance: Allowance, job: J) -> Result<J::Output> {
+    let outcome = job.run(&AppendOnly::new(allowance));
+    match outcome {
+        Err(Stop::Full) if allowance.recycled >= 2 * allowance.nodes => {
+            collected::run(variables, allowance, job)
+        }
+        outcome => outcome,
+    }
 }
 
 /// The steps that are left. A fixed point can take exponentially many even if every set is small.
@@ -58,7 +80,7 @@ struct Fuel(std::cell::Cell<usize>);
 
 impl Fuel {
     fn spend(&self, steps: usize) -> Result<()> {
-        self.0.set(self.0.get().checked_sub(steps).ok_or(Exhausted)?);
+        self.0.set(self.0.get().checked_sub(steps).ok_or(Stop::OutOfFuel)?);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Truth tables. Most coroutines have few predicates live at once, and these need no manager and no threads.
+//! Truth tables. Most coroutines have few predicates live at once, and these need no nodes.
 
 use std::array::from_fn;
 

@@ -78,6 +78,7 @@ impl Deref for Lowered {
 /// Lowers the functions named in `entries`, which the host can then call, and all that they reach.
 pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
     let _span = tracing::info_span!("lower").entered();
+    xir_core::parallel::prepare();
     let entry = |&name: &&str| {
         let callable = |&id: &Func| {
             let func = &module.funcs[id];

@@ -64,6 +64,7 @@ impl Verified {
 
 pub(crate) fn read(file: &[u8]) -> Result<Verified, ReadError> {
     let _span = tracing::info_span!("read_capture").entered();
+    crate::parallel::prepare();
     let (version, payload) = FORMAT.open(file).map_err(CaptureError::from)?;
     let module = decode::module(payload)?.verify()?;
     if module.version() > version {
@@ -80,5 +81,6 @@ pub(crate) fn seal(module: &Module) -> Seal {
 }
 
 fn functions(module: &Module) -> impl ParallelIterator<Item = &crate::Function> {
+    crate::parallel::prepare();
     module.funcs.values().as_slice().par_iter()
 }

@@ -39,6 +39,7 @@ impl Module {
     /// As [`Self::verify`], but leaves the module with the caller.
     pub fn check(&self) -> Result<(), VerifyErrors> {
         let _span = tracing::info_span!("verify").entered();
+        crate::parallel::prepare();
         VerifyErrors::of(module::check(self))
     }
 }

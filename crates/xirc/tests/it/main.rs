@@ -9,6 +9,7 @@ mod fixtures;
 mod formats;
 mod frames;
 mod objects;
+mod resources;
 mod saving;
 mod schedulers;
 mod wasm;

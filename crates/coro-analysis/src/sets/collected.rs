@@ -1,37 +1,47 @@
-//! Binary decision diagrams: all that the analysis knows of `oxidd`.
+//! Decision diagrams with garbage collection: all that the analysis knows of `oxidd`.
 //!
 //! A job holds the manager's exclusive lock throughout, which keeps the background collector out, so nodes run
 //! out at the same operation on every run. Under that lock only the edge API can be used: the rest deadlocks.
 
-use oxidd::bcdd::BCDDFunction as Bdd;
+use std::sync::Mutex;
+use std::thread;
+
+use oxidd::bcdd::{BCDDFunction as Bdd, BCDDManagerRef};
 use oxidd::util::AllocResult;
-use oxidd::{
-    BooleanFunction, BooleanFunctionQuant, BooleanOperator, Function, HasWorkers, Manager, ManagerRef,
-    WorkerPool,
-};
+use oxidd::{BooleanFunction, BooleanFunctionQuant, BooleanOperator, Function, Manager, ManagerRef};
 use smallvec::SmallVec;
 
-use super::{Allowance, Exhausted, Fuel, Job, Result, Sets};
+use super::{Allowance, Fuel, Job, Result, Sets, Stop};
 
 /// The most entries of the operation cache, which is zeroed up front.
 const CACHE: usize = 1 << 18;
+/// The stack that a manager reserves for its worker, unless `OXIDD_STACK_SIZE` gives another size.
+const WORKER_STACK: usize = 1 << 30;
 
-/// Runs `job` over `variables`.
-pub(crate) fn with_diagrams<J: Job>(variables: u32, allowance: Allowance, job: J) -> Result<J::Output> {
+/// Runs `job` over `variables`, on this thread. Waiting for the manager's worker instead would let a `rayon`
+/// thread take up other jobs meanwhile, each with a manager of its own, without bound.
+pub(super) fn run<J: Job>(variables: u32, allowance: Allowance, job: J) -> Result<J::Output> {
     let Allowance { nodes, steps, recycled } = allowance;
     let cache = (nodes / 2).min(1 << (variables / 2 + 6).min(CACHE.ilog2())).max(16);
-    let manager = oxidd::bcdd::new_manager(nodes, cache, 1);
-    // Operations recurse once per variable, and the manager's worker has the stack for that.
-    manager.workers().install(|| {
-        manager.with_manager_exclusive(|manager| {
-            manager.add_vars(variables);
-            let constants = [Bdd::f(manager), Bdd::t(manager)];
-            let literals = (0..variables).map(|variable| Bdd::var(manager, variable).map_err(|_| Exhausted));
-            let literals = literals.collect::<Result<_>>()?;
-            let (fuel, recycled) = (Fuel(steps.into()), Fuel(recycled.into()));
-            job.run(&Diagrams { manager, constants, literals, nodes, fuel, recycled })
-        })
+    new_manager(nodes, cache).ok_or(Stop::NoThreads)?.with_manager_exclusive(|manager| {
+        manager.add_vars(variables);
+        let constants = [Bdd::f(manager), Bdd::t(manager)];
+        let literals = (0..variables).map(|variable| Bdd::var(manager, variable).map_err(|_| Stop::Full));
+        let literals = literals.collect::<Result<_>>()?;
+        let (fuel, recycled) = (Fuel(steps.into()), Fuel(recycled.into()));
+        job.run(&Diagrams { manager, constants, literals, nodes, fuel, recycled })
     })
+}
+
+/// A manager, if the system grants its two threads. `oxidd` panics if not, so two like them are tried first.
+fn new_manager(nodes: usize, cache: usize) -> Option<BCDDManagerRef> {
+    static TRIAL: Mutex<()> = Mutex::new(());
+    let _alone = TRIAL.lock();
+    let stack = std::env::var("OXIDD_STACK_SIZE").ok().and_then(|size| size.parse().ok());
+    let collector = || thread::Builder::new().spawn(|| ()).ok()?.join().ok();
+    thread::Builder::new().stack_size(stack.unwrap_or(WORKER_STACK)).spawn(collector).ok()?.join().ok()??;
+    // Another thread of the host can still take the room in between.
+    std::panic::catch_unwind(|| oxidd::bcdd::new_manager(nodes, cache, 1)).ok()
 }
 
 struct Diagrams<'m, 'id: 'm> {
@@ -51,9 +61,9 @@ impl Diagrams<'_, '_> {
             self.fuel.spend(self.nodes)?;
             self.recycled.spend(self.nodes)?;
             if self.manager.gc() < self.nodes / 4 {
-                return Err(Exhausted);
+                return Err(Stop::Full);
             }
-            operation().map_err(|_| Exhausted)
+            operation().map_err(|_| Stop::Full)
         })
     }
 }
@@ -117,36 +127,5 @@ impl Sets for Diagrams<'_, '_> {
 
     fn spend(&self, steps: usize) -> Result<()> {
         self.fuel.spend(steps)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Makes and drops each valuation of 16 variables in turn, and counts those that it gets to.
-    struct Churn;
-
-    impl Job for Churn {
-        type Output = usize;
-
-        fn run<S: Sets>(self, sets: &S) -> Result<usize> {
-            let none = sets.constant(false);
-            let valuation = |bits: u32| {
-                (0..16).rev().try_fold(sets.constant(true), |rest, variable| match bits >> variable & 1 {
-                    0 => sets.choose(variable, &none, &rest),
-                    _ => sets.choose(variable, &rest, &none),
-                })
-            };
-            Ok((0..1 << 16).map_while(|bits| valuation(bits).ok()).count())
-        }
-    }
-
-    #[test]
-    fn garbage_is_bounded_though_steps_remain() {
-        let made =
-            |recycled| with_diagrams(16, Allowance { nodes: 1000, steps: usize::MAX, recycled }, Churn);
-        let [never, once, often] = [999, 1000, 10_000].map(|recycled| made(recycled).unwrap());
-        assert!(never < 500 && never < once && once < 1000 && 4 * once < often, "{never} {once} {often}");
     }
 }
