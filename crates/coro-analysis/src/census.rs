@@ -75,9 +75,10 @@ impl Certificate {
         let graph = self.graph();
         let count = |node| {
             let segment = graph.segment(node);
-            let branches = module.funcs[segment.func].blocks[segment.block].term.edges().len() > 1;
+            let branches =
+                !segment.stub && module.funcs[segment.func].blocks[segment.block].term.edges().len() > 1;
             let chosen = graph.exit(node) == Exit::Branch && branches && graph.arms(node).len() == 1;
-            [1, chosen.into(), (segment.start == 0).into()]
+            if segment.stub { [0; 3] } else { [1, chosen.into(), (segment.start == 0).into()] }
         };
         let (mut counts, mut succs, mut component_of) = (Vec::new(), Lists::default(), Vec::new());
         for (members, index) in graph.components().zip(0..) {

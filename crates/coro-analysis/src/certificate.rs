@@ -31,39 +31,60 @@ pub struct Certificate {
     findings: Findings,
     /// The root is first.
     coros: Vec<Func>,
+    calls_are_static: bool,
     suspensions: EntitySet<Token>,
+    /// Sorted by token, each with an owner that transfers to it.
+    transfers: Vec<(Token, Owner)>,
+    /// The lists that were asked for: of all transitions, and of each owner's.
+    listed: OnceLock<Vec<Transition>>,
+    leaving: Vec<OnceLock<Vec<Transition>>>,
     seal: OnceLock<Seal>,
 }
 
 impl Certificate {
-    pub(crate) fn new(module: &Verified, model: &Model, budget: u32) -> Result<Self, Error> {
-        let findings = Findings::of(model, module, budget as usize)?;
-        let Findings { graph, transitions, .. } = &findings;
-        let (mut suspensions, mut running) = (EntitySet::new(), EntitySet::new());
-        suspensions.extend(transitions.iter().filter(|way| way.suspends).map(|way| way.to));
-        running.extend(graph.nodes().map(|node| graph.segment(node).func));
-        let coros =
-            model.coros.values().map(|coro| coro.func).filter(|&func| running.contains(func)).collect();
-        Ok(Self { module: module.clone(), budget, findings, coros, suspensions, seal: OnceLock::new() })
+    /// Refuses a transfer into a token whose exports the host could then ask for.
+    pub(crate) fn new(
+        module: &Verified,
+        model: &Model,
+        budget: u32,
+        findings: Findings,
+    ) -> Result<Self, Error> {
+        let Findings { graph, starts, relation, .. } = &findings;
+        let mut running = EntitySet::new();
+        let segments = graph.nodes().map(|node| graph.segment(node));
+        running.extend(segments.filter(|segment| !segment.stub).map(|segment| segment.func));
+        let funcs = model.coros.values().map(|coro| model.segs[coro.entry].segment.func);
+        let certificate = Self {
+            module: module.clone(),
+            budget,
+            coros: funcs.filter(|&func| running.remove(func)).collect(),
+            calls_are_static: model.calls_are_static,
+            suspensions: relation.suspensions(),
+            transfers: relation.transfers(),
+            listed: OnceLock::new(),
+            leaving: vec![OnceLock::new(); starts.len()],
+            seal: OnceLock::new(),
+            findings,
+        };
+        certificate.bypassed_export().map_or(Ok(certificate), Err)
     }
 
-    /// Refuses a transfer into a token whose exports the host could then ask for.
-    pub(crate) fn check_exports(&self) -> Result<(), Error> {
+    fn bypassed_export(&self) -> Option<Error> {
         let (graph, mut exports) = (self.graph(), SecondaryMap::new());
+        self.transfers.first()?;
         for node in graph.nodes().filter(|&node| matches!(graph.exit(node), Exit::Suspend(_))) {
             let segment = graph.segment(node);
             if let Term::Suspend(suspend) = &self.module.funcs[segment.func].blocks[segment.block].term {
                 exports[suspend.token] = suspend.exports.first();
             }
         }
-        let bypass = self.transitions().iter().filter(|way| way.transfers).find_map(|way| {
-            let export = exports[way.to]?.name.clone();
-            let enters = |&node: &Node| graph.arms(node).iter().any(|arm| arm.to == Target::Resume(way.to));
-            let branch = graph.segment(self.scope(way.from).into_iter().find(enters)?);
-            let (token, widened) = (self.module.tokens[way.to].clone(), self.widened());
+        self.transfers.iter().find_map(|&(to, from)| {
+            let export = exports[to]?.name.clone();
+            let enters = |&node: &Node| graph.arms(node).iter().any(|arm| arm.to == Target::Resume(to));
+            let branch = graph.segment(self.scope(from).into_iter().find(enters)?);
+            let (token, widened) = (self.module.tokens[to].clone(), self.widened());
             Some(Error::ExportBypassed { token, export, func: branch.func, block: branch.block, widened })
-        });
-        bypass.map_or(Ok(()), Err)
+        })
     }
 
     /// The module that it is for.
@@ -91,9 +112,15 @@ impl Certificate {
         self.coros[0]
     }
 
-    /// The root and the `coro`s that can run, each before those that it calls.
+    /// The root and the `coro`s that can run, each before those that it calls, but for those on a cycle with it.
     pub fn coros(&self) -> &[Func] {
         &self.coros
+    }
+
+    /// Whether no `coro` that the root reaches is on a cycle of calls or is called through a table. Only then does an
+    /// instance fit in a fixed frame, and only then does [`Self::graph`] have no stubs.
+    pub fn calls_are_static(&self) -> bool {
+        self.calls_are_static
     }
 
     /// The node budget that the analysis had.
@@ -122,7 +149,11 @@ impl Certificate {
 
     /// The first node of `owner`'s scope, if it can be the owner.
     pub fn start(&self, owner: Owner) -> Option<Node> {
-        self.starts().binary_search_by_key(&owner, |&(owner, _)| owner).ok().map(|at| self.starts()[at].1)
+        self.position(owner).map(|at| self.starts()[at].1)
+    }
+
+    fn position(&self, owner: Owner) -> Option<usize> {
+        self.starts().binary_search_by_key(&owner, |&(owner, _)| owner).ok()
     }
 
     /// The nodes of `owner`'s scope, its start first. Scopes overlap: to see all code, walk [`Self::graph`] once.
@@ -131,14 +162,39 @@ impl Certificate {
     }
 
     /// The relation, sorted. Returning is not a transition.
+    ///
+    /// The first call lists it, and it can have owners times tokens members: see [`Self::transitions_within`].
     pub fn transitions(&self) -> &[Transition] {
-        &self.findings.transitions
+        self.transitions_within(usize::MAX).unwrap_or_default()
     }
 
-    /// The transitions out of `owner`.
+    /// [`Self::transitions`], unless there are more than `most`. Finding that out takes about `most` steps.
+    pub fn transitions_within(&self, most: usize) -> Option<&[Transition]> {
+        if self.listed.get().is_none() {
+            let all = self.findings.relation.list(most)?;
+            self.listed.get_or_init(|| all);
+        }
+        self.listed.get().map(Vec::as_slice).filter(|all| all.len() <= most)
+    }
+
+    /// The transitions out of `owner`. It lists those of no other.
     pub fn transitions_from(&self, owner: Owner) -> &[Transition] {
-        let all = self.transitions();
-        &all[all.partition_point(|way| way.from < owner)..all.partition_point(|way| way.from <= owner)]
+        self.position(owner)
+            .map_or(&[], |at| self.leaving[at].get_or_init(|| self.findings.relation.leaving(at)))
+    }
+
+    /// Whether an ordinary branch can enter `resume token` while another is the owner.
+    pub fn is_transferred(&self, token: Token) -> bool {
+        self.transfers.binary_search_by_key(&token, |transfer| transfer.0).is_ok()
+    }
+
+    /// Whether the call that ends `node` can reach a `suspend` or a `resume` before it returns. Its arguments may rule
+    /// that out though other calls of the same `coro` do. The answer is the same for all nodes of one segment.
+    ///
+    /// # Panics
+    /// On a node of another graph.
+    pub fn can_wait(&self, node: Node) -> bool {
+        self.graph().exit(node) == Exit::Call && !self.graph().nodes[node].immediate
     }
 
     /// Whether `suspend token` can run.
@@ -148,7 +204,7 @@ impl Certificate {
 
     /// Whether the root can return while `owner` is the owner.
     pub fn finishes(&self, owner: Owner) -> bool {
-        self.findings.finishers.binary_search(&owner).is_ok()
+        self.position(owner).is_some_and(|at| self.findings.relation.finishes(at))
     }
 
     fn header(&self) -> Header {
@@ -213,8 +269,8 @@ mod tests {
     #[test]
     fn an_altered_certificate_is_refused_though_resealed() {
         let drop_an_arm: fn(&mut Findings) = |found| found.graph.nodes[found.starts[0].1].arms.end -= 1;
-        let drop_a_transfer: fn(&mut Findings) = |found| found.transitions[0].transfers = false;
-        for alter in [drop_an_arm, drop_a_transfer, |found| found.widened = true] {
+        let drop_an_owner: fn(&mut Findings) = |found| found.starts.truncate(1);
+        for alter in [drop_an_arm, drop_an_owner, |found| found.widened = true] {
             let (module, mut certificate) = certify(SOURCE);
             let honest = certificate.clone().seal();
             alter(&mut certificate.findings);

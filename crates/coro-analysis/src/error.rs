@@ -31,6 +31,15 @@ pub enum Error {
         /// Whether the analysis that found it was widened.
         widened: bool,
     },
+    /// A `coro` is called under `try`. The analysis takes throws among `coro`s only as ordinary results.
+    #[error("a `try` around a call of a `coro` must be lowered before the analysis")]
+    #[non_exhaustive]
+    NotLowered {
+        /// The function of the call.
+        func: Func,
+        /// Its block.
+        block: Block,
+    },
     /// The decision diagrams outgrew the budget, and the system refuses the threads of their garbage collector.
     #[error(
         "the analysis of this coroutine needs two more threads, one with 1 GiB of address space, and the system \
@@ -51,7 +60,7 @@ pub enum Error {
 impl Error {
     /// What in the module is at fault.
     pub fn place(&self) -> Place {
-        if let Self::ExportBypassed { func, block, .. } = *self {
+        if let Self::ExportBypassed { func, block, .. } | Self::NotLowered { func, block } = *self {
             Place::Term(func, block)
         } else {
             Place::Module

@@ -1,40 +1,57 @@
 //! What a certificate records, and which model it is taken from.
 
 use serde::Serialize;
-use xir_core::Module;
 
-use crate::model::Model;
-use crate::{Error, Graph, Node, Owner, Segment, Transition, flow, merge, transitions};
+use crate::model::{CallGraph, Model};
+use crate::transitions::Relation;
+use crate::{Error, Graph, Node, Owner, Segment, flow, merge};
+
+/// The scopes may have so many times the instructions of the source, and so many more, for arms that do not change
+/// the relation.
+const COPIES: usize = 8;
+const FREE_COPIES: usize = 1 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Findings {
     pub(crate) widened: bool,
     pub(crate) graph: Graph,
     pub(crate) starts: Vec<(Owner, Node)>,
-    pub(crate) transitions: Vec<Transition>,
-    pub(crate) finishers: Vec<Owner>,
+    /// It follows from the others.
+    #[serde(skip)]
+    pub(crate) relation: Relation,
 }
 
 impl Findings {
-    /// Ranges and words can make owners disagree on a tail that they would share. That is worth its copies only
-    /// if it rules out a way to end a step.
-    pub(crate) fn of(model: &Model, module: &Module, budget: usize) -> Result<Self, Error> {
-        let found = Self::solve(model, module, budget)?;
+    /// Owners that disagree on a tail each get a copy of it. Ranges and words are worth any copies only if they rule
+    /// out a way to end a step, and other predicates that do not are worth a bounded number.
+    pub(crate) fn of(model: &Model, calls: &CallGraph, budget: usize) -> Result<Self, Error> {
+        let mut found = Self::solve(model, calls, budget)?;
         let source = instructions(model.segs.values().map(|seg| seg.segment));
-        if found.widened || !model.is_refined() || found.instructions() <= source {
+        if !model.calls_are_static {
             return Ok(found);
         }
-        let coarse = Self::solve(&model.coarser(module), module, budget)?;
-        let as_good =
-            !coarse.widened && coarse.transitions == found.transitions && coarse.finishers == found.finishers;
-        Ok(if as_good && coarse.instructions() < found.instructions() { coarse } else { found })
+        if !found.widened && model.is_refined() && found.instructions() > source {
+            let coarse = Self::solve(&model.coarser(calls), calls, budget)?;
+            let is_smaller = !coarse.widened && coarse.instructions() < found.instructions();
+            if is_smaller && coarse.relation.is_same(&found.relation, budget) {
+                found = coarse;
+            }
+        }
+        if found.instructions() > COPIES * source + FREE_COPIES
+            && let Some(essential) = model.essential()
+        {
+            let shared = Self::solve(&essential, calls, budget)?;
+            if (found.widened || !shared.widened) && shared.instructions() < found.instructions() {
+                found = shared;
+            }
+        }
+        Ok(found)
     }
 
-    fn solve(model: &Model, module: &Module, budget: usize) -> Result<Self, Error> {
-        let (draft, widened) = flow::solve(model, module, budget)?;
+    pub(crate) fn solve(model: &Model, calls: &CallGraph, budget: usize) -> Result<Self, Error> {
+        let (draft, widened) = flow::solve(model, calls, budget)?;
         let (graph, starts) = merge::merge(model, &draft);
-        let (transitions, finishers) = transitions::transitions(&graph, &starts, usize::MAX);
-        Ok(Self { widened, graph, starts, transitions, finishers })
+        Ok(Self { widened, relation: Relation::new(&graph, &starts), graph, starts })
     }
 
     fn instructions(&self) -> usize {

@@ -26,6 +26,10 @@ pub struct Segment {
     pub start: u32,
     /// The index of the call that ends it, or the number of instructions if the terminator does.
     pub end: u32,
+    /// It stands for no code, but for the choice of a table's entry or for the host's call of a recursive root. It is
+    /// then empty, and placed at the start of a function that it leads to. See
+    /// [`crate::Certificate::calls_are_static`].
+    pub stub: bool,
 }
 
 impl Segment {
@@ -88,6 +92,8 @@ pub(crate) struct NodeData {
     pub(crate) segment: Segment,
     pub(crate) called: bool,
     pub(crate) exit: Exit,
+    /// It ends in a call that never reaches a token.
+    pub(crate) immediate: bool,
     pub(crate) arms: Range<u32>,
 }
 

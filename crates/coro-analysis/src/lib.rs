@@ -45,18 +45,22 @@ mod sets;
 mod transitions;
 mod variables;
 
-use xir_core::{Func, FuncKind, Verified};
+use xir_core::{Func, Verified};
 
 pub use census::Census;
 pub use certificate::Certificate;
 pub use error::Error;
+use findings::Findings;
 pub use graph::{Arm, Exit, Graph, Node, Segment, Target};
-use model::Model;
+use model::{CallGraph, Model};
 pub use transitions::{Owner, Transition};
 
 /// The default budget: so many nodes, and so many more for each segment, edge and tracked instruction.
 const BASE_BUDGET: usize = 1 << 18;
 const BUDGET_PER_PART: usize = 16;
+/// The nodes of the budget for each instruction of a `coro` that is recursive, in a table, or called by such. All
+/// owners reach most of those, so tracking predicates in more would cost owners times the program.
+const NODES_PER_DYNAMIC: usize = 64;
 
 /// The most transitions that [`path_insensitive`] lists.
 pub const MOST_WALKED: usize = 1 << 18;
@@ -81,25 +85,34 @@ impl Options {
 }
 
 /// Certifies what `root`, a `coro` or a plain `fn`, can do. The same input gives the same certificate.
+///
+/// `coro`s may call each other in cycles and through tables, but not under `try`.
 pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certificate, Error> {
     let _span = tracing::info_span!("analysis").entered();
-    let model = Model::new(module, defined(module, root)?);
-    let budget = options.budget.map_or(BASE_BUDGET + BUDGET_PER_PART * model.size(), |nodes| nodes as usize);
-    let certificate = Certificate::new(module, &model, budget.min(Options::MAX_BUDGET as usize) as u32)?;
-    certificate.check_exports()?;
-    Ok(certificate)
+    let calls = CallGraph::new(module, root)?;
+    let budget = |default: usize| {
+        options.budget.map_or(default, |nodes| nodes as usize).min(Options::MAX_BUDGET as usize)
+    };
+    if let Some(dynamic) = calls.dynamic.filter(|&size| size > budget(BASE_BUDGET) / NODES_PER_DYNAMIC) {
+        tracing::debug!(dynamic, "only literals decide branches");
+        let (model, budget) = (Model::without_predicates(&calls), budget(BASE_BUDGET));
+        let findings = Findings { widened: true, ..Findings::solve(&model, &calls, budget)? };
+        // Predicates are worth their time after all if they may avert a refusal.
+        if let Ok(certificate) = Certificate::new(module, &model, budget as u32, findings) {
+            return Ok(certificate);
+        }
+    }
+    let model = Model::new(&calls);
+    let budget =
+        budget(BASE_BUDGET + if calls.dynamic.is_some() { 0 } else { BUDGET_PER_PART * model.size() });
+    Certificate::new(module, &model, budget as u32, Findings::of(&model, &calls, budget)?)
 }
 
 /// The sorted transitions of a walk that takes every arm of every branch, to show what [`analyze`] gains.
 ///
 /// Such a walk can join every token to every other, so past [`MOST_WALKED`] it gives up.
 pub fn path_insensitive(module: &Verified, root: Func) -> Result<Vec<Transition>, Error> {
-    let model = Model::path_insensitive(module, defined(module, root)?);
-    let (graph, starts) = merge::merge(&model, &flow::solve(&model, module, 0)?.0);
-    let (walk, _) = transitions::transitions(&graph, &starts, MOST_WALKED);
-    if walk.len() > MOST_WALKED { Err(Error::WalkTooLarge) } else { Ok(walk) }
-}
-
-fn defined(module: &Verified, root: Func) -> Result<Func, Error> {
-    module.funcs.get(root).filter(|func| func.kind != FuncKind::Extern).map(|_| root).ok_or(Error::Root)
+    let calls = CallGraph::new(module, root)?;
+    let findings = Findings::solve(&Model::path_insensitive(&calls), &calls, 0)?;
+    findings.relation.list(MOST_WALKED).ok_or(Error::WalkTooLarge)
 }

@@ -54,7 +54,14 @@ pub(crate) fn merge(model: &Model, draft: &Draft) -> (Graph, Vec<(Owner, Node)>)
             };
             graph.arms.extend(draft.arms[node.index()].iter().map(renumber));
             let (segment, called, exit) = draft.points.describe(model, point(node));
-            graph.nodes.push(NodeData { segment, called, exit, arms: start..graph.arms.len() as u32 });
+            let immediate = draft.immediate.contains(draft.points.parts(point(node)).0);
+            graph.nodes.push(NodeData {
+                segment,
+                called,
+                exit,
+                immediate,
+                arms: start..graph.arms.len() as u32,
+            });
         }
         graph.components.push(graph.nodes.len() as u32);
     }

@@ -8,8 +8,11 @@ mod bitwise;
 mod relation;
 mod scopes;
 mod transfer;
+mod waits;
 mod whole;
 mod worklist;
+
+use std::cell::LazyCell;
 
 use xir_core::Module;
 
@@ -17,12 +20,16 @@ pub(crate) use scopes::Draft;
 
 use crate::Error;
 use crate::liveness::Liveness;
-use crate::model::Model;
+use crate::model::{CallGraph, Model};
 use crate::sets::{Allowance, Job, Result, Sets, Stop, Tables, with_diagrams};
 use crate::variables::Variables;
 
 /// The most variables that are live at once. An operation can cost a step for each.
 pub(crate) const VARIABLES: u32 = 1 << 10;
+/// Past so many variables, only the selectors that can change the relation are worth theirs.
+const MANY_VARIABLES: u32 = 1 << 7;
+/// The nodes of the budget for each segment that an owner may visit on its own. Each visit can become a copy of code.
+const NODES_PER_VISIT: usize = 2;
 /// The steps that one attempt may take for each node of the budget, and for each part of the model.
 const STEPS_PER_NODE: usize = 32;
 const STEPS_PER_PART: usize = 64;
@@ -38,46 +45,51 @@ type Large = Tables<4>;
 
 /// The scopes of `model`, and whether they were widened.
 ///
-/// Ranges and words go first and all together, so that they never cost a plain flag its place.
+/// What cannot change the relation is given up first, and that is no widening. Then go ranges and words, all
+/// together, so that they never cost a plain flag its place. Each of the two happens at most once.
 pub(crate) fn solve(
     model: &Model,
-    module: &Module,
+    calls: &CallGraph,
     budget: usize,
 ) -> std::result::Result<(Draft, bool), Error> {
-    if !model.is_refined() {
-        return narrowing(model, module, budget);
-    }
     let liveness = Liveness::of(model);
     let variables = Variables::assign(model, &liveness, VARIABLES);
-    let attempt = Attempt { model, module, liveness: &liveness, variables: &variables };
+    let attempt = Attempt { model, module: calls.module, liveness: &liveness, variables: &variables, budget };
     let fits = !variables.crowded && !liveness.incomplete;
-    if fits && let Some(draft) = attempt.within(allowance(model, budget))? {
+    let essential = LazyCell::new(|| model.essential());
+    if fits
+        && (variables.count <= MANY_VARIABLES || essential.is_none())
+        && let Some(draft) = attempt.within(allowance(model, budget))?
+    {
         return Ok((draft, false));
     }
-    let (draft, widened) = narrowing(&model.coarser(module), module, budget)?;
-    Ok((draft, widened || fits))
+    if let Some(essential) = &*essential {
+        return solve(essential, calls, budget);
+    }
+    if model.is_refined() {
+        let (draft, widened) = solve(&model.coarser(calls), calls, budget)?;
+        return Ok((draft, widened || fits));
+    }
+    Ok((narrowing(attempt)?, true))
 }
 
-/// Solves with as many of the predicates of `model` as the budget allows.
+/// Solves with as many of the predicates of `failed` as the budget allows.
 ///
 /// An attempt that exhausts the budget is thrown away, and the next tracks fewer predicates at a time. So each
 /// result is the exact fixed point for the predicates that it tracks, and the last attempt, with none, is linear.
-fn narrowing(model: &Model, module: &Module, budget: usize) -> std::result::Result<(Draft, bool), Error> {
-    let liveness = Liveness::of(model);
-    let (mut limit, mut allowance) = (VARIABLES, allowance(model, budget));
+fn narrowing(failed: Attempt) -> std::result::Result<Draft, Error> {
+    let (mut tried, mut allowance) =
+        (VARIABLES.min(failed.variables.count), allowance(failed.model, failed.budget));
     loop {
-        let variables = Variables::assign(model, &liveness, limit);
-        let outcome = Attempt { model, module, liveness: &liveness, variables: &variables }.within(allowance);
-        if let Some(draft) = outcome? {
-            return Ok((draft, limit < VARIABLES || variables.crowded || liveness.incomplete));
-        }
-        tracing::debug!(variables = variables.count, "the budget ran out");
+        tracing::debug!(variables = tried, "the budget ran out");
         // An operation costs in proportion to the variables, and those fall as fast.
         allowance.recycled /= 4;
-        limit = match limit.min(variables.count) {
-            tried @ ..=Large::VARIABLES => tried / 4,
-            tried => (tried / 4).max(Large::VARIABLES),
-        };
+        let limit = if tried <= Large::VARIABLES { tried / 4 } else { (tried / 4).max(Large::VARIABLES) };
+        let variables = Variables::assign(failed.model, failed.liveness, limit);
+        if let Some(draft) = (Attempt { variables: &variables, ..failed }).within(allowance)? {
+            return Ok(draft);
+        }
+        tried = limit.min(variables.count);
     }
 }
 
@@ -96,6 +108,7 @@ struct Attempt<'a> {
     module: &'a Module,
     liveness: &'a Liveness,
     variables: &'a Variables,
+    budget: usize,
 }
 
 impl Attempt<'_> {
@@ -122,6 +135,6 @@ impl Job for Attempt<'_> {
 
     fn run<S: Sets>(self, sets: &S) -> Result<Draft> {
         let transfer = transfer::Transfer::new(self, sets)?;
-        scopes::scopes(&transfer, &whole::Whole::solve(&transfer)?)
+        scopes::scopes(&transfer, &whole::Whole::solve(&transfer)?, self.budget / NODES_PER_VISIT)
     }
 }

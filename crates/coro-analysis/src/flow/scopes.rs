@@ -6,13 +6,13 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 use xir_core::cfg::{Lists, sccs};
-use xir_core::entity::EntityRef;
+use xir_core::entity::{EntityRef, EntitySet};
 
 use super::transfer::Transfer;
 use super::whole::Whole;
 use super::worklist::Worklist;
 use crate::model::{End, Model, Seg};
-use crate::sets::{Result, Sets};
+use crate::sets::{Result, Sets, Stop};
 use crate::{Arm, Exit, Node, Owner, Segment, Target};
 
 /// The largest frontier that is remembered.
@@ -44,7 +44,7 @@ impl Points {
         seg.as_u32() + if called { self.segs - self.root_segs } else { 0 }
     }
 
-    fn parts(self, point: u32) -> (Seg, bool) {
+    pub(crate) fn parts(self, point: u32) -> (Seg, bool) {
         let called = point >= self.segs;
         (Seg::from_u32(point - if called { self.segs - self.root_segs } else { 0 }), called)
     }
@@ -88,14 +88,18 @@ pub(crate) struct Draft {
     pub(crate) point_of: Vec<u32>,
     pub(crate) arms: Lists<Arm>,
     pub(crate) starts: Vec<(Owner, Node)>,
+    /// The calls that never reach a token.
+    pub(crate) immediate: EntitySet<Seg>,
 }
 
-pub(super) fn scopes<S: Sets>(transfer: &Transfer<S>, whole: &Whole<S>) -> Result<Draft> {
+/// The owners together may visit points `visits` times.
+pub(super) fn scopes<S: Sets>(transfer: &Transfer<S>, whole: &Whole<S>, visits: usize) -> Result<Draft> {
     let (model, points) = (transfer.model, Points::of(transfer.model));
     let point_of: Vec<u32> = (0..points.count() as u32).collect();
     let arms = point_of.iter().map(|&point| possible_arms(model, whole, points, point)).collect();
-    let mut draft = Draft { points, point_of, arms, starts: Vec::new() };
-    let mut walker = Walker::new(transfer, whole, &draft);
+    let immediate = super::waits::immediate_calls(transfer, whole)?;
+    let mut draft = Draft { points, point_of, arms, starts: Vec::new(), immediate };
+    let mut walker = Walker::new(transfer, whole, &draft, visits);
     let resumes =
         whole.resumes.iter().filter_map(|(seg, set)| Some((model.segs[*seg].resume?, seg.as_u32(), set)));
     let all = transfer.sets.constant(true);
@@ -150,11 +154,12 @@ struct Walker<'a, S: Sets> {
     /// The node of each point in the latest scope. A settled point's is itself.
     node: Vec<Node>,
     known: HashMap<Frontier<(u32, S::Set)>, Frontier<Node>>,
+    visits: usize,
 }
 
 impl<'a, S: Sets> Walker<'a, S> {
     /// `None` if every point is settled.
-    fn new(transfer: &'a Transfer<'a, S>, whole: &'a Whole<S>, draft: &Draft) -> Option<Self> {
+    fn new(transfer: &'a Transfer<'a, S>, whole: &'a Whole<S>, draft: &Draft, visits: usize) -> Option<Self> {
         let (points, count) = (draft.points, draft.points.count());
         let in_doubt =
             |point: usize| draft.arms[point].len() > 1 && transfer.decides(points.parts(point as u32).0);
@@ -180,7 +185,7 @@ impl<'a, S: Sets> Walker<'a, S> {
             .iter()
             .for_each(|to| is_join[to.index()] = std::mem::replace(&mut entered[to.index()], true));
         let (work, node) = (Worklist::new(transfer.sets, count), (0..count).map(Node::new).collect());
-        Some(Self { transfer, whole, points, component, is_join, work, node, known: HashMap::new() })
+        Some(Self { transfer, whole, points, component, is_join, work, node, known: HashMap::new(), visits })
     }
 
     /// Adds to `draft` the scope that starts at `start` with `set`, and gives its first node.
@@ -196,6 +201,7 @@ impl<'a, S: Sets> Walker<'a, S> {
                 frontiers.push(frontier);
             }
             let Some((point, set)) = self.work.pop() else { break };
+            self.visits = self.visits.checked_sub(1).ok_or(Stop::OutOfFuel)?;
             self.visit(point, set, &mut taken)?;
         }
 

@@ -33,7 +33,7 @@ pub(super) struct Transfer<'a, S: Sets> {
 
 impl<'a, S: Sets> Transfer<'a, S> {
     pub(super) fn new(attempt: Attempt<'a>, sets: &'a S) -> Result<Self> {
-        let Attempt { model, module, liveness, variables } = attempt;
+        let Attempt { model, module, liveness, variables, .. } = attempt;
         let encoder = Encoder { sets, domains: &model.domains, variables };
         let bits = |&pred: &Pred| variables.of(pred).iter().copied();
         let vars = |preds: &[Pred]| sets.vars(preds.iter().flat_map(bits));

@@ -1,7 +1,8 @@
 //! The fixed point over all owners at once.
 //!
 //! A callee is summarised by the relation between its inputs and outputs at its `ret`s, so each return goes
-//! back to its own call and recursion on the call chain is not needed.
+//! back to its own call. A summary that grows is passed to every call again, which also solves cycles of calls. This
+//! is the functional approach of Sharir and Pnueli.
 
 use xir_core::entity::{EntityRef, SecondaryMap};
 

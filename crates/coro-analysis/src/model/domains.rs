@@ -21,7 +21,7 @@ const COMPUTED_PAIRS: usize = 1 << 8;
 /// How many instructions may advance a state number.
 const STATE_UPDATES: u8 = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Domains {
     class: Vec<u32>,
     domains: Vec<Domain>,

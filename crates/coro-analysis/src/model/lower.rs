@@ -1,114 +1,66 @@
 //! From XIR to the model, with a predicate for everything that might be known.
 
 use smallvec::SmallVec;
-use xir_core::cfg::{Cfg, Dominators, Lists, sccs};
 use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
-use xir_core::{Block, Call, Edge, Func, FuncKind, Function, Module, Op, Scalar, Term, UnOp, Value};
+use xir_core::{Block, Call, Edge, Function, Op, Scalar, Term, UnOp, Value};
 
+use super::lent::Writes;
 use super::places::Fields;
+use super::results::Results;
 use super::tested::retested;
 use super::{
-    Choice, Coro, CoroData, Def, End, Link, Model, Operator, Pred, PredData, Rule, Seg, SegData, Src,
+    CallGraph, Choice, Coro, CoroData, Def, End, Link, Model, Pred, PredData, Rule, Seg, SegData, Src,
 };
 use crate::Segment;
 
-/// From so many blocks on, their order is worth choosing.
-const LARGE: usize = 256;
-
-/// The model of what `root` can run. Without `track` it has no predicates.
-pub(super) fn lower(module: &Module, root: Func, track: bool) -> Model {
-    let mut model = Model::default();
-    let funcs = callers_first(module, root);
-    let mut coros = SecondaryMap::new();
-    for &(func, _) in &funcs {
+/// The model of what the root can run. Without `track` it has no predicates.
+pub(super) fn lower(calls: &CallGraph, track: bool) -> Model {
+    let mut model = Model { calls_are_static: calls.dynamic.is_none(), ..Model::default() };
+    for (index, routine) in calls.routines.iter().enumerate() {
         let mut pass = |ty: Option<Scalar>| {
-            let ty = ty.filter(|ty| track && func != root && !ty.is_float())?;
+            let ty = ty.filter(|ty| track && index > 0 && !ty.is_float())?;
             Some(model.preds.push(PredData { is_bool: ty == Scalar::Bool, passed: true }))
         };
-        let inputs = module.funcs[func].param_types().map(|ty| pass(ty.scalar())).collect();
-        let outputs = module.funcs[func].results.iter().map(|&ty| pass(Some(ty))).collect();
-        let entry = Seg::new(0);
-        coros[func] = Some(model.coros.push(CoroData { func, entry, sites: Vec::new(), inputs, outputs }));
+        let inputs = routine.func.param_types().map(|ty| pass(ty.scalar())).collect();
+        let outputs = routine.func.results.iter().map(|&ty| pass(Some(ty))).collect();
+        model.coros.push(CoroData { entry: Seg::new(0), sites: Vec::new(), inputs, outputs });
     }
-    for (index, (id, blocks)) in funcs.iter().enumerate() {
-        let func = &module.funcs[*id];
-        let fields = if track { Fields::of(func, blocks, &module.shapes) } else { Fields::default() };
+    let (mut results, mut writes) = (Results::default(), Writes::default());
+    for (index, routine) in calls.routines.iter().enumerate() {
+        let (func, blocks) =
+            (&*routine.func, if track { routine.short_arms_first() } else { routine.blocks[..].into() });
         let mut body = Body {
             model: &mut model,
-            coros: &coros,
+            calls,
+            results: &mut results,
             coro: Coro::new(index),
             func,
             track,
-            fields,
+            fields: if track {
+                Fields::of(calls.module, func, &blocks, &mut writes)
+            } else {
+                Fields::default()
+            },
             field_preds: Vec::new(),
             zero_fills: SecondaryMap::new(),
             sources: SecondaryMap::new(),
             param_of: SecondaryMap::new(),
             starts: SecondaryMap::with_default(Seg::new(0)),
             hopeful: EntitySet::new(),
-            retested: if track { retested(func, blocks) } else { EntitySet::new() },
+            retested: if track { retested(func, &blocks) } else { EntitySet::new() },
             identities: SecondaryMap::new(),
         };
-        body.declare(blocks);
+        body.declare(&blocks);
         blocks.iter().for_each(|&block| body.block(block));
     }
     model
 }
 
-/// `op` if it calls a `coro`.
-fn coro_call<'a>(module: &Module, op: &'a Op) -> Option<&'a Call> {
-    if let Op::Call(call) = op {
-        (module.funcs[call.callee].kind == FuncKind::Coro).then_some(call)
-    } else {
-        None
-    }
-}
-
-/// The root and the coros that it reaches, callers first, each with its blocks in reverse postorder.
-fn callers_first(module: &Module, root: Func) -> Vec<(Func, Vec<Block>)> {
-    let (mut found, mut callees) = (vec![(root, Vec::new())], Lists::default());
-    let mut numbers = SecondaryMap::<Func, Option<Coro>>::new();
-    while let Some(&(id, _)) = found.get(callees.len()) {
-        let func = &module.funcs[id];
-        let blocks = block_order(func);
-        let insts = blocks.iter().flat_map(|&block| &func.blocks[block].insts);
-        callees.push(insts.filter_map(|inst| coro_call(module, &inst.op)).map(|call| {
-            *numbers[call.callee].get_or_insert_with(|| {
-                found.push((call.callee, Vec::new()));
-                Coro::new(found.len() - 1)
-            })
-        }));
-        found[callees.len() - 1].1 = blocks;
-    }
-    let take = |coro: &Coro| (found[coro.index()].0, std::mem::take(&mut found[coro.index()].1));
-    sccs(&callees).items().iter().rev().map(take).collect()
-}
-
-/// The reachable blocks in reverse postorder. In a large function the shorter arm of a branch comes first, or
-/// each predicate that an early exit reads would hold its variables to the end.
-fn block_order(func: &Function) -> Vec<Block> {
-    let cfg = Cfg::of(func);
-    if func.blocks.len() < LARGE || func.kind != FuncKind::Coro {
-        return cfg.rpo().to_vec();
-    }
-    let (dominators, mut dominated) = (Dominators::new(&cfg), SecondaryMap::with_default(1u32));
-    for &block in cfg.rpo().iter().rev() {
-        if let Some(parent) = dominators.idom(block) {
-            dominated[parent] += dominated[block];
-        }
-    }
-    let shorter_first = |block| {
-        let mut succs = SmallVec::<[Block; 4]>::from_slice(cfg.succs(block));
-        succs.sort_by_key(|&to| dominated[to]);
-        succs
-    };
-    Cfg::new(func.blocks.keys().map(shorter_first).collect()).rpo().to_vec()
-}
-
 /// Lowers one function.
 struct Body<'a> {
     model: &'a mut Model,
-    coros: &'a SecondaryMap<Func, Option<Coro>>,
+    calls: &'a CallGraph<'a>,
+    results: &'a mut Results,
     coro: Coro,
     func: &'a Function,
     track: bool,
@@ -141,7 +93,10 @@ impl Body<'_> {
         for &block in blocks {
             let data = &self.func.blocks[block];
             self.starts[block] = Seg::new(next);
-            next += 1 + data.insts.iter().filter(|inst| self.callee(&inst.op).is_some()).count();
+            next += 1 + data.insts.iter().filter(|inst| self.calls.callee(&inst.op).is_some()).count();
+            if !self.track {
+                continue;
+            }
             for &param in &data.params {
                 self.param_of[param] = Some(block);
                 self.name(param);
@@ -155,18 +110,8 @@ impl Body<'_> {
         self.field_preds = self.fields.types().map(field).collect();
     }
 
-    fn callee<'o>(&self, op: &'o Op) -> Option<(Coro, &'o Call)> {
-        let Op::Call(call) = op else { return None };
-        // A plain `fn` at the root may call itself.
-        self.coros[call.callee].filter(|coro| coro.index() > 0).map(|coro| (coro, &**call))
-    }
-
     fn src(&self, value: Value) -> Src {
-        match self.func.values.constant(value) {
-            Some(literal) if literal.ty().is_float() => Src::Unknown,
-            Some(literal) => Src::Literal(literal.bits()),
-            None => self.sources[value],
-        }
+        Src::literal(self.func, value).unwrap_or(self.sources[value])
     }
 
     /// `value` as a `switch` or a comparison with a literal sees it.
@@ -226,22 +171,23 @@ impl Body<'_> {
 
     fn block(&mut self, block: Block) {
         let data = &self.func.blocks[block];
-        let mut segment = Segment { func: self.model.coros[self.coro].func, block, start: 0, end: 0 };
-        let mut first = self.mark();
+        let routine = &self.calls.routines[self.coro.index()];
+        let mut segment = Segment { func: routine.id, block, start: 0, end: 0, stub: routine.is_stub() };
+        let (mut first, track) = (self.mark(), self.track);
         if block == Block::ENTRY {
             for (at, &param) in self.func.params.iter().enumerate() {
                 self.receive(Some(param), self.model.coros[self.coro].inputs[at]);
             }
         }
-        for &param in &data.params {
+        for &param in data.params.iter().filter(|_| track) {
             if !self.hopeful.contains(param) && self.func.values.scalar(param) != Some(Scalar::Bool) {
                 self.sources[param] = Src::Unknown;
                 self.forget(param);
             }
         }
         for (inst, at) in data.insts.iter().zip(0..) {
-            if let Some((callee, call)) = self.callee(&inst.op) {
-                self.send(&call.args, callee, |coro| &coro.inputs);
+            if let Some((callee, call)) = self.calls.callee(&inst.op) {
+                self.send(call.args, callee, |coro| &coro.inputs);
                 let site = self.close(Segment { end: at, ..segment }, first, End::Call(callee), 1);
                 (segment.start, first) = (at + 1, self.mark());
                 self.model.links.push(Link { to: Seg::new(site.index() + 1), defs: first..first });
@@ -253,7 +199,10 @@ impl Body<'_> {
                 self.inst(&inst.op, first);
             }
         }
-        let end = self.end(&data.term);
+        let end = match self.end(&data.term) {
+            End::Branch(_) if segment.stub => End::Branch(Choice::Any),
+            end => end,
+        };
         self.close(Segment { end: data.insts.len() as u32, ..segment }, first, end, data.term.edges().len());
         data.term.edges().iter().for_each(|edge| self.link(edge, &data.term));
     }
@@ -262,8 +211,9 @@ impl Body<'_> {
     fn close(&mut self, segment: Segment, first: u32, end: End, links: usize) -> Seg {
         let resume = self.func.blocks[segment.block].resume.filter(|_| segment.start == 0);
         let links = self.model.links.len() as u32..(self.model.links.len() + links) as u32;
+        let nowhere = Segment { block: Block::ENTRY, start: 0, end: 0, ..segment };
         self.model.segs.push(SegData {
-            segment,
+            segment: if segment.stub { nowhere } else { segment },
             coro: self.coro,
             resume,
             defs: first..self.mark(),
@@ -274,20 +224,12 @@ impl Body<'_> {
 
     /// Lowers `op`, in the segment whose definitions start at `first`.
     fn inst(&mut self, op: &Op, first: u32) {
-        let ty = |value| self.func.values.scalar(value).unwrap_or(Scalar::F64);
         match *op {
             Op::Unary { op: UnOp::Copy, dst, a } => {
                 (self.sources[dst], self.param_of[dst]) = (self.src(a), self.param_of[a]);
                 self.identities[dst] = self.identities[a];
             }
-            Op::Unary { op, dst, a } => self.apply(dst, Operator::Unary(op, ty(a)), a, None),
-            Op::Binary { op, dst, a, b } => self.apply(dst, Operator::Binary(op, ty(a)), a, Some(b)),
-            Op::Compare { op, dst, a, b } => self.apply(dst, Operator::Compare(op, ty(a)), a, Some(b)),
-            Op::Cast { op, dst, a } => self.apply(dst, Operator::Cast(op, ty(a), ty(dst)), a, None),
-            Op::Select { dst, cond, a, b } => match [cond, a, b].map(|value| self.src(value)) {
-                [_, Src::Unknown, Src::Unknown] => self.forget(dst),
-                operands => self.define(dst, Rule::Select(operands)),
-            },
+            Op::Call(ref call) => self.plain_call(call),
             Op::Alloca { dst } => {
                 for field in self.fields.within(dst) {
                     self.zero_fills[Field::new(field)] = Some(self.mark());
@@ -309,19 +251,38 @@ impl Body<'_> {
                 }
                 self.push(Some(self.field_preds[field]), Rule::Copy(self.src(value)));
             }
-            ref op => op.defs().iter().for_each(|&dst| self.forget(dst)),
+            ref op => self.compute(op),
         }
     }
 
-    fn apply(&mut self, dst: Value, operator: Operator, a: Value, b: Option<Value>) {
-        let operands = match (operator, [self.src(a), b.map_or(Src::Literal(0), |b| self.src(b))], b) {
-            (Operator::Compare(..), [_, literal @ Src::Literal(_)], _) => [self.tested(a), literal],
-            (Operator::Compare(..), [literal @ Src::Literal(_), _], Some(b)) => [literal, self.tested(b)],
-            (_, operands, _) => operands,
-        };
-        match operands {
-            [Src::Unknown, _] | [_, Src::Unknown] => self.forget(dst),
-            operands => self.define(dst, Rule::Apply(operator, operands)),
+    fn compute(&mut self, op: &Op) {
+        let is_literal = |value| matches!(self.src(value), Src::Literal(_));
+        let is_test = matches!(*op, Op::Compare { a, b, .. } if is_literal(a) || is_literal(b));
+        let rule =
+            Rule::of(self.func, op, |value| if is_test { self.tested(value) } else { self.src(value) });
+        for &dst in op.defs() {
+            match rule {
+                Some(rule) if rule.folded() != Rule::FORGET => self.define(dst, rule),
+                _ => self.forget(dst),
+            }
+        }
+    }
+
+    /// Defines the results of a call of a `fn` or extern, by its summary if it has one.
+    fn plain_call(&mut self, call: &Call) {
+        let summary = call.results.first().and_then(|_| self.results.of(self.calls.module, call.callee));
+        let results = summary.map_or_else(Vec::new, |summary| {
+            summary.apply(call.args.iter().map(|&arg| self.src(arg)).collect(), |rule, is_bool| {
+                let dst = self.model.preds.push(PredData { is_bool, passed: false });
+                self.push(Some(dst), rule);
+                Src::Pred(dst)
+            })
+        });
+        for (at, &dst) in call.results.iter().enumerate() {
+            match results.get(at) {
+                Some(&src) if src != Src::Unknown => self.define(dst, Rule::Copy(src)),
+                _ => self.forget(dst),
+            }
         }
     }
 
@@ -335,7 +296,9 @@ impl Body<'_> {
             Term::Br(cond, _) => End::Branch(choose(*cond, &|bits| usize::from(bits == 0))),
             Term::Switch(switch) => End::Branch(choose(switch.value, &|bits| switch.arm(bits))),
             Term::Suspend(suspend) => End::Suspend(suspend.token),
-            Term::Trap(..) => End::Trap,
+            Term::Yield(yielding) => End::Suspend(yielding.token),
+            // No call of a `coro` has a `try`, so a throw ends the instance.
+            Term::Trap(..) | Term::Throw(_) => End::Trap,
             Term::Ret(values) => {
                 self.send(&self.func.params, self.coro, |coro| &coro.inputs);
                 self.send(values, self.coro, |coro| &coro.outputs);

@@ -4,12 +4,17 @@
 //! A *predicate* is a `bool` or a small integer: an SSA value, a private field of a slot, or a parameter or
 //! result on its way between a call and its callee.
 
+mod calls;
 mod domain;
 mod domains;
+mod lent;
 mod lower;
 mod partition;
 mod places;
 mod ranges;
+mod relevance;
+mod results;
+mod rule;
 mod slice;
 mod tested;
 mod words;
@@ -18,11 +23,13 @@ use std::ops::Range;
 
 use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap};
-use xir_core::{BinOp, CastOp, CmpOp, Func, Module, Scalar, Token, UnOp};
+use xir_core::{FuncKind, Token};
 
+pub(crate) use calls::CallGraph;
 pub(crate) use domain::NARROW;
 pub(crate) use domains::Domains;
 pub(crate) use ranges::{Bounds, is_signed};
+pub(crate) use rule::{Def, Operator, Rule, Src};
 pub(crate) use slice::Test;
 pub(crate) use words::{Bitwise, Rails};
 
@@ -34,91 +41,13 @@ xir_core::id! {
 }
 
 xir_core::id! {
-    /// A segment. Callers come before their callees, and a function's blocks in reverse postorder.
+    /// A segment. Those of each [`Coro`] are consecutive, with its blocks in reverse postorder.
     pub(crate) Seg, "s"
 }
 
 xir_core::id! {
-    /// The root, which is first, or a `coro` that it can call.
+    /// The root, which is first, or a `coro` or stub that it can call.
     pub(crate) Coro, "c"
-}
-
-/// An operand.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Src {
-    /// An integer or float of which nothing is known.
-    #[default]
-    Unknown,
-    Literal(u64),
-    Pred(Pred),
-}
-
-impl Src {
-    pub(crate) fn pred(self) -> Option<Pred> {
-        if let Self::Pred(pred) = self { Some(pred) } else { None }
-    }
-}
-
-/// A pure operator at the type of its operands.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Operator {
-    Unary(UnOp, Scalar),
-    Binary(BinOp, Scalar),
-    Compare(CmpOp, Scalar),
-    Cast(CastOp, Scalar, Scalar),
-}
-
-impl Operator {
-    /// Its result, unless it traps. An operator with one operand ignores `b`.
-    pub(crate) fn eval(self, a: u64, b: u64) -> Option<u64> {
-        match self {
-            Self::Unary(op, ty) => Some(op.eval(ty, a)),
-            Self::Binary(op, ty) => op.eval(ty, a, b).ok(),
-            Self::Compare(op, ty) => Some(op.eval(ty, a, b).into()),
-            Self::Cast(op, from, to) => Some(op.eval(from, to, a)),
-        }
-    }
-}
-
-/// How a predicate gets its value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Rule {
-    /// [`Src::Unknown`] forgets it.
-    Copy(Src),
-    Select([Src; 3]),
-    Apply(Operator, [Src; 2]),
-    /// Nothing reads this value. What was passed gives up its place for the next call.
-    Release,
-}
-
-impl Rule {
-    pub(crate) const FORGET: Self = Self::Copy(Src::Unknown);
-
-    /// The operands of which it takes one unchanged.
-    fn copied(&self) -> &[Src] {
-        match self {
-            Self::Copy(src) => std::slice::from_ref(src),
-            Self::Select([_, arms @ ..]) => arms,
-            Self::Apply(..) | Self::Release => &[],
-        }
-    }
-
-    /// The predicates that it reads.
-    pub(crate) fn uses(&self) -> impl Iterator<Item = Pred> + Clone {
-        let operands: &[Src] = match self {
-            Self::Copy(src) => std::slice::from_ref(src),
-            Self::Select(operands) => operands,
-            Self::Apply(_, operands) => operands,
-            Self::Release => &[],
-        };
-        operands.iter().filter_map(|src| src.pred())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Def {
-    pub(crate) dst: Pred,
-    pub(crate) rule: Rule,
 }
 
 /// Which links a branch can take.
@@ -163,7 +92,6 @@ pub(crate) struct Link {
 
 #[derive(Clone, Debug)]
 pub(crate) struct CoroData {
-    pub(crate) func: Func,
     pub(crate) entry: Seg,
     /// The segments that end in a call of it.
     pub(crate) sites: Vec<Seg>,
@@ -179,7 +107,7 @@ pub(crate) struct PredData {
     pub(crate) passed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Model {
     pub(crate) coros: PrimaryMap<Coro, CoroData>,
     pub(crate) segs: PrimaryMap<Seg, SegData>,
@@ -188,13 +116,17 @@ pub(crate) struct Model {
     pub(crate) defs: Vec<Def>,
     pub(crate) preds: PrimaryMap<Pred, PredData>,
     pub(crate) domains: Domains,
+    /// No `coro` is on a cycle or in a table.
+    pub(crate) calls_are_static: bool,
+    /// Only the selectors that can change the relation are tracked.
+    is_essential: bool,
 }
 
 impl Model {
-    /// What `root` can run, with the predicates that can decide a branch. A plain `fn` has one scope and no
+    /// What the root can run, with the predicates that can decide a branch. A plain `fn` has one scope and no
     /// transitions, so there only literals decide.
-    pub(crate) fn new(module: &Module, root: Func) -> Self {
-        Self::build(module, root, true)
+    pub(crate) fn new(calls: &CallGraph) -> Self {
+        Self::build(calls, true)
     }
 
     /// Whether it tracks any ranges or words.
@@ -203,21 +135,32 @@ impl Model {
     }
 
     /// The same segments and links, without ranges and words.
-    pub(crate) fn coarser(&self, module: &Module) -> Self {
-        Self::build(module, self.coros[Coro::new(0)].func, false)
+    pub(crate) fn coarser(&self, calls: &CallGraph) -> Self {
+        let model = Self::build(calls, false);
+        self.is_essential.then(|| model.essential()).flatten().unwrap_or(model)
     }
 
-    fn build(module: &Module, root: Func, refine: bool) -> Self {
-        let suspends = module.funcs[root].kind == xir_core::FuncKind::Coro;
-        let mut model = lower::lower(module, root, suspends);
-        model.domains = Domains::of(&model, module, refine);
-        slice::slice(&mut model, module);
+    /// The same segments and links, without the selectors that cannot change the relation. `None` if it has none.
+    pub(crate) fn essential(&self) -> Option<Self> {
+        let model = if self.is_essential { None } else { relevance::essential(self) };
+        model.map(|model| Self { is_essential: true, ..model })
+    }
+
+    fn build(calls: &CallGraph, refine: bool) -> Self {
+        let mut model = lower::lower(calls, calls.module.funcs[calls.root()].kind == FuncKind::Coro);
+        model.domains = Domains::of(&model, calls.module, refine);
+        slice::slice(&mut model, calls.module);
         model
     }
 
-    /// What `root` can run if every branch can go every way.
-    pub(crate) fn path_insensitive(module: &Module, root: Func) -> Self {
-        let mut model = lower::lower(module, root, false);
+    /// What the root can run if only literals decide branches.
+    pub(crate) fn without_predicates(calls: &CallGraph) -> Self {
+        lower::lower(calls, false)
+    }
+
+    /// What the root can run if every branch can go every way.
+    pub(crate) fn path_insensitive(calls: &CallGraph) -> Self {
+        let mut model = Self::without_predicates(calls);
         for seg in model.segs.values_mut() {
             if let End::Branch(choice) = &mut seg.end {
                 *choice = Choice::Any;

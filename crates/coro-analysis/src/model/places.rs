@@ -1,15 +1,17 @@
 //! Which fields of a function's slots are private: only `store` and Extensions write them, by literal indices,
-//! and their address goes nowhere.
+//! and a function that gets their address never writes them.
 //!
-//! A `ref` gives access to its pointee and nothing around it, so any other use exposes just those bytes. Past
+//! A `ref` gives access to its pointee and nothing around it, so any other write exposes just those bytes. Past
 //! a run-time index, it exposes those bytes of every element.
 
 use std::ops::Range;
 
-use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Function, Op, Scalar, Shape, ShapeData, Shapes, UnOp, Value};
+use xir_core::entity::{EntitySet, SecondaryMap};
+use xir_core::{Block, Function, Module, Op, Scalar, Shape, ShapeData, Shapes, UnOp, Value};
 
-/// A place in the slot of the `alloca` that defines `slot`.
+use super::lent::{Param, Writes};
+
+/// A place in the pointee of `slot`, which is an `alloca` or a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     slot: Value,
@@ -24,7 +26,7 @@ impl Place {
 
 /// What a `ref` can point to.
 #[derive(Clone, Copy)]
-struct Target {
+pub(super) struct Target {
     /// Where its literal indices lead, up to the first that is not one.
     place: Place,
     /// The size of the array at `place`, if that is indexed at run time.
@@ -34,8 +36,22 @@ struct Target {
 }
 
 impl Target {
+    /// The `alloca` or parameter that it points into.
+    pub(super) fn root(self) -> Value {
+        self.place.slot
+    }
+
+    pub(super) fn is_exact(self) -> bool {
+        self.array.is_none()
+    }
+
+    /// The bytes of its root that a pointee of `size` bytes can lie in.
+    pub(super) fn bytes(self, size: u32) -> Range<u32> {
+        self.place.offset..self.place.offset + self.array.unwrap_or(size)
+    }
+
     fn exact(self) -> Option<Place> {
-        self.array.is_none().then_some(self.place)
+        self.is_exact().then_some(self.place)
     }
 
     /// One level down in `shape`.
@@ -48,6 +64,73 @@ impl Target {
             (None, Some(at)) => Self { place: self.place.plus(at), array: None, folded },
             (None, None) => Self { array: Some(shapes.size(shape)), folded, ..self },
         }
+    }
+}
+
+/// What an instruction does with a `ref`.
+pub(super) enum Effect {
+    Load(Scalar),
+    Store,
+    /// It is this argument of a call.
+    Pass(Param),
+    /// Any byte of the pointee may change.
+    Write,
+}
+
+/// What each `ref` of a function can point to.
+#[derive(Default)]
+pub(super) struct Targets(SecondaryMap<Value, Option<Target>>);
+
+impl Targets {
+    /// Also shows `visit` each effect, with its target and the size of the pointee. `blocks` are the reachable ones,
+    /// each after its dominators.
+    pub(super) fn of(
+        func: &Function,
+        blocks: &[Block],
+        shapes: &Shapes,
+        mut visit: impl FnMut(Target, u32, Effect),
+    ) -> Self {
+        let mut targets = SecondaryMap::<Value, Option<Target>>::new();
+        let mut named_literals = SecondaryMap::<Value, Option<u64>>::new();
+        let pointee = |value| func.values.ty(value).pointee();
+        let whole = |slot| {
+            let place = Place { slot, offset: 0 };
+            Some(Target { place, array: None, folded: place })
+        };
+        for &param in func.params.iter().filter(|&&param| pointee(param).is_some()) {
+            targets[param] = whole(param);
+        }
+        for inst in blocks.iter().flat_map(|&block| &func.blocks[block].insts) {
+            let literal = |value| func.values.constant(value).map(|c| c.bits()).or(named_literals[value]);
+            let mut note = |value, effect| {
+                if let Some((target, shape)) = targets[value].zip(pointee(value)) {
+                    visit(target, shapes.size(shape), effect);
+                }
+            };
+            match inst.op {
+                Op::Alloca { dst } => targets[dst] = whole(dst),
+                Op::Gep { dst, base, index } => {
+                    let whole = targets[base].zip(pointee(base));
+                    targets[dst] = whole.map(|(target, shape)| target.part(shapes, shape, literal(index)));
+                }
+                Op::Load { dst, ptr } => {
+                    func.values.scalar(dst).into_iter().for_each(|ty| note(ptr, Effect::Load(ty)))
+                }
+                Op::Store { ptr, .. } => note(ptr, Effect::Store),
+                Op::Assign { ptr, .. } => note(ptr, Effect::Write),
+                Op::Unary { op: UnOp::Copy, dst, a } => named_literals[dst] = literal(a),
+                Op::Unary { .. } | Op::Binary { .. } | Op::Compare { .. } => {}
+                ref op => match op.as_call() {
+                    Some(call) => call
+                        .args
+                        .iter()
+                        .zip(0..)
+                        .for_each(|(&arg, at)| note(arg, Effect::Pass((call.callee, at)))),
+                    None => op.each_use(|value| note(value, Effect::Write)),
+                },
+            }
+        }
+        Self(targets)
     }
 }
 
@@ -72,40 +155,31 @@ impl Cover {
 #[derive(Default)]
 pub(super) struct Fields {
     fields: Vec<(Place, Scalar)>,
-    targets: SecondaryMap<Value, Option<Target>>,
+    targets: Targets,
 }
 
 impl Fields {
     /// `blocks` are the reachable ones, each after its dominators.
-    pub(super) fn of(func: &Function, blocks: &[Block], shapes: &Shapes) -> Self {
-        let mut targets = SecondaryMap::<Value, Option<Target>>::new();
-        let mut named_literals = SecondaryMap::<Value, Option<u64>>::new();
-        let (mut loaded, mut exposed) = (Vec::new(), Vec::new());
-        let pointee = |value| func.values.ty(value).pointee();
-        for inst in blocks.iter().flat_map(|&block| &func.blocks[block].insts) {
-            let literal = |value| func.values.constant(value).map(|c| c.bits()).or(named_literals[value]);
-            let mut expose = |value| {
-                exposed.extend(targets[value].and_then(|to| Some((to, shapes.size(pointee(value)?)))));
-            };
-            let exact = |ptr| targets[ptr].filter(|target| target.array.is_none());
-            match inst.op {
-                Op::Alloca { dst } => {
-                    let place = Place { slot: dst, offset: 0 };
-                    targets[dst] = Some(Target { place, array: None, folded: place });
-                }
-                Op::Gep { dst, base, index } => {
-                    let whole = targets[base].zip(pointee(base));
-                    targets[dst] = whole.map(|(target, shape)| target.part(shapes, shape, literal(index)));
-                }
-                Op::Load { dst, ptr } => {
-                    loaded.extend(exact(ptr).zip(func.values.scalar(dst).filter(|ty| !ty.is_float())));
-                }
-                Op::Store { ptr, .. } if exact(ptr).is_some() => {}
-                Op::Store { ptr, .. } | Op::Assign { ptr, .. } => expose(ptr),
-                Op::Unary { op: UnOp::Copy, dst, a } => named_literals[dst] = literal(a),
-                Op::Unary { .. } | Op::Binary { .. } | Op::Compare { .. } => {}
-                ref op => op.each_use(expose),
-            }
+    pub(super) fn of(module: &Module, func: &Function, blocks: &[Block], writes: &mut Writes) -> Self {
+        let (mut loaded, mut exposed, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+        let targets = Targets::of(func, blocks, &module.shapes, |target, size, effect| match effect {
+            Effect::Load(ty) if target.is_exact() && !ty.is_float() => loaded.push((target, ty)),
+            Effect::Load(_) => {}
+            Effect::Store if target.is_exact() => {}
+            Effect::Store | Effect::Write => exposed.push((target, size)),
+            Effect::Pass(param) => passed.push((target, param)),
+        });
+        // Parameters may alias, and a caller's slot outlives the call.
+        let params: hashbrown::HashSet<&Value> = func.params.iter().collect();
+        loaded.retain(|(target, _)| !params.contains(&target.root()));
+        let mut read = EntitySet::new();
+        read.extend(loaded.iter().map(|(target, _)| target.root()));
+        for (target, param) in passed.into_iter().filter(|(target, _)| read.contains(target.root())) {
+            exposed.extend(writes.of(module, param).iter().map(|bytes| match target.exact() {
+                Some(place) => (Target { place: place.plus(bytes.start), ..target }, bytes.end - bytes.start),
+                // A field within an array folds to a lower offset, so the range must begin with the pointee.
+                None => (target, bytes.end),
+            }));
         }
         let bytes = Cover::of(exposed.iter().filter_map(|&(to, size)| Some((to.exact()?, size))));
         let arrays = Cover::of(exposed.iter().filter_map(|&(to, _)| Some((to.place, to.array?))));
@@ -127,7 +201,7 @@ impl Fields {
 
     /// The field that `ptr`, a `ref` to a scalar, points to.
     pub(super) fn at(&self, ptr: Value) -> Option<usize> {
-        self.fields.binary_search_by_key(&self.targets[ptr]?.exact()?, |&(place, _)| place).ok()
+        self.fields.binary_search_by_key(&self.targets.0[ptr]?.exact()?, |&(place, _)| place).ok()
     }
 
     /// The fields in the slot of the `alloca` that defines `slot`.

@@ -66,9 +66,13 @@ fn simplify(model: &mut Model) {
 
 /// The predicates of more than one code on which a selector depends.
 fn needed(model: &Model) -> SecondaryMap<Pred, bool> {
+    feeding(model, model.segs.keys().filter_map(|seg| model.selector(seg)))
+}
+
+/// The predicates of more than one code on which one of `selectors` depends.
+pub(super) fn feeding(model: &Model, selectors: impl Iterator<Item = Pred>) -> SecondaryMap<Pred, bool> {
     let varies = |&pred: &Pred| model.domains[pred].width() > 0;
-    let mut stack: Vec<Pred> =
-        model.segs.keys().filter_map(|seg| model.selector(seg)).filter(varies).collect();
+    let mut stack: Vec<Pred> = selectors.filter(varies).collect();
     let mut needed = SecondaryMap::<Pred, bool>::new();
     if !stack.is_empty() {
         let defs = Lists::from_pairs(model.preds.len(), model.defs.iter().map(|def| (def.dst.index(), def)));
@@ -120,7 +124,8 @@ fn free_predicates(model: &Model, needed: &SecondaryMap<Pred, bool>) -> Secondar
     free
 }
 
-fn retain(model: &mut Model, needed: &SecondaryMap<Pred, bool>) {
+/// Keeps the definitions of the `needed` predicates.
+pub(super) fn retain(model: &mut Model, needed: &SecondaryMap<Pred, bool>) {
     let old = std::mem::take(&mut model.defs);
     let mut keep = |range: &mut std::ops::Range<u32>| {
         let start = model.defs.len() as u32;

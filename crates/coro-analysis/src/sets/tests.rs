@@ -44,7 +44,7 @@ impl Job for Script<'_> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn diagrams_agree_with_truth_tables(steps in prop::collection::vec((0..9u8, 0..99usize, 0..99usize, any::<u8>()), 0..60)) {

@@ -3,32 +3,7 @@
 use coro_analysis::{Options, analyze};
 use xir_core::Module;
 
-/// The relation of `@main`. `|` ends a line, and `yield T` is a `suspend` with its `resume`.
-fn relation(text: &str) -> String {
-    let line = |line: &str| match line.trim().strip_prefix("yield ") {
-        Some(token) => format!("suspend {token}\nafter_{token}:\nresume {token}\n"),
-        None => format!("{line}\n"),
-    };
-    let module =
-        Module::parse(&format!("xir 1\n{}", text.split(['|', '\n']).map(line).collect::<String>())).unwrap();
-    let certificate = analyze(&module, module.func("main").unwrap(), &Options::default()).unwrap();
-    assert!(!certificate.widened());
-    let ways = certificate.transitions().iter();
-    let mut names: Vec<_> =
-        ways.map(|way| format!("{}>{}", way.from.name(&module), module.tokens[way.to])).collect();
-    names.sort();
-    names.join(" ")
-}
-
-/// What `%test` can be after `body`.
-fn outcomes(helpers: &str, body: &str) -> String {
-    let relation = relation(&format!(
-        "{helpers} | coro @main(%a: bool, %b: bool, %n: i32, %i: i64) {{ | start: | {body}
-         br %test, yes, no | yes: | yield true | ret | no: | yield false | ret | }}"
-    ));
-    let can = |outcome: &&str| relation.contains(&format!(">{outcome}"));
-    ["true", "false"].into_iter().filter(can).collect::<Vec<_>>().join(" ")
-}
+use crate::common::{outcomes, relation};
 
 #[test]
 fn flags_keep_their_meaning_through_integer_logic() {

@@ -3,28 +3,46 @@
 use std::collections::BTreeSet;
 
 use coro_analysis::{Options, Owner, analyze};
-use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use xir_core::{Const, Module, Token, Verified};
 use xir_gen::Recorder;
 use xir_interp::{Event, Interpreter};
 
+use crate::common::config;
+
 const COMPARISONS: [&str; 10] = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
-const SEEDS: u64 = 60;
+const CASES: u32 = 60;
+/// As many choices as any program makes.
+const CHOICES: usize = 256;
+
+/// The choices that make a program. Each shrinks towards 0, which picks the first alternative.
+struct Choices(std::vec::IntoIter<u16>);
+
+impl Choices {
+    fn any(&mut self) -> u16 {
+        self.0.next().expect("there are enough choices")
+    }
+
+    fn below(&mut self, count: u16) -> u8 {
+        (self.any() % count) as u8
+    }
+}
 
 /// Writes the body of a coroutine, `|` between its lines. Each test suspends at a token for its answer.
 struct Writer {
-    rng: Rng,
+    choices: Choices,
     text: String,
     names: u32,
 }
 
 impl Writer {
-    fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), text: String::new(), names: 0 }
+    fn new(choices: Vec<u16>) -> Self {
+        Self { choices: Choices(choices.into_iter()), text: String::new(), names: 0 }
     }
 
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
-        items[self.rng.usize(..items.len())]
+        items[usize::from(self.choices.below(items.len() as u16))]
     }
 
     fn line(&mut self, line: String) {
@@ -41,7 +59,7 @@ impl Writer {
     fn test(&mut self, ty: &str, value: &str, others: [String; 2], switch: bool) {
         self.names += 1;
         let (k, [x, y]) = (self.names, others);
-        if switch && self.rng.u8(..3) == 0 {
+        if switch && self.choices.below(3) == 0 {
             self.line(format!("switch {ty} {value}, a{k} [{x}: b{k}, {y}: c{k}]"));
         } else {
             let (op, [a, b]) = (self.pick(&COMPARISONS), self.pick(&[[value, &x], [&x, value]]));
@@ -61,15 +79,16 @@ impl Writer {
 }
 
 /// Tests of one `i8`, directly or in a slot that may be given a literal.
-fn retesting(seed: u64) -> Verified {
-    let mut w = Writer::new(seed);
+fn retesting(choices: Vec<u16>) -> Verified {
+    let mut w = Writer::new(choices);
+    let source = w.pick(&["copy i8 %n", "load i8 %s"]);
     w.line("%s = alloca i8|store i8 %s, %n".into());
     for _ in 0..8 {
-        let near = w.pick(&[0u8, 5, 126, 254]).wrapping_add(w.rng.u8(..3));
-        let value = w.define(if seed.is_multiple_of(2) { "copy i8 %n" } else { "load i8 %s" }.into());
+        let near = w.pick(&[0u8, 5, 126, 254]).wrapping_add(w.choices.below(3));
+        let value = w.define(source.into());
         w.test("i8", &value, [near, near ^ 0x81].map(|literal| literal.to_string()), true);
-        if w.rng.u8(..4) == 0 {
-            let (bound, literal) = (w.rng.u8(..), w.rng.u8(..));
+        if w.choices.below(4) == 0 {
+            let (bound, literal) = (w.choices.below(256), w.choices.below(256));
             let low = w.define(format!("ult i8 {value}, {bound}"));
             let kept = w.define(format!("select i8 {low}, {literal}, {value}"));
             w.line(format!("store i8 %s, {kept}"));
@@ -79,18 +98,19 @@ fn retesting(seed: u64) -> Verified {
 }
 
 /// Eight `bool`s that change flags in an `i16`, and tests of what bitwise operators make of that.
-fn flagging(seed: u64) -> Verified {
-    let mut w = Writer::new(seed);
-    let start = w.rng.u16(..);
+fn flagging(choices: Vec<u16>) -> Verified {
+    let mut w = Writer::new(choices);
+    let start = w.choices.any();
     w.line(format!("%s = alloca i16|store i16 %s, {start}"));
     for k in 0..8 {
-        let (old, flags) = (w.define("load i16 %s".into()), 1u16 << w.rng.u8(..16) | 1 << w.rng.u8(..16));
+        let (old, flags) =
+            (w.define("load i16 %s".into()), 1u16 << w.choices.below(16) | 1 << w.choices.below(16));
         let (op, mask) = w.pick(&[("xor", flags), ("xor", flags), ("or", flags), ("and", !flags)]);
         let new = w.define(format!("{op} i16 {old}, {mask}"));
         let word = w.define(format!("select i16 %b{k}, {new}, {old}"));
         w.line(format!("store i16 %s, {word}"));
         let (mut value, mut ty, mut bits) = (word, "i16", 0xffff);
-        for _ in 0..w.rng.u8(..3) {
+        for _ in 0..w.choices.below(3) {
             let (count, op) = (w.pick(&[1, 2, 13, 17]), w.pick(&["and", "or", "xor"]));
             let (list, shift) = (w.define(format!("select i16 %b{k}, {flags}, 6")), w.pick(&["shl", "lshr"]));
             let choices = [
@@ -102,7 +122,7 @@ fn flagging(seed: u64) -> Verified {
             let inst = w.pick(&choices.each_ref()).clone();
             value = w.define(inst);
         }
-        match w.rng.u8(..5) {
+        match w.choices.below(5) {
             0 => {
                 w.test(ty, &value, [old, String::new()], false);
                 continue;
@@ -111,7 +131,7 @@ fn flagging(seed: u64) -> Verified {
             2 => (value, ty) = (w.define(format!("zext i16 {value} to i64")), "i64"),
             _ => {}
         }
-        let some = w.rng.u16(..);
+        let some = w.choices.any();
         let mask = w.pick(&[flags, some, 0xffff]) & bits;
         let (value, literal) =
             (w.define(format!("and {ty} {value}, {mask}")), w.pick(&[0, start, !0]) & mask);
@@ -134,24 +154,30 @@ fn taken(module: &Verified, args: fn(u8) -> Vec<Const>) -> BTreeSet<(Owner, Toke
     taken
 }
 
-fn check(generate: fn(u64) -> Verified, args: fn(u8) -> Vec<Const>) {
-    let mut gains = 0;
-    for seed in 0..SEEDS {
-        let module = generate(seed);
-        let certify = |options: Options| {
-            let certificate = analyze(&module, module.func("main").unwrap(), &options).unwrap();
-            let ways = certificate.transitions().iter().map(|way| (way.from, way.to));
-            (ways.collect::<BTreeSet<_>>(), certificate.widened())
-        };
-        let taken = taken(&module, args);
-        assert_eq!(certify(Options::default()), (taken.clone(), false), "seed {seed}\n{module}");
-        for budget in [0, 16, 300] {
-            let (found, widened) = certify(Options::default().with_budget(budget));
-            assert!(found == taken || widened && found.is_superset(&taken), "seed {seed}, budget {budget}");
-            gains += u64::from(budget == 16 && found != taken);
-        }
-    }
-    assert!(gains > SEEDS / 2, "{gains}");
+fn check(generate: fn(Vec<u16>) -> Verified, args: fn(u8) -> Vec<Const>) {
+    let gains = std::cell::Cell::new(0);
+    let outcome =
+        TestRunner::new(config(CASES)).run(&prop::collection::vec(any::<u16>(), CHOICES), |choices| {
+            let module = generate(choices);
+            let certify = |options: Options| {
+                let certificate = analyze(&module, module.func("main").unwrap(), &options).unwrap();
+                let ways = certificate.transitions().iter().map(|way| (way.from, way.to));
+                (ways.collect::<BTreeSet<_>>(), certificate.widened())
+            };
+            let taken = taken(&module, args);
+            prop_assert_eq!(certify(Options::default()), (taken.clone(), false), "{}", module);
+            for budget in [0, 16, 300] {
+                let (found, widened) = certify(Options::default().with_budget(budget));
+                prop_assert!(
+                    found == taken || widened && found.is_superset(&taken),
+                    "budget {budget}\n{module}"
+                );
+                gains.update(|gains| gains + u32::from(budget == 16 && found != taken));
+            }
+            Ok(())
+        });
+    outcome.unwrap();
+    assert!(gains.get() > CASES / 2, "{gains:?}");
 }
 
 #[test]

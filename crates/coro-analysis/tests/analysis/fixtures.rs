@@ -104,7 +104,7 @@ fn the_census_counts_what_the_scopes_hold_and_the_module_is_untouched() {
         assert_eq!(census.scope_blocks, expected, "{:?}", case.path);
         assert_eq!(
             census.states,
-            certificate.owners().map(|owner| certificate.scope(owner).len() as u64).sum()
+            certificate.owners().map(|owner| certificate.scope(owner).len() as u64).sum::<u64>()
         );
         assert_eq!(case.module.capture(), before);
     }

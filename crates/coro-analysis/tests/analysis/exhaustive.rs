@@ -26,8 +26,8 @@ fn live_in(func: &Function) -> SecondaryMap<Block, BTreeSet<Value>> {
             for edge in data.term.edges() {
                 set.extend(live[edge.to].iter().filter(|value| !func.blocks[edge.to].params.contains(value)));
             }
-            data.each_use(|value| _ = set.insert(value));
-            data.insts.iter().flat_map(|inst| inst.op.defs()).for_each(|def| _ = set.remove(def));
+            data.each_use(|value| set.extend([value]));
+            set.retain(|value| !data.insts.iter().any(|inst| inst.op.defs().contains(value)));
             changed |= std::mem::replace(&mut live[block], set) != live[block];
         }
         if !changed {
