@@ -56,16 +56,30 @@ impl Field {
     /// If `tile` is too short to hold it.
     #[inline]
     pub fn read(&self, tile: &[u8], lane: usize) -> Const {
+        Const::new(self.ty, self.read_bits(tile, lane))
+    }
+
+    /// The bits of its value in `lane`, zero-extended.
+    ///
+    /// # Panics
+    /// If `tile` is too short to hold it.
+    #[inline(always)]
+    pub fn read_bits(&self, tile: &[u8], lane: usize) -> u64 {
+        // Each access has the field's own width: a wider load would wait for the code's last store to retire.
         let at = self.start(lane);
-        let bits = match self.bits {
-            0 => self.literal,
-            64 => u64::from_le_bytes(chunk(tile, at)),
-            32 => u32::from_le_bytes(chunk(tile, at)).into(),
-            16 => u16::from_le_bytes(chunk(tile, at)).into(),
-            _ if self.ty == Scalar::Bool => u64::from(tile[at] & self.byte_mask() != 0),
-            _ => u64::from((tile[at] & self.byte_mask()) >> self.shift),
-        };
-        Const::new(self.ty, bits)
+        if self.bits == 64 {
+            u64::from_le_bytes(*chunk(tile, at))
+        } else if self.bits > 16 {
+            u32::from_le_bytes(*chunk(tile, at)).into()
+        } else if self.bits > 8 {
+            u16::from_le_bytes(*chunk(tile, at)).into()
+        } else if self.bits == 0 {
+            self.literal
+        } else if self.ty == Scalar::Bool {
+            u64::from(tile[at] & self.byte_mask() != 0)
+        } else {
+            u64::from((tile[at] & self.byte_mask()) >> self.shift)
+        }
     }
 
     /// Sets it in `lane` to as many low bits of `value` as it holds. A literal stays as it is.
@@ -74,13 +88,23 @@ impl Field {
     /// If `tile` is too short to hold it.
     #[inline]
     pub fn write(&self, tile: &mut [u8], lane: usize, value: Const) {
-        let (at, bytes) = (self.start(lane), value.bits().to_le_bytes());
-        match self.bits {
-            0 => {}
-            64 => tile[at..at + 8].copy_from_slice(&bytes),
-            32 => tile[at..at + 4].copy_from_slice(&bytes[..4]),
-            16 => tile[at..at + 2].copy_from_slice(&bytes[..2]),
-            _ => tile[at] = tile[at] & !self.byte_mask() | bytes[0] << self.shift & self.byte_mask(),
+        self.write_bits(tile, lane, value.bits());
+    }
+
+    /// As [`Self::write`], from the bits of the value.
+    #[inline(always)]
+    pub fn write_bits(&self, tile: &mut [u8], lane: usize, bits: u64) {
+        let at = self.start(lane);
+        if self.bits == 64 {
+            *chunk_mut(tile, at) = bits.to_le_bytes();
+        } else if self.bits == 8 {
+            tile[at] = bits as u8;
+        } else if self.bits > 16 {
+            *chunk_mut(tile, at) = (bits as u32).to_le_bytes();
+        } else if self.bits > 8 {
+            *chunk_mut(tile, at) = (bits as u16).to_le_bytes();
+        } else if self.bits != 0 {
+            tile[at] = tile[at] & !self.byte_mask() | (bits as u8) << self.shift & self.byte_mask();
         }
     }
 
@@ -105,7 +129,12 @@ impl Field {
     }
 }
 
-#[inline]
-fn chunk<const N: usize>(tile: &[u8], at: usize) -> [u8; N] {
-    *tile[at..].first_chunk().expect("the tile holds the field")
+#[inline(always)]
+fn chunk<const N: usize>(tile: &[u8], at: usize) -> &[u8; N] {
+    tile.get(at..at.wrapping_add(N)).and_then(<[u8]>::as_array).expect("the tile holds the field")
+}
+
+#[inline(always)]
+fn chunk_mut<const N: usize>(tile: &mut [u8], at: usize) -> &mut [u8; N] {
+    tile.get_mut(at..at.wrapping_add(N)).and_then(<[u8]>::as_mut_array).expect("the tile holds the field")
 }

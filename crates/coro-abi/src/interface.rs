@@ -168,7 +168,7 @@ impl Interface {
     /// If `tile` is too short.
     #[inline]
     pub fn waiting_at(&self, tile: &[u8], lane: usize) -> u32 {
-        self.parts.token.read(tile, lane).bits() as u32
+        self.parts.token.read_bits(tile, lane) as u32
     }
 
     /// Marks the frame in `lane` as finished. Split code does so when the root returns, but not when it traps.

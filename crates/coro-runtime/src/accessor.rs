@@ -70,7 +70,8 @@ impl Frame<'_> {
         self.holds(place).then(|| T::from_const(place.field.read(self.tile, self.lane)))
     }
 
-    /// Sets a writable binding of the token that the frame waits at.
+    /// Sets a writable binding of the token that the frame waits at. A `resumed` Extension that the host gave no
+    /// handler keeps what is set here, so this and then [`crate::Session::resume`] sends a value.
     #[inline]
     pub fn set<T: Primitive>(&mut self, place: &Accessor<'_, T>, value: T) -> Result<(), Fault> {
         if !place.writable || !self.holds(place) {

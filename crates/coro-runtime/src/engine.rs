@@ -19,6 +19,11 @@ pub trait Engine {
 
     /// Does all that a step should not: takes the root's `buffers`, in order, and links the module's externs.
     fn bind<'a, H: Host + 'a>(&'a self, buffers: &[Buf<'a>], host: H) -> Result<Self::Runner<'a, H>, Fault>;
+
+    /// Whether its results depend on the processor's floating-point modes. It is asked only if they are not the default.
+    fn uses_floats(&self) -> bool {
+        false
+    }
 }
 
 /// An [`Engine`] that is ready to run on the thread that bound it.
@@ -33,6 +38,18 @@ pub trait Runner {
 
     /// Calls the entry [`Interface::step`].
     fn step(&mut self, tile: &mut [u8], lane: usize) -> Result<u32, Fault>;
+
+    /// [`Self::start`] if `scalars` are given, or else [`Self::step`], for a program that has an arena.
+    #[allow(unused_variables, reason = "the default runs nothing")]
+    fn with_arena(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+        arena: &mut [u8],
+    ) -> Result<u32, Fault> {
+        Err(crate::mismatch("this engine cannot run a program that has an arena"))
+    }
 
     /// Starts an instance if `scalars` are given, or else steps it, and steps on for as long as `go_on` holds of
     /// the host, the tile and the token waited at. An engine can override this to check only once.
@@ -59,4 +76,11 @@ pub trait Runner {
 
     /// The host.
     fn host(&mut self) -> &mut Self::Host;
+
+    /// The host, and [`Self::out`] to write to. Only an engine that gives that can run a program with a
+    /// [port](Interface::port).
+    #[inline]
+    fn host_and_out(&mut self) -> (&mut Self::Host, &mut [u64]) {
+        (self.host(), &mut [])
+    }
 }

@@ -1,18 +1,21 @@
-//! Frames, and a pool of them.
+//! One instance, as its host sees it.
 
 use std::fmt;
 
 use coro_abi::{Interface, TokenInfo};
-use xir_core::host::{Buffer, Fault};
-use xir_core::{Const, Scalar};
+use xir_core::Const;
+use xir_core::host::Fault;
 
-use crate::mismatch;
+use crate::{Arenas, mismatch};
 
-/// One instance: a lane of a tile. It is plain data, and whatever its bytes are, stepping it stays in bounds.
+/// One instance: a lane of a tile, and perhaps an arena. It is plain data, and whatever its bytes are, stepping it stays in bounds.
 pub struct Frame<'a> {
     pub(crate) interface: &'a Interface,
     pub(crate) tile: &'a mut [u8],
     pub(crate) lane: usize,
+    pub(crate) arena: Option<(&'a mut Arenas, usize)>,
+    /// Whether it may have become another instance, at another token, since this handle was made.
+    pub(crate) replaced: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -22,13 +25,27 @@ impl<'a> Frame<'a> {
         if tile.len() != bytes || lane >= lanes {
             return Err(mismatch(format_args!("a tile of this program has {bytes} bytes and {lanes} lanes")));
         }
-        Ok(Self { interface, tile, lane })
+        Ok(Self::of(interface, tile, lane))
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(interface: &'a Interface, tile: &'a mut [u8], lane: usize) -> Self {
+        Self { interface, tile, lane, arena: None, replaced: false }
+    }
+
+    /// The same frame with the arena at `index` of `arenas`, which it needs if [`Interface::has_arena`].
+    #[inline]
+    #[must_use]
+    pub fn with_arena(self, arenas: &'a mut Arenas, index: usize) -> Self {
+        Self { arena: Some((arenas, index)), ..self }
     }
 
     /// The same frame, for a shorter time. A hot loop that hands this to its rare path can keep its own in registers.
     #[inline(always)]
     pub fn reborrow(&mut self) -> Frame<'_> {
-        Frame { interface: self.interface, tile: self.tile, lane: self.lane }
+        self.replaced = true;
+        let arena = self.arena.as_mut().map(|(arenas, index)| (&mut **arenas, *index));
+        Frame { arena, ..Frame::of(self.interface, self.tile, self.lane) }
     }
 
     /// The program that it belongs to.
@@ -40,6 +57,11 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn token(&self) -> Option<&'a TokenInfo> {
         self.interface.token(self.waiting_at())
+    }
+
+    /// Whether that is the token of a `yield`.
+    pub fn is_at_yield(&self) -> bool {
+        self.interface.exchange(self.waiting_at()).is_some_and(|exchange| exchange.is_yield())
     }
 
     /// The exports of that token, as declared.
@@ -65,7 +87,30 @@ impl<'a> Frame<'a> {
             )));
         }
         self.interface.insert(self.tile, self.lane, bytes);
+        self.replaced = true;
         Ok(())
+    }
+
+    /// The bytes of its arena that are in use. With [`Self::bytes`], they are the whole instance.
+    pub fn arena_bytes(&self) -> &[u8] {
+        self.arena.as_ref().map_or(&[], |(arenas, index)| arenas.in_use(*index))
+    }
+
+    /// Overwrites its arena with what [`Self::arena_bytes`] gave, if that is within the arena's limit.
+    pub fn set_arena_bytes(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        if bytes.is_empty() && !self.interface.has_arena() {
+            return Ok(());
+        }
+        let (arenas, index) = self.arena.as_mut().ok_or_else(no_arena)?;
+        arenas.load(*index, bytes)
+    }
+
+    /// Ends the instance, without running any of its code.
+    pub(crate) fn finish(&mut self) {
+        self.interface.finish(self.tile, self.lane);
+        if let Some((arenas, index)) = &mut self.arena {
+            arenas.clear(*index);
+        }
     }
 
     #[inline]
@@ -81,6 +126,11 @@ impl<'a> Frame<'a> {
 }
 
 #[cold]
+pub(crate) fn no_arena() -> Fault {
+    mismatch("the program needs an arena, and the frame has none")
+}
+
+#[cold]
 fn alike(one: &Interface, other: &Interface) -> bool {
     let key = |it: &Interface| (it.fingerprint(), it.storage(), it.frame_bytes());
     key(one) == key(other)
@@ -89,83 +139,5 @@ fn alike(one: &Interface, other: &Interface) -> bool {
 impl fmt::Debug for Frame<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Frame").field("token", &self.token().map(TokenInfo::name)).finish_non_exhaustive()
-    }
-}
-
-/// The system would not give the memory for a [`Pool`]. It comes as a [`Fault::Host`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no memory for {frames} frames of {bytes} bytes each")]
-pub struct NoRoom {
-    frames: usize,
-    bytes: usize,
-}
-
-impl NoRoom {
-    pub(crate) fn fault(interface: &Interface, frames: usize) -> Fault {
-        Fault::host(Self { frames, bytes: interface.frame_bytes() })
-    }
-}
-
-/// Frames in whole tiles, side by side, with no bookkeeping. A frame takes no memory until it is started.
-#[derive(Clone, Debug)]
-pub struct Pool<'a> {
-    interface: &'a Interface,
-    tiles: Buffer,
-    len: usize,
-}
-
-impl<'a> Pool<'a> {
-    /// `len` finished frames.
-    pub fn new(interface: &'a Interface, len: usize) -> Result<Self, Fault> {
-        let bytes = len.div_ceil(interface.lanes()).saturating_mul(interface.tile_bytes());
-        let tiles = Buffer::zeroed(Scalar::I8, bytes as u64).map_err(|_| NoRoom::fault(interface, len))?;
-        Ok(Self { interface, tiles, len })
-    }
-
-    /// How many frames it has.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether it has none.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    /// The frame at `index`.
-    ///
-    /// # Panics
-    /// If there is none.
-    #[inline]
-    pub fn frame(&mut self, index: usize) -> Frame<'_> {
-        let (start, lane) = self.locate(index);
-        let tile = &mut self.tiles.bytes_mut()[start..][..self.interface.tile_bytes()];
-        Frame { interface: self.interface, tile, lane }
-    }
-
-    /// Moves the instance at `from` to `to`, and leaves `from` finished.
-    ///
-    /// # Panics
-    /// If either is out of range.
-    pub fn relocate(&mut self, from: usize, to: usize) {
-        let ((source, source_lane), (target, target_lane)) = (self.locate(from), self.locate(to));
-        let bytes = self.tiles.bytes_mut();
-        for ((_, old), (_, new)) in
-            self.interface.columns(source_lane).zip(self.interface.columns(target_lane))
-        {
-            bytes.copy_within(source + old.start..source + old.end, target + new.start);
-        }
-        if from != to {
-            self.interface.finish(&mut bytes[source..], source_lane);
-        }
-    }
-
-    /// Where the tile of frame `index` starts, and the lane.
-    #[inline]
-    fn locate(&self, index: usize) -> (usize, usize) {
-        assert!(index < self.len, "frame {index} of a pool of {}", self.len);
-        let lanes = self.interface.lanes();
-        let lane = if lanes.is_power_of_two() { index & (lanes - 1) } else { index % lanes };
-        ((index - lane) * self.interface.frame_bytes(), lane)
     }
 }

@@ -1,66 +1,220 @@
 //! The `queued` and `resumed` handlers, which the host runs on the frame.
+//!
+//! Linking decides, for each token, exactly which fields move and which of the host's functions run. A suspension
+//! then only follows that plan.
 
-use coro_abi::{Extension, Interface, TokenInfo};
-use xir_core::host::{Fault, Host, Link};
+use coro_abi::{Binding, Extension, Field, Interface, TokenInfo};
+use smallvec::SmallVec;
+use xir_core::host::{Fault, Host, Link, Linked};
 use xir_core::{Const, Lifetime};
 
 use crate::Frame;
 
-/// Each token's Extensions, linked to a host.
-pub(crate) struct Handlers<'a> {
-    /// From token 1. Empty if no token has an Extension.
-    by_token: Vec<Vec<(&'a Extension, Option<Link>)>>,
+/// Each token's Extensions, linked to a host. A [`Session`](crate::Session) has its own; this is for a scheduler
+/// that steps frames by other means.
+///
+/// At each suspension, call [`Self::suspended`], [`Self::queued`] and, before the next step, [`Self::resumed`].
+/// They panic on a frame of another program. An invalid token has no handlers, and the next step traps.
+#[derive(Debug)]
+pub struct Handlers<'a> {
+    /// From token 1. Empty if no token has anything to do.
+    plans: Vec<Plan<'a>>,
+    scratch: Scratch,
+}
+
+#[derive(Debug, Default)]
+struct Plan<'a> {
+    /// The `write` bindings that have no handler, and that the host may leave unset.
+    zeroed: Vec<Field>,
+    queued: Run<'a>,
+    resumed: Run<'a>,
+}
+
+/// The handlers of one lifetime at one token. The commonest shapes need no loop.
+#[derive(Debug, Default)]
+#[repr(u8)]
+enum Run<'a> {
+    #[default]
+    Nothing,
+    /// One shortcut that reads one field.
+    Read(Link, Field),
+    /// One shortcut that writes one field.
+    Write(Link, Field),
+    Each(Vec<(&'a Extension, Way)>),
+}
+
+/// How one handler is reached.
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    Words(Link),
+    Values(Link),
+    Missing,
+}
+
+/// Room for the bindings of the largest Extension, in either form.
+#[derive(Debug, Default)]
+struct Scratch {
+    words: Vec<u64>,
     values: Vec<Const>,
 }
 
 impl<'a> Handlers<'a> {
-    pub(crate) fn link(interface: &'a Interface, host: &mut impl Host) -> Self {
-        let mut values = Vec::new();
-        let mut link = |ext: &'a Extension| {
-            let bindings: Vec<_> = ext.bindings().iter().map(|it| (it.access(), it.field().ty())).collect();
-            values.reserve(bindings.len());
-            (ext, host.link_handler(ext.name(), &bindings))
-        };
-        let link_all = |token: &'a TokenInfo| token.extensions().iter().map(&mut link).collect();
-        let mut by_token: Vec<Vec<_>> = interface.tokens().iter().map(link_all).collect();
-        if by_token.iter().all(Vec::is_empty) {
-            by_token.clear();
+    /// Links the `queued` and `resumed` Extensions of `interface` to `host`.
+    pub fn link(interface: &'a Interface, host: &mut impl Host) -> Self {
+        let mut scratch = Scratch::default();
+        let tokens = interface.tokens();
+        if tokens.iter().all(|token| token.extensions().is_empty()) {
+            return Self { plans: Vec::new(), scratch };
         }
-        Self { by_token, values }
+        Self { plans: tokens.iter().map(|token| Plan::link(token, host, &mut scratch)).collect(), scratch }
     }
 
-    /// Whether there are none at any token.
+    /// Whether there is nothing to do at any token.
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.by_token.is_empty()
+    pub fn is_empty(&self) -> bool {
+        self.plans.is_empty()
     }
 
-    /// Runs one group of `token`'s handlers. An invalid token has none, and the next step traps.
-    #[inline]
-    pub(crate) fn run(
-        &mut self,
-        host: &mut impl Host,
-        frame: &mut Frame<'_>,
-        token: u32,
-        lifetime: Lifetime,
-    ) -> Result<(), Fault> {
-        let handlers = self.by_token.get((token as usize).wrapping_sub(1)).map_or(&[][..], Vec::as_slice);
-        for &(ext, link) in handlers.iter().filter(|(ext, _)| ext.lifetime() == lifetime) {
-            let link = link.ok_or_else(|| Fault::NoHandler(ext.name().into()))?;
-            self.values.clear();
-            self.values.extend(ext.bindings().iter().map(|binding| match binding.access().reads() {
-                true => binding.field().read(frame.tile, frame.lane),
-                false => Const::new(binding.field().ty(), 0),
-            }));
-            host.handle(link, &mut self.values)?;
-            for (binding, value) in ext.bindings().iter().zip(&self.values) {
-                if binding.access().writes() {
-                    binding.field().write(
-                        frame.tile,
-                        frame.lane,
-                        Const::new(binding.field().ty(), value.bits()),
-                    );
+    /// Prepares a `frame` that has just suspended at `token`, before the host sees it.
+    #[inline(always)]
+    pub fn suspended(&self, frame: &mut Frame<'_>, token: u32) {
+        if let Some(plan) = self.plans.get((token as usize).wrapping_sub(1)) {
+            plan.zeroed.iter().for_each(|field| field.write_bits(frame.tile, frame.lane, 0));
+        }
+    }
+
+    /// Runs the `queued` handlers of `token`.
+    #[inline(always)]
+    pub fn queued(&mut self, host: &mut impl Host, frame: &mut Frame<'_>, token: u32) -> Result<(), Fault> {
+        let plan = self.plans.get((token as usize).wrapping_sub(1));
+        plan.map_or(Ok(()), |plan| plan.queued.run(host, frame.tile, frame.lane, &mut self.scratch))
+    }
+
+    /// Runs the `resumed` handlers of `token`.
+    #[inline(always)]
+    pub fn resumed(&mut self, host: &mut impl Host, frame: &mut Frame<'_>, token: u32) -> Result<(), Fault> {
+        let plan = self.plans.get((token as usize).wrapping_sub(1));
+        plan.map_or(Ok(()), |plan| plan.resumed.run(host, frame.tile, frame.lane, &mut self.scratch))
+    }
+}
+
+impl<'a> Plan<'a> {
+    fn link(token: &'a TokenInfo, host: &mut impl Host, scratch: &mut Scratch) -> Self {
+        let (mut zeroed, mut queued, mut resumed) = (Vec::new(), Vec::new(), Vec::new());
+        for ext in token.extensions() {
+            match (ext.lifetime(), Way::link(ext, host, scratch)) {
+                (Lifetime::Queued, way) => queued.push((ext, way)),
+                // The host sets these bindings itself, while the frame waits.
+                (_, Way::Missing) if ext.bindings().iter().any(|it| it.access().writes()) => {
+                    let unread = |field: &&Field| !is_read(token, field);
+                    zeroed.extend(ext.bindings().iter().map(Binding::field).filter(unread));
                 }
+                (_, way) => resumed.push((ext, way)),
+            }
+        }
+        Self { zeroed, queued: Run::new(queued), resumed: Run::new(resumed) }
+    }
+}
+
+/// Whether the host can read `field` at `token`.
+fn is_read(token: &TokenInfo, field: &Field) -> bool {
+    let mut bindings = token.extensions().iter().flat_map(Extension::bindings);
+    bindings.any(|it| it.access().reads() && it.field() == field)
+        || token.exports().iter().any(|it| it.field() == field)
+}
+
+impl<'a> Run<'a> {
+    fn new(handlers: Vec<(&'a Extension, Way)>) -> Self {
+        match handlers[..] {
+            [] => Self::Nothing,
+            [(ext, Way::Words(link))] => match ext.bindings() {
+                [only] if !only.access().writes() => Self::Read(link, *only.field()),
+                [only] if !only.access().reads() => Self::Write(link, *only.field()),
+                _ => Self::Each(handlers),
+            },
+            _ => Self::Each(handlers),
+        }
+    }
+
+    #[inline(always)]
+    fn run(
+        &self,
+        host: &mut impl Host,
+        tile: &mut [u8],
+        lane: usize,
+        scratch: &mut Scratch,
+    ) -> Result<(), Fault> {
+        if let Self::Nothing = self {
+            return Ok(());
+        }
+        if let Self::Write(link, field) = self {
+            let mut word = [0];
+            host.call_words(*link, &mut word)?;
+            field.write_bits(tile, lane, word[0]);
+            return Ok(());
+        }
+        match self {
+            Self::Read(link, field) => host.call_words(*link, &mut [field.read_bits(tile, lane)]),
+            Self::Each(handlers) => scratch.run(handlers, host, tile, lane),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Way {
+    fn link(ext: &Extension, host: &mut impl Host, scratch: &mut Scratch) -> Self {
+        let bindings = ext.bindings().iter().map(|it| (it.access(), it.field().ty()));
+        let bindings: SmallVec<[_; 16]> = bindings.collect();
+        let Some(link) = host.link_handler(ext.name(), &bindings) else { return Self::Missing };
+        match host.shortcut(Linked::Handler(link)) {
+            Some(link) => {
+                scratch.words.resize(scratch.words.len().max(bindings.len()), 0);
+                Self::Words(link)
+            }
+            None => {
+                scratch.values.resize(scratch.values.len().max(bindings.len()), false.into());
+                Self::Values(link)
+            }
+        }
+    }
+}
+
+impl Scratch {
+    #[inline(never)]
+    fn run(
+        &mut self,
+        handlers: &[(&Extension, Way)],
+        host: &mut impl Host,
+        tile: &mut [u8],
+        lane: usize,
+    ) -> Result<(), Fault> {
+        for &(ext, way) in handlers {
+            let bindings = ext.bindings();
+            match way {
+                Way::Words(link) => {
+                    let words = &mut self.words[..bindings.len()];
+                    for (binding, word) in bindings.iter().filter(|it| it.access().reads()).zip(&mut *words) {
+                        *word = binding.field().read_bits(tile, lane);
+                    }
+                    host.call_words(link, words)?;
+                    for (binding, word) in bindings.iter().filter(|it| it.access().writes()).zip(words) {
+                        binding.field().write_bits(tile, lane, *word);
+                    }
+                }
+                Way::Values(link) => {
+                    let values = &mut self.values[..bindings.len()];
+                    for (binding, value) in bindings.iter().zip(&mut *values) {
+                        let bits =
+                            if binding.access().reads() { binding.field().read_bits(tile, lane) } else { 0 };
+                        *value = Const::new(binding.field().ty(), bits);
+                    }
+                    host.handle(link, values)?;
+                    for (binding, value) in bindings.iter().zip(values).filter(|(it, _)| it.access().writes())
+                    {
+                        binding.field().write(tile, lane, Const::new(binding.field().ty(), value.bits()));
+                    }
+                }
+                Way::Missing => return Err(Fault::NoHandler(ext.name().into())),
             }
         }
         Ok(())

@@ -29,22 +29,30 @@
 pub mod schedule;
 
 mod accessor;
+mod arena;
 mod bridge;
 mod engine;
 mod frame;
 mod handlers;
 #[allow(unsafe_code, reason = "mapping and calling machine code")]
 mod native;
+mod pool;
+mod port;
 mod saved;
 mod session;
+mod visit;
 
 pub use accessor::Accessor;
+pub use arena::Arenas;
 pub use coro_abi::Interface;
 pub use engine::{Engine, Runner};
-pub use frame::{Frame, NoRoom, Pool};
-pub use native::{Executable, MapError, Native, NativeRunner};
+pub use frame::Frame;
+pub use handlers::Handlers;
+pub use native::{Executable, MapError, Native, NativeRunner, set_stack};
+pub use pool::{NoRoom, Pool};
+pub use port::Port;
 pub use saved::{SaveError, Saved};
-pub use session::{Session, State};
+pub use session::{Entry, Session, State};
 
 use xir_core::host::Fault;
 

@@ -32,7 +32,7 @@ mod term;
 use cranelift_entity::EntityRef;
 use x64_alloc::Allocation;
 use x64_image::Image;
-use x64_target::Lowered;
+use x64_target::{Bank, Lowered};
 pub use x64_target::{Hook, Param, Signature, abi};
 use xir_core::Trap;
 
@@ -75,6 +75,7 @@ pub struct Checked {
     externs: Vec<Signature>,
     traps: Vec<Trap>,
     uses_arena: bool,
+    uses_floats: bool,
 }
 
 /// Checks that `image` is the code of `plan` under `allocation`.
@@ -95,6 +96,10 @@ pub fn check(plan: &Lowered, allocation: &Allocation, image: Image) -> Result<Ch
         externs: plan.externs.clone(),
         traps: plan.traps().collect(),
         uses_arena: plan.uses_arena(),
+        uses_floats: plan
+            .routines
+            .values()
+            .any(|it| it.words.keys().any(|word| it.bank(word) == Bank::Float)),
     })
 }
 
@@ -123,6 +128,11 @@ impl Checked {
     /// Whether the code reaches the arena. If so, the host must give it one: see [`abi::ENV_ARENA_LEN`].
     pub fn uses_arena(&self) -> bool {
         self.uses_arena
+    }
+
+    /// Whether the code holds a float anywhere, and so may depend on the processor's floating-point modes.
+    pub fn uses_floats(&self) -> bool {
+        self.uses_floats
     }
 
     /// Every trap, by the number in its [`abi::status`].

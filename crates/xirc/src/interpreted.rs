@@ -3,7 +3,7 @@
 use coro_runtime::{Engine, Interface, Runner};
 use smallvec::SmallVec;
 use xir_core::host::{Arg, Buf, Fault, Host, Memory};
-use xir_core::{Const, Func, Verified};
+use xir_core::{Const, Func, Function, Scalar, Verified};
 use xir_interp::Interpreter;
 
 /// A split module as an [`Engine`] that runs on any host, by interpreting it.
@@ -36,6 +36,11 @@ impl Engine for Interpreted {
         let (interpreter, out) = (Interpreter::new(&self.module, host), vec![0; self.interface.out_words()]);
         Ok(InterpretedRunner { engine: self, interpreter, buffers: buffers.to_vec(), out })
     }
+
+    fn uses_floats(&self) -> bool {
+        let is_float = |func: &Function, value| func.values.scalar(value).is_some_and(Scalar::is_float);
+        self.module.funcs.values().any(|func| func.values.keys().any(|value| is_float(func, value)))
+    }
 }
 
 /// The [`Runner`] of [`Interpreted`].
@@ -49,7 +54,14 @@ pub struct InterpretedRunner<'a, H> {
 
 impl<H: Host> InterpretedRunner<'_, H> {
     /// Calls `entry` with the root's buffers and as many of its scalars as are given, each in its place.
-    fn call(&mut self, entry: Func, tile: &mut [u8], lane: usize, scalars: &[Const]) -> Result<u32, Fault> {
+    fn call(
+        &mut self,
+        entry: Func,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: &[Const],
+        arena: &mut [u8],
+    ) -> Result<u32, Fault> {
         let (tile, out) = (Memory::new(tile), Buf::new(&mut self.out).memory());
         let mut args =
             SmallVec::<[_; 16]>::from_slice(&[Arg::Ref(tile), (lane as i64).into(), Arg::Ref(out)]);
@@ -58,7 +70,7 @@ impl<H: Host> InterpretedRunner<'_, H> {
             Some(_) => scalars.next().map(|&value| Arg::Scalar(value)),
             None => buffers.next().map(|&buf| Arg::Buf(buf)),
         }));
-        match self.interpreter.call(entry, &args)? {
+        match self.interpreter.call_with_arena(entry, &args, Memory::new(arena))? {
             [token] => Ok(token.bits() as u32),
             _ => Err(Fault::Mismatch("an entry of a split module returns one token".into())),
         }
@@ -69,11 +81,22 @@ impl<H: Host> Runner for InterpretedRunner<'_, H> {
     type Host = H;
 
     fn start(&mut self, tile: &mut [u8], lane: usize, scalars: &[Const]) -> Result<u32, Fault> {
-        self.call(self.engine.start, tile, lane, scalars)
+        self.call(self.engine.start, tile, lane, scalars, &mut [])
     }
 
     fn step(&mut self, tile: &mut [u8], lane: usize) -> Result<u32, Fault> {
-        self.call(self.engine.step, tile, lane, &[])
+        self.call(self.engine.step, tile, lane, &[], &mut [])
+    }
+
+    fn with_arena(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+        arena: &mut [u8],
+    ) -> Result<u32, Fault> {
+        let entry = if scalars.is_some() { self.engine.start } else { self.engine.step };
+        self.call(entry, tile, lane, scalars.unwrap_or_default(), arena)
     }
 
     fn out(&self) -> &[u64] {
@@ -82,5 +105,9 @@ impl<H: Host> Runner for InterpretedRunner<'_, H> {
 
     fn host(&mut self) -> &mut H {
         self.interpreter.host()
+    }
+
+    fn host_and_out(&mut self) -> (&mut H, &mut [u64]) {
+        (self.interpreter.host(), &mut self.out)
     }
 }

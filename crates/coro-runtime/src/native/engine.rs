@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use coro_abi::Interface;
 use x64_decode_check::{Checked, Param};
-use xir_core::host::{Buf, Fault, Host};
+use xir_core::host::{Buf, Fault, Host, Memory};
 use xir_core::{Const, Scalar, Type};
 
 use super::env::{Bound, Entry, pass};
@@ -23,6 +23,8 @@ pub struct Native {
     step: Entry,
     /// The root's parameters, which are scalars and buffers.
     params: Vec<Param>,
+    /// Where each scalar parameter goes among the words of `start`.
+    scalars: Vec<(usize, Scalar)>,
 }
 
 impl Native {
@@ -46,7 +48,14 @@ impl Native {
             found.map(|(_, entry)| entry).ok_or_else(|| MapError::Entry(name.into()))
         };
         let (start, step) = (entry(interface.start(), &params)?, entry(interface.step(), &buffers)?);
-        Ok(Self { code, interface, start, step, params })
+        let (mut scalars, mut at) = (Vec::new(), ROOT_WORDS);
+        for &param in &params {
+            if let Param::Scalar(ty) = param {
+                scalars.push((at, ty));
+            }
+            at += 1 + usize::from(matches!(param, Param::Buf(_)));
+        }
+        Ok(Self { code, interface, start, step, params, scalars })
     }
 
     /// The mapped code.
@@ -63,49 +72,50 @@ impl Engine for Native {
     }
 
     fn bind<'a, H: Host + 'a>(&'a self, buffers: &[Buf<'a>], host: H) -> Result<Self::Runner<'a, H>, Fault> {
-        let mut out = vec![0; self.interface.out_words()];
-        let mut start_words = vec![0; ROOT_WORDS];
-        let (mut step_words, mut scalars, mut buffers) = (start_words.clone(), Vec::new(), buffers.iter());
-        let fit = self.params.iter().all(|&param| match param {
-            Param::Scalar(ty) => {
-                scalars.push((start_words.len(), ty));
-                pass(param, Const::new(ty, 0).into(), &mut start_words)
-            }
-            _ => buffers.next().is_some_and(|&buf| {
-                pass(param, buf.into(), &mut start_words) && pass(param, buf.into(), &mut step_words)
-            }),
-        });
-        if !fit || buffers.next().is_some() {
+        let out_words = self.interface.out_words();
+        let mut words = Vec::with_capacity(out_words + 2 * ROOT_WORDS + 4 * self.params.len());
+        let mut add_words_of = |scalars: bool| {
+            let (start, mut buffers) = (words.len().max(out_words), buffers.iter());
+            words.resize(start + ROOT_WORDS, 0);
+            let fit = self.params.iter().all(|&param| match param {
+                Param::Scalar(ty) => !scalars || pass(param, Const::new(ty, 0).into(), &mut words),
+                _ => buffers.next().is_some_and(|&buf| pass(param, buf.into(), &mut words)),
+            });
+            (fit && buffers.next().is_none()).then_some(start)
+        };
+        let (Some(_), Some(step_words)) = (add_words_of(true), add_words_of(false)) else {
             return Err(mismatch("the buffers do not fit the root's parameters"));
-        }
+        };
         Ok(NativeRunner {
-            bound: Bound::new(&self.code, host)?,
-            start: self.start,
+            bound: Bound::new(&self.code, host),
+            native: self,
             step: self.step,
             tile_bytes: self.interface.tile_bytes(),
-            start_words,
+            uses_arena: self.code.code.uses_arena(),
+            words,
+            out_words,
             step_words,
-            scalars,
-            out_address: out.as_mut_ptr().expose_provenance() as u64,
-            out,
             buffers: PhantomData,
         })
+    }
+
+    fn uses_floats(&self) -> bool {
+        self.code.code.uses_floats()
     }
 }
 
 /// The [`Runner`] of [`Native`].
 pub struct NativeRunner<'a, H> {
     bound: Bound<'a, H>,
-    start: Entry,
+    native: &'a Native,
     step: Entry,
     tile_bytes: usize,
-    start_words: Vec<u64>,
-    step_words: Vec<u64>,
-    /// Where each scalar parameter goes in `start_words`.
-    scalars: Vec<(usize, Scalar)>,
-    /// It is never resized, so its address holds.
-    out: Vec<u64>,
-    out_address: u64,
+    uses_arena: bool,
+    /// `%out`, the words of `start` and those of `step`, in one allocation that is never resized.
+    words: Vec<u64>,
+    out_words: usize,
+    /// Where the last begin.
+    step_words: usize,
     buffers: PhantomData<Buf<'a>>,
 }
 
@@ -115,14 +125,65 @@ impl<H> std::fmt::Debug for NativeRunner<'_, H> {
     }
 }
 
-impl<H> NativeRunner<'_, H> {
-    /// The code checks the lane by itself.
+impl<H: Host> NativeRunner<'_, H> {
+    /// Calls `start` if `scalars` are given, or else `step`.
+    ///
+    /// # Safety
+    /// If the code uses an arena, one was lent that is still borrowed.
     #[inline(always)]
-    fn place(&self, tile: &mut [u8], lane: usize) -> Result<[u64; ROOT_WORDS], Fault> {
+    unsafe fn enter(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+    ) -> Result<u32, Fault> {
         if tile.len() < self.tile_bytes {
             return Err(mismatch("the frame is too small for the program"));
         }
-        Ok([tile.as_mut_ptr().expose_provenance() as u64, lane as u64, self.out_address])
+        let (entry, words) = match scalars {
+            Some(scalars) => (self.native.start, self.pass(scalars)?),
+            None => (self.step, self.step_words),
+        };
+        let place = self.place(tile, lane);
+        // SAFETY: `Native::map` held the signature against the interface, and `bind` the buffers, which are borrowed
+        // for as long as the runner lives, against that. The tile and `%out` are large enough, and are ours alone.
+        // The code checks the lane by itself.
+        unsafe { self.bound.call(entry, place, self.words.as_ptr().add(words)) }.map(|token| token as u32)
+    }
+
+    #[inline(always)]
+    fn enter_without_arena(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+    ) -> Result<u32, Fault> {
+        if self.uses_arena {
+            return Err(mismatch("the code needs an arena"));
+        }
+        // SAFETY: It uses none.
+        unsafe { self.enter(tile, lane, scalars) }
+    }
+
+    /// Puts `scalars` among the words of `start`, and gives where those begin.
+    #[inline]
+    fn pass(&mut self, scalars: &[Const]) -> Result<usize, Fault> {
+        let places = &self.native.scalars;
+        if !scalars.iter().map(|value| value.ty()).eq(places.iter().map(|&(_, ty)| ty)) {
+            return Err(mismatch("the arguments do not fit the root's parameters"));
+        }
+        places
+            .iter()
+            .zip(scalars)
+            .for_each(|(&(at, _), value)| self.words[self.out_words + at] = value.bits());
+        Ok(self.out_words)
+    }
+
+    #[inline(always)]
+    fn place(&mut self, tile: &mut [u8], lane: usize) -> [u64; ROOT_WORDS] {
+        let (tile, out) =
+            (tile.as_mut_ptr().expose_provenance(), self.words.as_mut_ptr().expose_provenance());
+        [tile as u64, lane as u64, out as u64]
     }
 }
 
@@ -131,21 +192,25 @@ impl<H: Host> Runner for NativeRunner<'_, H> {
 
     #[inline]
     fn start(&mut self, tile: &mut [u8], lane: usize, scalars: &[Const]) -> Result<u32, Fault> {
-        if !scalars.iter().map(|value| value.ty()).eq(self.scalars.iter().map(|&(_, ty)| ty)) {
-            return Err(mismatch("the arguments do not fit the root's parameters"));
-        }
-        self.scalars.iter().zip(scalars).for_each(|(&(at, _), value)| self.start_words[at] = value.bits());
-        let place = self.place(tile, lane)?;
-        // SAFETY: `Native::map` held the signature against the interface, and `bind` the buffers, which are borrowed
-        // for as long as the runner lives, against that. The tile and `out` are large enough, and are ours alone.
-        unsafe { self.bound.call(self.start, place, &self.start_words) }.map(|token| token as u32)
+        self.enter_without_arena(tile, lane, Some(scalars))
     }
 
     #[inline(always)]
     fn step(&mut self, tile: &mut [u8], lane: usize) -> Result<u32, Fault> {
-        let place = self.place(tile, lane)?;
-        // SAFETY: As in `start`.
-        unsafe { self.bound.call(self.step, place, &self.step_words) }.map(|token| token as u32)
+        self.enter_without_arena(tile, lane, None)
+    }
+
+    #[inline]
+    fn with_arena(
+        &mut self,
+        tile: &mut [u8],
+        lane: usize,
+        scalars: Option<&[Const]>,
+        arena: &mut [u8],
+    ) -> Result<u32, Fault> {
+        self.bound.lend(Memory::new(arena))?;
+        // SAFETY: The arena is borrowed until this returns.
+        unsafe { self.enter(tile, lane, scalars) }
     }
 
     #[inline(always)]
@@ -156,27 +221,28 @@ impl<H: Host> Runner for NativeRunner<'_, H> {
         scalars: Option<&[Const]>,
         mut go_on: impl FnMut(&mut H, &mut [u8], u32) -> Result<bool, Fault>,
     ) -> Result<u32, Fault> {
-        let mut token = match scalars {
-            Some(scalars) => self.start(tile, lane, scalars)?,
-            None => self.step(tile, lane)?,
-        };
-        let step = self.step;
-        self.bound.pass(&self.step_words);
+        let mut token = self.enter_without_arena(tile, lane, scalars)?;
+        self.bound.pass(self.words.as_ptr().wrapping_add(self.step_words));
         while token != 0 && go_on(&mut self.bound.host, tile, token)? {
-            let place = [tile.as_mut_ptr().expose_provenance() as u64, lane as u64, self.out_address];
-            // SAFETY: As in `start`. The first call checked this tile and this stack, and `go_on` can change neither.
-            token = unsafe { self.bound.call_again(step, place) }? as u32;
+            let place = self.place(tile, lane);
+            // SAFETY: As in `enter`, which checked this tile and this stack. `go_on` can change neither.
+            token = unsafe { self.bound.call_again(self.step, place) }? as u32;
         }
         Ok(token)
     }
 
     #[inline]
     fn out(&self) -> &[u64] {
-        &self.out
+        &self.words[..self.out_words]
     }
 
     #[inline]
     fn host(&mut self) -> &mut H {
         &mut self.bound.host
+    }
+
+    #[inline]
+    fn host_and_out(&mut self) -> (&mut H, &mut [u64]) {
+        (&mut self.bound.host, &mut self.words[..self.out_words])
     }
 }

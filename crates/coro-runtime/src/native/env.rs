@@ -4,13 +4,13 @@ use std::any::Any;
 use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicU8;
-use std::{mem, ptr, slice};
+use std::{mem, ptr};
 
-use smallvec::SmallVec;
-use x64_decode_check::{Param, Signature, abi};
-use xir_core::host::{Arg, Buf, Fault, Host, Link, Memory};
-use xir_core::{Const, TrapKind, Type, limits};
+use x64_decode_check::{Param, abi};
+use xir_core::host::{Arg, Fault, Host, Memory};
+use xir_core::{TrapKind, limits};
 
+use super::externs::Extern;
 use super::{Executable, stack};
 use crate::mismatch;
 
@@ -64,14 +64,23 @@ enum Stop {
     Panic(Box<dyn Any + Send>),
 }
 
-/// Code, a host and this thread's stack. The pointer in `env` keeps it on the thread.
+impl Stop {
+    /// Gives the status that makes the code return.
+    #[cold]
+    #[inline(never)]
+    fn keep_in(self, stop: &mut Option<Self>) -> u32 {
+        *stop = Some(self);
+        STOPPED
+    }
+}
+
+/// Code and a host. The pointers in `env` keep it on its thread.
 #[repr(C)]
 pub(super) struct Bound<'a, H> {
     /// First, so that a hook finds the rest from it.
     env: Env,
-    stack_size: usize,
     code: &'a Executable,
-    links: Vec<Option<Link>>,
+    externs: Vec<Extern<'a>>,
     stop: Option<Stop>,
     pub(super) host: H,
 }
@@ -92,65 +101,49 @@ pub(super) fn pass(param: Param, arg: Arg<'_>, words: &mut Vec<u64>) -> bool {
     true
 }
 
-fn link(host: &mut impl Host, signature: &Signature) -> Option<Link> {
-    let ty = |param: &Param| match *param {
-        Param::Scalar(ty) => Some(Type::Scalar(ty)),
-        Param::Ref(shape, _) => Some(Type::Ref(shape)),
-        Param::Buf(element) => Some(Type::Buf(element)),
-        _ => None,
-    };
-    host.link_extern(
-        &signature.name,
-        &signature.params.iter().map(ty).collect::<Option<Vec<_>>>()?,
-        &signature.results,
-    )
-}
-
 impl<'a, H: Host> Bound<'a, H> {
-    pub(super) fn new(code: &'a Executable, host: H) -> Result<Self, Fault> {
-        Self::with_arena(code, host, Memory::new(&mut []))
-    }
-
-    pub(super) fn with_arena(code: &'a Executable, mut host: H, arena: Memory<'a>) -> Result<Self, Fault> {
-        if code.code.uses_arena() && arena.len() < limits::ARENA_MIN_BYTES.into() {
-            return Err(mismatch(format_args!(
-                "the code needs an arena of at least {} bytes",
-                limits::ARENA_MIN_BYTES
-            )));
-        }
-        let stack = stack::usable()
-            .ok_or_else(|| mismatch("the system does not say where this thread's stack is"))?;
+    pub(super) fn new(code: &'a Executable, mut host: H) -> Self {
         let env = Env {
-            stack_limit: stack.start,
+            stack_limit: usize::MAX,
             words: ptr::null(),
             call_extern: call_extern::<H>,
             copy,
             fill,
             thrown: 0,
-            arena: arena.cells().as_ptr(),
-            arena_len: arena.len(),
+            arena: ptr::null(),
+            arena_len: 0,
             buffer: [0; 2],
         };
-        let links = code.code.externs().iter().map(|signature| link(&mut host, signature)).collect();
-        Ok(Self { env, stack_size: stack.len(), code, links, stop: None, host })
+        let externs =
+            code.code.externs().iter().map(|signature| Extern::link(signature, &mut host)).collect();
+        Self { env, code, externs, stop: None, host }
+    }
+
+    /// Makes `arena` that of the calls that follow, if it is enough for the code.
+    #[inline]
+    pub(super) fn lend(&mut self, arena: Memory<'_>) -> Result<(), Fault> {
+        const LEAST: u32 = limits::ARENA_MIN_BYTES;
+        if arena.len() < LEAST.into() && self.code.code.uses_arena() {
+            return Err(mismatch(format_args!("the code needs an arena of at least {LEAST} bytes")));
+        }
+        (self.env.arena, self.env.arena_len) = (arena.cells().as_ptr(), arena.len());
+        Ok(())
     }
 
     /// Calls `entry`. Its first words are `first`, and the rest are in `words`, after three that are ignored.
     ///
     /// # Safety
     /// `entry` is one of this code's, and the words are what its signature asks for: each address is of memory of
-    /// the right size that may be read and written throughout the call.
+    /// the right size that may be read and written throughout the call. If the code uses an arena, one was
+    /// [lent](Self::lend) that is still borrowed.
     #[inline(always)]
     pub(super) unsafe fn call(
         &mut self,
         entry: Entry,
         first: [u64; abi::ENTRY_REGISTER_WORDS],
-        words: &[u64],
+        words: *const u64,
     ) -> Result<u64, Fault> {
-        // Nearly full, or another stack altogether, to which the limit would not apply.
-        if stack::here().wrapping_sub(self.env.stack_limit) >= self.stack_size {
-            return Err(TrapKind::Stack.into());
-        }
+        self.env.stack_limit = stack::limit().ok_or(TrapKind::Stack)?;
         self.pass(words);
         // SAFETY: The caller vouches for the words, and the limit is on the stack in use.
         unsafe { self.call_again(entry, first) }
@@ -158,8 +151,8 @@ impl<'a, H: Host> Bound<'a, H> {
 
     /// Makes `words` those of the calls that follow.
     #[inline(always)]
-    pub(super) fn pass(&mut self, words: &[u64]) {
-        self.env.words = words.as_ptr();
+    pub(super) fn pass(&mut self, words: *const u64) {
+        self.env.words = words;
     }
 
     /// Calls `entry` with the words that were passed last.
@@ -199,52 +192,19 @@ impl<'a, H: Host> Bound<'a, H> {
             None => self.code.code.traps()[abi::trap_number(status)].into(),
         }
     }
-
-    /// # Safety
-    /// `words` are what the code passes to the extern `number`, with room for its results.
-    unsafe fn run_extern(&mut self, number: usize, words: *mut u64) -> Result<(), Fault> {
-        let signature = &self.code.code.externs()[number];
-        let link = self.links[number].ok_or_else(|| Fault::NoExtern(signature.name.as_str().into()))?;
-        let mut rest = words;
-        // SAFETY: It is called once for each word of the signature.
-        let mut next = || unsafe { (rest.read(), rest = rest.add(1)).0 };
-        let memory = |address: u64, bytes: u64| {
-            let start = ptr::with_exposed_provenance::<AtomicU8>(address as usize);
-            // SAFETY: The code passes only places within its slots, which it has initialised, or within what it was
-            // given. They outlive this call, and `Host::call` cannot keep them. Atomics allow any aliasing.
-            Memory::from(unsafe { slice::from_raw_parts(start, bytes as usize) })
-        };
-        let arg = |param: &Param| match *param {
-            Param::Scalar(ty) => Some(Arg::Scalar(Const::new(ty, next()))),
-            Param::Ref(_, bytes) => Some(Arg::Ref(memory(next(), bytes.into()))),
-            Param::Buf(ty) => {
-                Some(Arg::Buf(Buf::from_memory(ty, memory(next(), next() * u64::from(ty.size())))))
-            }
-            _ => None,
-        };
-        let args: SmallVec<[Arg; 16]> = signature.params.iter().map_while(arg).collect();
-        let mut results: SmallVec<[Const; 16]> =
-            signature.results.iter().map(|&ty| Const::new(ty, 0)).collect();
-        self.host.call(link, &args, &mut results)?;
-        for (at, (result, &ty)) in results.iter().zip(&signature.results).enumerate() {
-            // SAFETY: There is room for a word for each result.
-            unsafe { words.add(at).write(Const::new(ty, result.bits()).bits()) };
-        }
-        Ok(())
-    }
 }
 
 /// A panic is caught here, and goes on once the code has returned.
 unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
     // SAFETY: The code passes on the pointer that `Bound::<H>::call` made from its exclusive borrow.
     let bound = unsafe { &mut *env.cast::<Bound<H>>() };
+    let Bound { externs, host, stop, .. } = bound;
     // SAFETY: The words are the code's.
-    bound.stop = match catch_unwind(AssertUnwindSafe(|| unsafe { bound.run_extern(number, words) })) {
-        Ok(Ok(())) => return 0,
-        Ok(Err(fault)) => Some(Stop::Fault(fault)),
-        Err(payload) => Some(Stop::Panic(payload)),
-    };
-    STOPPED
+    match catch_unwind(AssertUnwindSafe(|| unsafe { externs[number].call(host, words) })) {
+        Ok(Ok(())) => 0,
+        Ok(Err(fault)) => Stop::Fault(fault).keep_in(stop),
+        Err(payload) => Stop::Panic(payload).keep_in(stop),
+    }
 }
 
 // Threads may share a buffer, so these copy as machine code does. Behind `black_box`, the compiler cannot take

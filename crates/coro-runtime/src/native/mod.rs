@@ -6,12 +6,14 @@
 
 mod engine;
 mod env;
+mod externs;
 mod pages;
 mod stack;
 
 use std::io::{self, Write};
 
 pub use engine::{Native, NativeRunner};
+pub use stack::set_stack;
 use x64_decode_check::{Checked, Signature};
 use xir_core::Const;
 use xir_core::host::{Arg, Fault, Host, Memory};
@@ -48,6 +50,22 @@ fn is_supported() -> bool {
         return true;
     }
     false
+}
+
+/// Whether this thread rounds to nearest, keeps denormals and masks floating-point exceptions, where that is known.
+#[inline]
+pub(crate) fn floats_are_default() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        /// The control bits of MXCSR, and their value at the start of a process. The rest only record exceptions.
+        const CONTROL: (u32, u32) = (0xffc0, 0x1f80);
+        let mut state = 0_u32;
+        // SAFETY: The instruction writes those four bytes, and every x86-64 has it.
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut state, options(nostack, preserves_flags)) };
+        state & CONTROL.0 == CONTROL.1
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    true
 }
 
 impl Executable {
@@ -87,10 +105,11 @@ impl Executable {
             return Err(mismatch(format_args!("the arguments do not fit `@{name}`")));
         }
         let first = |at: usize| words.get(at).copied().unwrap_or(0);
+        let mut bound = Bound::new(self, host);
+        bound.lend(arena)?;
         // SAFETY: `pass` has made each word from an argument of the type that the signature asks for, and the
-        // arguments outlive the call.
-        let bits =
-            unsafe { Bound::with_arena(self, host, arena)?.call(entry, [0, 1, 2].map(first), &words)? };
+        // arguments and the arena outlive the call.
+        let bits = unsafe { bound.call(entry, [0, 1, 2].map(first), words.as_ptr())? };
         Ok(signature.results.first().map(|&ty| Const::new(ty, bits)))
     }
 

@@ -15,7 +15,7 @@ use crate::Frame;
 use pages::Pages;
 
 const INSTANCE: Envelope = Envelope::new(*b"\x89XIRSAVE", 2);
-const BARE: Envelope = Envelope::new(*b"\x89XIRFRAM", 1);
+const BARE: Envelope = Envelope::new(*b"\x89XIRFRAM", 2);
 
 /// Why an instance cannot be saved or restored.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +42,9 @@ pub enum SaveError {
     /// The fingerprint of module, root and layout differs.
     #[error("the frame belongs to another program, root or layout")]
     OtherLayout,
+    /// The frame has no arena, or too small a one.
+    #[error("{0}")]
+    Arena(Box<str>),
     /// A buffer that it carries cannot be allocated.
     #[error(transparent)]
     Memory(#[from] OutOfMemory),
@@ -61,14 +64,17 @@ struct Content<I = Interface> {
 pub struct Saved {
     module: Verified,
     content: Content,
+    /// The bytes in use.
+    arena: Vec<u8>,
 }
 
 impl Saved {
     /// Saves `frame`, which belongs to the `split` of the module whose seal is `source`.
     pub fn new(source: Seal, split: &Verified, frame: &Frame<'_>) -> Result<Self, SaveError> {
+        let arena = frame.arena_bytes().to_vec();
         let (interface, frame) = (frame.interface().clone(), frame.live_bytes()?);
         let content = Content { source, interface, frame, buffers: Vec::new(), note: Vec::new() };
-        Ok(Self { module: split.clone(), content })
+        Ok(Self { module: split.clone(), content, arena })
     }
 
     /// Carries one more buffer, as its pages that are not zero. The elements from `used` on are not even read,
@@ -84,17 +90,17 @@ impl Saved {
 
     /// The file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        wrap(INSTANCE, &(self.module.capture(), &self.content))
+        wrap(INSTANCE, &(self.module.capture(), &self.content, &self.arena))
     }
 
     /// Reads a file, and verifies the module that it carries.
     pub fn from_bytes(file: &[u8]) -> Result<Self, SaveError> {
-        let (capture, content): (Vec<u8>, Content) = match INSTANCE.open(file)? {
+        let (capture, content, arena): (Vec<u8>, Content, _) = match INSTANCE.open(file)? {
             (1, payload) => {
                 let (capture, old): (_, Content<Parts>) = decode(payload)?;
                 let Content { source, interface, frame, buffers, note } = old;
                 let interface = interface.try_into().map_err(|_| SaveError::Malformed)?;
-                (capture, Content { source, interface, frame, buffers, note })
+                (capture, Content { source, interface, frame, buffers, note }, Vec::new())
             }
             (_, payload) => decode(payload)?,
         };
@@ -103,7 +109,7 @@ impl Saved {
         {
             return Err(SaveError::Malformed);
         }
-        Ok(Self { module: xir_core::read(&capture)?, content })
+        Ok(Self { module: xir_core::read(&capture)?, content, arena })
     }
 
     /// Refuses it unless it is an instance of `root` in the module whose seal is `source`.
@@ -142,26 +148,33 @@ impl Saved {
 
     /// Puts the instance into `frame`, which has its layout in any storage.
     pub fn restore(&self, frame: &mut Frame<'_>) -> Result<(), SaveError> {
-        frame.load(self.interface().fingerprint(), &self.content.frame)
+        frame.load(self.interface().fingerprint(), &self.content.frame, &self.arena)
     }
 }
 
 impl Frame<'_> {
-    /// The frame alone, with its fingerprint, a version and a checksum.
+    /// The frame and its arena alone, with a fingerprint, a version and a checksum.
     pub fn save(&self) -> Result<Vec<u8>, SaveError> {
-        Ok(wrap(BARE, &(self.interface.fingerprint(), self.live_bytes()?)))
+        Ok(wrap(BARE, &(self.interface.fingerprint(), self.live_bytes()?, self.arena_bytes())))
     }
 
     /// Overwrites it with what [`Self::save`] gave for the same module, root and layout, in any storage.
     pub fn restore(&mut self, file: &[u8]) -> Result<(), SaveError> {
-        let (fingerprint, bytes): (Seal, Vec<u8>) = decode(BARE.open(file)?.1)?;
-        self.load(fingerprint, &bytes)
+        let ((fingerprint, bytes), arena): ((Seal, Vec<u8>), Vec<u8>) = match BARE.open(file)? {
+            (1, payload) => (decode(payload)?, Vec::new()),
+            (_, payload) => decode(payload)?,
+        };
+        self.load(fingerprint, &bytes, &arena)
     }
 
-    fn load(&mut self, fingerprint: Seal, bytes: &[u8]) -> Result<(), SaveError> {
+    fn load(&mut self, fingerprint: Seal, bytes: &[u8], arena: &[u8]) -> Result<(), SaveError> {
         if fingerprint != self.interface.fingerprint() {
             return Err(SaveError::OtherLayout);
         }
+        if bytes.len() != self.interface.frame_bytes() {
+            return Err(SaveError::Malformed);
+        }
+        self.set_arena_bytes(arena).map_err(|why| SaveError::Arena(why.to_string().into()))?;
         self.set_bytes(bytes).map_err(|_| SaveError::Malformed)
     }
 

@@ -29,7 +29,7 @@ use xir_core::host::{Buf, Fault, Host, Registry};
 pub use persistent::{Threads, persistent};
 pub use wavefront::{Waves, wavefront};
 
-use crate::{Engine, Frame, Pool, Session, State};
+use crate::{Arenas, Engine, Entry, Frame, Pool, Port, Session, State};
 
 /// A [`Host`] that a scheduler tells about instances, each by its number. An error is that instance's fault.
 #[allow(unused_variables, reason = "the defaults ignore what they are told")]
@@ -46,7 +46,15 @@ pub trait Supervisor: Host {
     #[inline]
     fn enter(&mut self, instance: u32) {}
 
+    /// `instance` has yielded, which [`Self::suspended`] hears of next. `port` has the values, and takes those to send.
+    #[inline]
+    fn yielded(&mut self, instance: u32, port: &mut Port<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// `instance` has suspended, and its `queued` handlers are about to run.
+    ///
+    /// To throw into it, give a [`Fault::Throw`]. It then continues at once, after its handlers.
     #[inline]
     fn suspended(&mut self, instance: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
         Ok(())
@@ -75,6 +83,11 @@ impl<S: Supervisor + ?Sized> Supervisor for &mut S {
     }
 
     #[inline]
+    fn yielded(&mut self, instance: u32, port: &mut Port<'_>) -> Result<(), Fault> {
+        S::yielded(self, instance, port)
+    }
+
+    #[inline]
     fn suspended(&mut self, instance: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
         S::suspended(self, instance, frame)
     }
@@ -91,13 +104,20 @@ pub struct Batch<'a> {
     instances: Range<u32>,
     scalars: &'a [Const],
     buffers: &'a [Buf<'a>],
+    arena_bytes: usize,
 }
 
 impl<'a> Batch<'a> {
     /// The `instances` of a root with these `scalars` and `buffers`, each in order.
     /// See [`Supervisor::arguments`] for how instances differ.
     pub fn new(instances: Range<u32>, scalars: &'a [Const], buffers: &'a [Buf<'a>]) -> Self {
-        Self { instances, scalars, buffers }
+        Self { instances, scalars, buffers, arena_bytes: Arenas::DEFAULT_LIMIT }
+    }
+
+    /// The same, where each instance may use `bytes` of arena.
+    #[must_use]
+    pub fn with_arena_limit(self, bytes: usize) -> Self {
+        Self { arena_bytes: bytes, ..self }
     }
 
     /// The numbers of its instances.
@@ -196,7 +216,7 @@ impl<'a, E: Engine, H: Supervisor> Worker<'a, E, H> {
     fn new(engine: &'a E, batch: &'a Batch<'a>, host: H, frames: usize) -> Result<(Self, Pool<'a>), Fault> {
         let session = Session::new(engine, batch.buffers, host)?;
         let worker = Self { session, batch, scalars: batch.scalars.to_vec(), report: Report::default() };
-        Ok((worker, Pool::new(engine.interface(), frames)?))
+        Ok((worker, Pool::with_arena_limit(engine.interface(), frames, batch.arena_bytes)?))
     }
 
     /// Runs `instance` through each suspension at which `go_on` holds. Gives the token, if it then waits.
@@ -214,12 +234,20 @@ impl<'a, E: Engine, H: Supervisor> Worker<'a, E, H> {
             self.session.host().arguments(instance, &mut self.scalars);
         }
         let mut suspensions = 0;
-        let state =
-            self.session.run(frame, (how == Move::Start).then_some(&self.scalars), |host, frame, _| {
+        let entry = if how == Move::Start { Entry::Start(&self.scalars) } else { Entry::Resume };
+        let state = self.session.run_from(
+            frame,
+            entry,
+            #[inline(always)]
+            |host, frame, port| {
                 suspensions += 1;
+                if port.is_yield() {
+                    host.yielded(instance, port)?;
+                }
                 host.suspended(instance, frame)?;
                 Ok(if go_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-            });
+            },
+        );
         self.report.suspensions += suspensions;
         let ended = match state {
             Ok(State::Suspended(token)) => return Some(token),

@@ -20,7 +20,7 @@ use crate::{Engine, NoRoom, Pool, mismatch};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Waves {
-    /// How many instances may be suspended at once. Each costs its frame and 8 bytes.
+    /// How many instances may be suspended at once. Each costs its frame, 8 bytes, and its arena's bytes in use.
     pub pool: NonZero<u32>,
     /// The name of an export. At the tokens that have it, a wave runs in the ascending order of its value.
     pub sort_by: Option<String>,
@@ -50,6 +50,9 @@ struct Wavefront<'a, E: Engine, H: Supervisor> {
     pool: Pool<'a>,
     /// The instance in each slot.
     instances: Vec<u32>,
+    /// What is to be sent to the instance in each slot: a word for each of the root's `takes`.
+    sent: Vec<u64>,
+    takes: usize,
     unstarted: Range<u32>,
     queues: Queues,
     /// The tokens whose queues are not empty, in the order of their turns.
@@ -70,13 +73,16 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
         }
         let extent = options.pool.get().min(batch.instances.len() as u32);
         let (worker, pool) = Worker::new(engine, batch, host, extent as usize)?;
-        let per_slot = || zeros(extent).ok_or_else(|| NoRoom::fault(engine.interface(), extent as usize));
+        let no_room = || NoRoom::fault(engine.interface(), extent as usize);
+        let per_slot = || zeros(extent as usize).ok_or_else(no_room);
+        let takes = engine.interface().takes().len();
+        let sent = zeros(takes.saturating_mul(extent as usize)).ok_or_else(no_room)?;
         let mut queues = Queues::new(1 + keys.len(), per_slot()?);
         (0..extent).for_each(|slot| queues.push(FREE, slot));
         let (instances, unstarted) = (per_slot()?, batch.instances.clone());
         let (turns, wave) =
             (VecDeque::with_capacity(keys.len()), Vec::with_capacity(extent.min(WAVE) as usize));
-        Ok(Self { worker, pool, instances, unstarted, queues, turns, extent, keys, wave })
+        Ok(Self { worker, pool, instances, sent, takes, unstarted, queues, turns, extent, keys, wave })
     }
 
     fn run(mut self) -> Report {
@@ -127,10 +133,12 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
         let instance = self.instances[slot as usize];
         let mut queue = FREE;
         if self.worker.report.spares(instance) {
+            self.swap_sent(slot);
             queue = self
                 .worker
                 .advance(instance, &mut self.pool.frame(slot as usize), how, || false)
                 .unwrap_or(FREE);
+            self.swap_sent(slot);
         }
         if queue as usize > self.keys.len() {
             self.worker.report.blame(instance, TrapKind::Frame.into());
@@ -140,6 +148,15 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
             self.turns.push_back(queue);
         }
         self.queues.push(queue, slot);
+    }
+
+    /// Exchanges what waits to be sent to `slot` with the port's words, which are zero between instances.
+    #[inline]
+    fn swap_sent(&mut self, slot: u32) {
+        if self.takes != 0 {
+            let own = &mut self.sent[slot as usize * self.takes..][..self.takes];
+            self.worker.session.port().sent().swap_with_slice(own);
+        }
     }
 
     /// Moves the instances into the lowest slots, if that at least halves the slots in use.
@@ -161,6 +178,8 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
                 if slot != old {
                     self.pool.relocate(old as usize, slot as usize);
                     self.instances[slot as usize] = self.instances[old as usize];
+                    let [from, to] = [old, slot].map(|slot| slot as usize * self.takes);
+                    self.sent.copy_within(from..from + self.takes, to);
                 }
                 self.queues.push(token, slot);
             }
@@ -170,10 +189,10 @@ impl<'a, E: Engine, H: Supervisor> Wavefront<'a, E, H> {
     }
 }
 
-fn zeros(slots: u32) -> Option<Vec<u32>> {
+fn zeros<T: Clone + Default>(count: usize) -> Option<Vec<T>> {
     let mut table = Vec::new();
-    table.try_reserve_exact(slots as usize).ok()?;
-    table.resize(slots as usize, 0);
+    table.try_reserve_exact(count).ok()?;
+    table.resize(count, T::default());
     Some(table)
 }
 

@@ -10,10 +10,12 @@
 //! let image = Buf::new(&mut pixels);
 //! image.set(3, Const::from(0.5_f32))?;
 //!
-//! let host = Registry::new().function("log", &[Scalar::I64.into()], &[], |args, _results| {
-//!     println!("{:?}", args[0].scalar());
-//!     Ok(())
-//! });
+//! let host = Registry::new()
+//!     .typed_function("scale", |count: i64, by: f32| (count as f32 * by) as i64)
+//!     .function("log", &[Scalar::I64.into()], &[], |args, _results| {
+//!         println!("{:?}", args[0].scalar());
+//!         Ok(())
+//!     });
 //! # Ok::<(), xir_core::Trap>(())
 //! ```
 
@@ -21,11 +23,13 @@ mod buffer;
 mod memory;
 mod primitive;
 mod registry;
+mod typed;
 
 pub use buffer::{Buf, Buffer, OutOfMemory};
 pub use memory::Memory;
 pub use primitive::{Number, Primitive};
 pub use registry::Registry;
+pub use typed::{Results, Typed};
 
 use crate::{Access, Const, Scalar, Trap, TrapKind, Type};
 
@@ -42,7 +46,7 @@ pub enum Fault {
     /// An extern or a handler failed.
     #[error(transparent)]
     Host(Box<dyn std::error::Error + Send + Sync>),
-    /// The program called an extern that the host did not link.
+    /// The program called the extern of this name, which the host did not link.
     #[error("the host supplies no extern `@{0}` with that signature")]
     NoExtern(Box<str>),
     /// The program reached an Extension that the host did not link.
@@ -122,6 +126,16 @@ impl<'a> From<Buf<'a>> for Arg<'a> {
 /// A host's own number for an extern or handler that it has linked.
 pub type Link = usize;
 
+/// Something that a host has linked. Externs and handlers are numbered apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Linked {
+    /// What [`Host::link_extern`] gave.
+    Extern(Link),
+    /// What [`Host::link_handler`] gave.
+    Handler(Link),
+}
+
 /// The supplier of externs and Extension handlers.
 ///
 /// An engine links each by name once, before anything runs, and from then on passes only the [`Link`]. What
@@ -152,6 +166,19 @@ pub trait Host {
     fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
         Err(Fault::host("the host linked a handler that it does not implement"))
     }
+
+    /// Offers a quicker way to run a handler, or an extern of scalars alone: a link for [`Self::call_words`].
+    /// An engine asks when it links, and need not ask at all, so both ways must do the same.
+    fn shortcut(&mut self, linked: Linked) -> Option<Link> {
+        None
+    }
+
+    /// Runs a [shortcut](Self::shortcut). `words` start with the bits of the arguments, zero-extended, and have
+    /// room for the results, which replace them. A handler's arguments are the bindings that it reads, and its
+    /// results those that it writes.
+    fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
+        Err(Fault::host("the host offered a shortcut that it does not implement"))
+    }
 }
 
 impl Host for () {}
@@ -173,5 +200,14 @@ impl<H: Host + ?Sized> Host for &mut H {
     #[inline]
     fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
         H::handle(self, link, values)
+    }
+
+    fn shortcut(&mut self, linked: Linked) -> Option<Link> {
+        H::shortcut(self, linked)
+    }
+
+    #[inline]
+    fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
+        H::call_words(self, link, words)
     }
 }

@@ -14,7 +14,7 @@ pub(super) enum Failure {
     Refused(String),
     #[error("{0}")]
     Usage(String),
-    /// The trap has been printed as the program's outcome.
+    /// The trap or throw has been printed as the program's outcome.
     #[error("the program trapped")]
     Trapped,
     #[error("error: cannot write to standard output: {0}")]

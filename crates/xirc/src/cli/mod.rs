@@ -32,7 +32,7 @@ const AFTER_HELP: &str = "\
 FILE is XIR text, a binary capture or WebAssembly (binary or text), told apart by content;
 `-` is standard input.
 
-Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped.";
+Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped or threw.";
 
 /// Compiles XIR coroutines to exact transitions, small frames and checked x86-64 code.
 #[derive(Parser)]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::ValueEnum;
+use xir_core::{Const, Scalar};
 
 use crate::Options;
 use crate::cli::compile::{CompileArgs, Layout};
@@ -14,9 +15,10 @@ const AFTER_HELP: &str = "\
 Output, one item a line:
   ext NAME V ...              a handler ran on these values
   suspend TOKEN NAME=V ...    a suspension, with its exports
+  yield TOKEN V ...           a yield of the root
   print V                     a call of @print_i64 or @print_f64, or of an import print_TYPE
   suspends COUNT              with --quiet or --instances
-  return V ... | trap KIND    the outcome
+  return V ...                the outcome, or `trap KIND` or `throw V`
   buf NAME V ...              each buffer, at the end
 
 Examples:
@@ -62,6 +64,12 @@ pub(in crate::cli) struct Args {
     /// Values handed in turn, over and over, to the writable bindings of an Extension.
     #[arg(long = "ext", value_name = "NAME=V,V,...", value_parser = pair::<String>)]
     pub(super) extensions: Vec<(String, String)>,
+    /// Values handed in turn, over and over, to the `takes` of the root's yields [default: zeros].
+    #[arg(long, value_name = "V,V,...", allow_hyphen_values = true)]
+    pub(super) send: Option<String>,
+    /// Continue an instance's Nth suspension, counted from 1, by throwing V into it. It may be repeated.
+    #[arg(long = "throw", value_name = "N=V", value_parser = throw)]
+    pub(super) throws: Vec<(NonZero<u64>, i64)>,
     /// Write a buffer parameter to a file, raw and little-endian, in place of printing it. WebAssembly has
     /// the buffer `memory`.
     #[arg(long = "out", value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
@@ -78,6 +86,9 @@ pub(in crate::cli) struct Args {
     /// Fail, with status 1, if the program suspends more than N times.
     #[arg(long, value_name = "N", alias = "max-suspensions")]
     pub(super) max_suspends: Option<u64>,
+    /// The most that an instance's arena can hold, in bytes or with K, M or G. Only used pages take room.
+    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = super::instance::size)]
+    max_arena: u64,
 
     /// Run N instances over the same buffers. The first parameter is the instance's number, and has no --arg.
     #[arg(long, value_name = "N", help_heading = "Many instances")]
@@ -125,6 +136,16 @@ impl Args {
         self.quiet || self.instances.is_some()
     }
 
+    /// The limit of each instance's arena.
+    pub(super) fn arena_bytes(&self) -> usize {
+        self.max_arena.try_into().unwrap_or(usize::MAX)
+    }
+
+    /// Whether anything is sent or thrown into an instance.
+    pub(super) fn replies(&self) -> bool {
+        self.send.is_some() || !self.throws.is_empty()
+    }
+
     /// Whether the source engine will not do.
     pub(super) fn needs_frames(&self) -> bool {
         let interleaved = matches!(self.scheduler, Scheduler::Wavefront | Scheduler::Persistent);
@@ -138,7 +159,7 @@ impl Args {
             .options(input, if self.scheduler == Scheduler::Wavefront { Layout::Soa } else { Layout::Aos });
         if self.scheduler == Scheduler::Fused {
             (options.split.fused, options.split.count) = (true, true);
-            if !self.quiet() || self.stop_after.is_some() || self.max_suspends.is_some() {
+            if !self.quiet() || self.stop_after.is_some() || self.max_suspends.is_some() || self.replies() {
                 options.split.visible = input.module.tokens.values().cloned().collect();
             }
         }
@@ -149,6 +170,11 @@ impl Args {
 fn pair<T: for<'a> From<&'a str>>(text: &str) -> Result<(String, T), &'static str> {
     let (name, value) = text.split_once('=').ok_or("it has no `=`")?;
     Ok((name.into(), value.into()))
+}
+
+fn throw(text: &str) -> Result<(NonZero<u64>, i64), String> {
+    let (count, value) = pair::<String>(text)?;
+    Ok((positive(&count)?, Const::parse(Scalar::I64, value.trim()).map_err(|why| why.to_string())?.signed()))
 }
 
 fn positive<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, String> {

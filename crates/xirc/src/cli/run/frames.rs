@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use coro_runtime::schedule::{self, Batch, Threads, Waves};
-use coro_runtime::{Engine, Frame, NoRoom, Pool, Session, State};
+use coro_runtime::{Engine, Entry, Frame, NoRoom, Pool, Port, Session, State};
 use xir_core::Const;
 use xir_core::host::{Buf, Fault};
 
@@ -31,18 +31,20 @@ impl Job<'_, '_> {
     }
 
     fn many<E: Engine + Sync>(&self, engine: &E, count: u32) -> Result<Outcome, Failure> {
-        let (args, batch) = (self.shared.args, Batch::new(0..count, self.scalars, self.buffers));
+        let (args, takes) = (self.shared.args, engine.interface().takes());
+        let batch = Batch::new(0..count, self.scalars, self.buffers).with_arena_limit(args.arena_bytes());
+        let host = || self.shared.host(takes);
         let report = match args.scheduler {
-            Scheduler::Serial | Scheduler::Fused => schedule::serial(engine, &batch, self.shared.host()),
+            Scheduler::Serial | Scheduler::Fused => schedule::serial(engine, &batch, host()),
             Scheduler::Wavefront => {
                 let mut waves = Waves::default();
                 (waves.pool, waves.sort_by) = (args.pool.unwrap_or(waves.pool), args.sort_by.clone());
-                schedule::wavefront(engine, &batch, &waves, self.shared.host())
+                schedule::wavefront(engine, &batch, &waves, host())
             }
             Scheduler::Persistent => {
                 let mut threads = Threads::default();
                 (threads.count, threads.stack_bytes) = (args.threads.unwrap_or(threads.count), STACK_BYTES);
-                schedule::persistent(engine, &batch, &threads, || self.shared.host())
+                schedule::persistent(engine, &batch, &threads, host)
             }
         };
         match report.fault {
@@ -55,19 +57,30 @@ impl Job<'_, '_> {
     }
 
     fn one<E: Engine>(&self, engine: &E) -> Result<Outcome, Failure> {
-        let mut session = Session::new(engine, self.buffers, self.shared.host())?;
-        let mut pool = Pool::new(engine.interface(), 1)?;
+        let mut session = Session::new(engine, self.buffers, self.shared.host(engine.interface().takes()))?;
+        let mut pool = Pool::with_arena_limit(engine.interface(), 1, self.shared.args.arena_bytes())?;
         let mut frame = pool.frame(0);
+        let sent;
+        let mut entry = Entry::Start(self.scalars);
         if let Some(restored) = self.restored {
-            restored.apply(&mut frame, &self.shared.scripts, &mut session.host().cursors)?;
+            let host = session.host();
+            restored.apply(&mut frame, &self.shared.scripts, &mut host.cursors.current)?;
+            entry = match self.shared.thrown(host.cursors.current.suspensions) {
+                Some(value) => Entry::Throw(value),
+                None if frame.is_at_yield() => {
+                    sent = host.next_sent()?.map(<[Const]>::to_vec);
+                    sent.as_deref().map_or(Entry::Resume, Entry::Send)
+                }
+                None => Entry::Resume,
+            };
         }
-        let (suspensions, state) = self.drive(&mut session, &mut frame);
+        let (suspensions, state) = self.drive(&mut session, &mut frame, entry);
         let ending = match state {
             Ok(State::Returned) => Ending::Returned(session.results().to_vec()),
             Ok(State::Suspended(_)) => {
-                let save = |saver: &Saver<'_>| {
-                    saver.save(&frame, self.buffers, &self.shared.scripts, &session.host().cursors)
-                };
+                let place = &mut session.host().cursors.current;
+                place.suspensions = place.suspensions.saturating_add(suspensions);
+                let save = |saver: &Saver<'_>| saver.save(&frame, self.buffers, &self.shared.scripts, place);
                 Ending::Stopped(self.saver.as_ref().map(save).transpose()?)
             }
             Err(fault) => Ending::Faulted(None, fault),
@@ -81,19 +94,39 @@ impl Job<'_, '_> {
         &self,
         session: &mut Session<'_, E, Printer<'_, '_>>,
         frame: &mut Frame<'_>,
+        entry: Entry<'_>,
     ) -> (u64, Result<State, Fault>) {
-        let (mut count, notable) = (0, self.shared.first_notable());
-        let state = session.run(frame, self.restored.is_none().then_some(self.scalars), |_, frame, _| {
-            count += 1;
-            let stop = count >= notable && self.note(count, frame.reborrow())?;
-            Ok(if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        });
+        let earlier = session.host().cursors.current.suspensions;
+        let (mut count, mut notable) = (0, self.shared.next_notable(0, earlier));
+        let state = session.run_from(
+            frame,
+            entry,
+            #[inline(always)]
+            |host, frame, port| {
+                count += 1;
+                if count >= notable {
+                    notable = self.shared.next_notable(count, earlier);
+                    if self.note(count, earlier, frame.reborrow(), port.reborrow())? {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                if port.is_yield() {
+                    host.send(port)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+        );
         (count, state)
     }
 
+    /// Prints the run's `count`th suspension, and tells whether to stop there. The fault may be one to throw in.
     #[cold]
     #[inline(never)]
-    fn note(&self, count: u64, frame: Frame<'_>) -> Result<bool, Fault> {
-        self.shared.suspension(count, frame.token().map_or("?", |token| token.name()), frame.exports())
+    fn note(&self, count: u64, earlier: u64, frame: Frame<'_>, port: Port<'_>) -> Result<bool, Fault> {
+        let token = frame.token().map_or("?", |token| token.name());
+        if self.shared.suspension(count, token, frame.exports(), port.yielded())? {
+            return Ok(true);
+        }
+        self.shared.thrown(earlier.saturating_add(count)).map_or(Ok(false), |value| Err(Fault::Throw(value)))
     }
 }

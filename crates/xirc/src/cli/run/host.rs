@@ -1,23 +1,28 @@
 //! The host that `xirc run` gives a program.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use coro_runtime::Frame;
 use coro_runtime::schedule::Supervisor;
-use xir_core::host::{Arg, Fault, Host, Link};
+use coro_runtime::{Frame, Port};
+use xir_core::host::{Arg, Fault, Host, Link, Linked};
 use xir_core::{Access, Const, Scalar, Type};
 
 use super::args::Args;
-use super::scripts::{Cursors, Script};
+use super::scripts::{Cursors, Script, advance};
 use crate::cli::{Console, Failure};
 
 /// What the hosts of one run have in common, on whichever thread.
 pub(super) struct Shared<'a, 'io> {
     pub(super) args: &'a Args,
     pub(super) console: &'a Console<'io>,
-    pub(super) scripts: Vec<Script>,
+    /// By the name of their Extension.
+    pub(super) scripts: Vec<(String, Script)>,
+    send: Option<Script>,
+    /// What to throw, by the count of an instance's suspensions.
+    throws: BTreeMap<u64, i64>,
     /// The suspensions of many instances so far, kept only under a limit.
     suspensions: AtomicU64,
 }
@@ -28,19 +33,25 @@ impl<'a, 'io> Shared<'a, 'io> {
             args,
             console,
             scripts: Script::parse_all(&args.extensions)?,
+            send: args.send.as_ref().map(|list| Script::parse("--send".into(), list)).transpose()?,
+            throws: args.throws.iter().map(|&(count, value)| (count.get(), value)).collect(),
             suspensions: AtomicU64::new(0),
         })
     }
 
-    /// A host for one thread.
-    pub(super) fn host(&self) -> Printer<'_, 'io> {
-        let (quiet, limited) = (self.args.quiet(), self.args.max_suspends.is_some());
+    /// A host for one thread, and a root that `takes` these.
+    pub(super) fn host<'s>(&'s self, takes: &'s [Scalar]) -> Printer<'s, 'io> {
+        let (quiet, counts) =
+            (self.args.quiet(), self.args.max_suspends.is_some() || !self.throws.is_empty());
         Printer {
             shared: self,
             quiet,
-            limited,
+            counts,
             handlers: Vec::new(),
-            cursors: Cursors::new(self.scripts.len()),
+            feeds: Vec::new(),
+            takes,
+            sent: Vec::new(),
+            cursors: Cursors::new(self.scripts.len(), self.args.replies()),
         }
     }
 
@@ -51,19 +62,34 @@ impl<'a, 'io> Shared<'a, 'io> {
         count: u64,
         token: &str,
         exports: impl Iterator<Item = (&'n str, Const)>,
+        yielded: Option<impl Iterator<Item = Const>>,
     ) -> Result<bool, Fault> {
         self.allow(count)?;
         if !self.args.quiet() {
             let exports = exports.map(|(name, value)| fmt::from_fn(move |f| write!(f, "{name}={value}")));
-            self.console.line(format_args!("suspend {token}"), exports).map_err(Failure::from)?;
+            let printed = match yielded {
+                Some(values) => self.console.line(format_args!("yield {token}"), values),
+                None => self.console.line(format_args!("suspend {token}"), exports),
+            };
+            printed.map_err(Failure::from)?;
         }
         Ok(self.args.stop_after.is_some_and(|last| count == last.get()))
     }
 
-    /// The first count at which [`Self::suspension`] does anything.
-    pub(super) fn first_notable(&self) -> u64 {
+    /// What to throw into an instance at its `count`th suspension.
+    #[inline]
+    pub(super) fn thrown(&self, count: u64) -> Option<i64> {
+        self.throws.get(&count).copied()
+    }
+
+    /// The first count of the run after `count` at which [`Self::suspension`] or [`Self::thrown`] does anything, for
+    /// an instance that suspended `earlier` times before the run.
+    #[cold]
+    pub(super) fn next_notable(&self, count: u64, earlier: u64) -> u64 {
         let Args { stop_after, max_suspends, .. } = *self.args;
-        let counts = [(!self.args.quiet()).then_some(1), stop_after.map(u64::from), max_suspends];
+        let thrown =
+            self.throws.range(earlier.saturating_add(count + 1)..).next().map(|(at, _)| at - earlier);
+        let counts = [(!self.args.quiet()).then_some(1), stop_after.map(u64::from), max_suspends, thrown];
         counts.into_iter().flatten().min().unwrap_or(u64::MAX)
     }
 
@@ -84,13 +110,54 @@ struct Handler {
     script: Option<usize>,
 }
 
-/// Prints what a program does, and feeds its handlers from `--ext`.
+/// A handler that only hands out the values of one script, which are already in its binding's type.
+struct Feed {
+    script: usize,
+    values: Vec<u64>,
+}
+
+/// The shortcut of a handler that does nothing. The others are places in [`Printer::feeds`].
+const IDLE: Link = Link::MAX;
+
+/// Prints what a program does, and feeds it from `--ext`, `--send` and `--throw`.
 pub(super) struct Printer<'a, 'io> {
     shared: &'a Shared<'a, 'io>,
     quiet: bool,
-    limited: bool,
+    /// Whether an option needs the suspensions of many instances counted.
+    counts: bool,
     handlers: Vec<Handler>,
+    feeds: Vec<Feed>,
+    takes: &'a [Scalar],
+    sent: Vec<Const>,
     pub(super) cursors: Cursors,
+}
+
+impl Printer<'_, '_> {
+    /// The next values of `--send`, if it is given.
+    #[inline]
+    pub(super) fn next_sent(&mut self) -> Result<Option<&[Const]>, Fault> {
+        let Some(script) = &self.shared.send else { return Ok(None) };
+        self.sent.clear();
+        for &ty in self.takes {
+            self.sent.push(script.next(&mut self.cursors.current.sent, ty)?);
+        }
+        Ok(Some(&self.sent))
+    }
+
+    /// Counts a suspension of one of many instances, and gives the fault that this brings.
+    fn count(&mut self) -> Result<(), Fault> {
+        if self.shared.args.max_suspends.is_some() {
+            self.shared.allow(self.shared.suspensions.fetch_add(1, Relaxed) + 1)?;
+        }
+        self.cursors.current.suspensions += 1;
+        self.shared.thrown(self.cursors.current.suspensions).map_or(Ok(()), |value| Err(Fault::Throw(value)))
+    }
+
+    /// Answers a `yield` from `--send`.
+    #[inline]
+    pub(super) fn send(&mut self, port: &mut Port<'_>) -> Result<(), Fault> {
+        self.next_sent()?.map_or(Ok(()), |values| port.send(values))
+    }
 }
 
 impl Host for Printer<'_, '_> {
@@ -104,7 +171,7 @@ impl Host for Printer<'_, '_> {
     }
 
     fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
-        let script = self.shared.scripts.iter().position(|script| script.name == name);
+        let script = self.shared.scripts.iter().position(|script| script.0 == name);
         self.handlers.push(Handler { name: name.into(), bindings: bindings.into(), script });
         Some(self.handlers.len() - 1)
     }
@@ -129,8 +196,31 @@ impl Host for Printer<'_, '_> {
         }
         if let Some(script) = *script {
             for (&(_, ty), value) in bindings.iter().zip(values).filter(|((access, _), _)| access.writes()) {
-                *value = self.shared.scripts[script].next(&mut self.cursors.current[script], ty)?;
+                *value = self.shared.scripts[script].1.next(&mut self.cursors.current.scripts[script], ty)?;
             }
+        }
+        Ok(())
+    }
+
+    fn shortcut(&mut self, linked: Linked) -> Option<Link> {
+        let (true, Linked::Handler(link)) = (self.quiet, linked) else { return None };
+        let Handler { bindings, script, .. } = &self.handlers[link];
+        let mut written = bindings.iter().filter(|(access, _)| access.writes());
+        match (written.next(), written.next(), *script) {
+            (None, ..) => Some(IDLE),
+            (Some(&(_, ty)), None, Some(script)) => {
+                self.feeds.push(Feed { script, values: self.shared.scripts[script].1.bits(ty)? });
+                Some(self.feeds.len() - 1)
+            }
+            // The words are the bindings, which keep their values.
+            _ => (script.is_none() && bindings.iter().all(|it| it.0 == Access::ReadWrite)).then_some(IDLE),
+        }
+    }
+
+    #[inline(always)]
+    fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
+        if let (Some(feed), [word, ..]) = (self.feeds.get(link), words) {
+            *word = *advance(&feed.values, &mut self.cursors.current.scripts[feed.script]);
         }
         Ok(())
     }
@@ -143,12 +233,17 @@ impl Supervisor for Printer<'_, '_> {
     }
 
     #[inline]
-    fn suspended(&mut self, _: u32, _: &mut Frame<'_>) -> Result<(), Fault> {
-        if self.limited {
-            self.shared.allow(self.shared.suspensions.fetch_add(1, Relaxed) + 1)
-        } else {
-            Ok(())
+    fn yielded(&mut self, _: u32, port: &mut Port<'_>) -> Result<(), Fault> {
+        // A throw uses up no value.
+        match self.shared.thrown(self.cursors.current.suspensions + 1) {
+            Some(_) => Ok(()),
+            None => self.send(port),
         }
+    }
+
+    #[inline]
+    fn suspended(&mut self, _: u32, _: &mut Frame<'_>) -> Result<(), Fault> {
+        if self.counts { self.count() } else { Ok(()) }
     }
 
     #[inline]

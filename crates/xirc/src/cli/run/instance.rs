@@ -48,8 +48,24 @@ pub(super) fn explain(fault: Fault, input: &Input) -> Failure {
             &input.name,
             format_args!("it called the import `{path}`, which nothing supplies; try --suspend {path}"),
         ),
-        None => fault.into(),
+        None => match &fault {
+            Fault::NoExtern(name) => missing_extern(name, input).unwrap_or_else(|| fault.into()),
+            _ => fault.into(),
+        },
     }
+}
+
+/// The failure for a call of the extern `name`, with its signature.
+fn missing_extern(name: &str, input: &Input) -> Option<Failure> {
+    let (module, func) = (&input.module, &input.module.funcs[input.module.func(name)?]);
+    let params: Vec<_> = func.param_types().map(|ty| module.shapes.show(ty).to_string()).collect();
+    let results: Vec<_> = func.results.iter().map(Scalar::to_string).collect();
+    let (params, arrow, results) =
+        (params.join(", "), if results.is_empty() { "" } else { " -> " }, results.join(", "));
+    Some(Failure::Refused(format!(
+        "error: the host supplies no extern `@{name}({params}){arrow}{results}`; \
+         `xirc run` has only `@print_i64(i64)` and `@print_f64(f64)`"
+    )))
 }
 
 /// Reads a number of bytes, such as `65536`, `64K`, `16MiB` or `1G`.

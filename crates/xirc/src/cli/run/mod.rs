@@ -37,7 +37,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let shared = Shared::new(args, console)?;
     let restored = args.restore.as_deref().map(Restored::load).transpose()?;
     let given = &args.compile.wasm.suspend;
-    let suspend = restored.as_ref().filter(|_| given.is_empty()).map_or(given, |it| &it.suspend);
+    let suspend = restored.as_ref().filter(|_| given.is_empty()).map_or(given, Restored::suspend);
     let input = Input::load(&args.file, args.compile.entry.as_deref(), suspend)?;
     let (source, mut options) = (&input.module, args.options(&input));
     match (&restored, &input.manifest, &input.root) {
@@ -55,6 +55,9 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let Values { scalars, buffers: mut named } = arguments(args, &input, &params, restored.as_ref())?;
     warn_of_missing_dumps(&pipeline, console);
     warn_of_unused_scripts(&shared, source);
+    if args.send.is_some() && source.funcs[root].takes.is_empty() {
+        console.note("warning: --send: the root takes nothing");
+    }
     let origins = named.iter().map(|it| it.origin).collect();
     let saver = split.as_ref().map(|split| Saver { input: &input, split, origins, suspend });
     let buffers: Vec<_> =
@@ -99,12 +102,10 @@ fn arguments(
 }
 
 fn warn_of_unused_scripts(shared: &Shared<'_, '_>, source: &Verified) {
-    for script in &shared.scripts {
-        let names = |term: &Term| matches!(term, Term::Suspend(it) if it.extensions.iter().any(|ext| ext.name == script.name));
+    for (name, _) in &shared.scripts {
+        let names = |term: &Term| matches!(term, Term::Suspend(it) if it.extensions.iter().any(|ext| ext.name == *name));
         if !source.funcs.values().flat_map(|func| func.blocks.values()).any(|block| names(&block.term)) {
-            shared
-                .console
-                .note(format_args!("warning: --ext: the module has no Extension `{}`", script.name));
+            shared.console.note(format_args!("warning: --ext: the module has no Extension `{name}`"));
         }
     }
 }

@@ -39,12 +39,13 @@ impl Outcome {
         mut instance: Option<Buffer>,
         console: &Console<'_>,
     ) -> Result<(), Failure> {
-        let trap = match self.ending {
-            Ending::Faulted(instance, Fault::Trap(trap)) => Some((instance, trap)),
-            Ending::Faulted(_, fault) => return Err(instance::explain(fault, input)),
-            _ => None,
+        let ending = match self.ending {
+            Ending::Faulted(_, fault) if !matches!(fault, Fault::Trap(_) | Fault::Throw(_)) => {
+                return Err(instance::explain(fault, input));
+            }
+            ending => ending,
         };
-        match (&args.save, &self.ending) {
+        match (&args.save, &ending) {
             (Some(path), Ending::Stopped(Some(file))) => files::write(path, file, console)?,
             (Some(path), _) => console
                 .note(format_args!("warning: the program ended first, so {} was not saved", path.display())),
@@ -63,19 +64,26 @@ impl Outcome {
         if args.quiet() {
             console.line("suspends", [self.suspensions])?;
         }
-        if let Ending::Returned(results) = &self.ending {
-            console.line("return", results)?;
-        }
-        if let Some((instance, trap)) = trap {
-            console.line("trap", [trap.kind])?;
-            locate(trap, instance, input, console);
+        match ending {
+            Ending::Returned(ref results) => console.line("return", results)?,
+            Ending::Faulted(instance, Fault::Trap(trap)) => {
+                console.line("trap", [trap.kind])?;
+                locate(trap, instance, input, console);
+            }
+            Ending::Faulted(instance, Fault::Throw(value)) => {
+                console.line("throw", [value])?;
+                if let Some(number) = instance {
+                    console.note(format_args!("{}: throw {value} in instance {number}", input.name));
+                }
+            }
+            _ => {}
         }
         for Named { name, buffer, .. } in buffers {
             if args.outputs.iter().all(|(output, _)| output != name) {
                 console.line(format_args!("buf {name}"), buffer.share().iter())?;
             }
         }
-        trap.map_or(Ok(()), |_| Err(Failure::Trapped))
+        if matches!(ending, Ending::Faulted(..)) { Err(Failure::Trapped) } else { Ok(()) }
     }
 }
 

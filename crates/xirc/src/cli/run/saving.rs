@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xir_core::host::{Buf, Buffer};
 use xir_core::{Type, Verified};
 
-use super::scripts::{Cursors, Script};
+use super::scripts::{Place, Script};
 use super::values::{Named, Origin, Param, Values};
 use crate::cli::input::Input;
 use crate::cli::{Failure, files};
@@ -23,6 +23,17 @@ enum Note {
         /// The values of `--suspend`.
         suspend: Vec<String>,
     },
+    Version2(Kept),
+}
+
+/// What version 1 has, and the places in `--send` and `--throw`.
+#[derive(Default, Serialize, Deserialize)]
+struct Kept {
+    origins: Vec<Origin>,
+    cursors: Vec<(String, usize)>,
+    suspend: Vec<String>,
+    sent: usize,
+    suspensions: u64,
 }
 
 /// All that saving needs from before the run.
@@ -39,8 +50,8 @@ impl Saver<'_> {
         &self,
         frame: &Frame<'_>,
         buffers: &[Buf<'_>],
-        scripts: &[Script],
-        cursors: &Cursors,
+        scripts: &[(String, Script)],
+        place: &Place,
     ) -> Result<Vec<u8>, Failure> {
         let saved = Saved::new(self.input.origin(), self.split, frame);
         let mut saved = saved.map_err(|why| Failure::refused("cannot save", why))?;
@@ -48,8 +59,14 @@ impl Saver<'_> {
             let manifest = self.input.manifest.as_ref().filter(|_| at + 1 == buffers.len());
             saved.add_buffer(buffer, manifest.map_or(buffer.len(), |manifest| manifest.used(buffer)));
         }
-        let cursors = scripts.iter().map(|script| script.name.clone()).zip(cursors.current.clone()).collect();
-        let note = Note::Version1 { origins: self.origins.clone(), cursors, suspend: self.suspend.to_vec() };
+        let cursors = scripts.iter().map(|script| script.0.clone()).zip(place.scripts.clone()).collect();
+        let note = Note::Version2(Kept {
+            origins: self.origins.clone(),
+            cursors,
+            suspend: self.suspend.to_vec(),
+            sent: place.sent,
+            suspensions: place.suspensions,
+        });
         saved.set_note(postcard::to_stdvec(&note).expect("plain data serializes"));
         Ok(saved.to_bytes())
     }
@@ -59,9 +76,7 @@ impl Saver<'_> {
 pub(super) struct Restored {
     name: String,
     pub(super) saved: Saved,
-    origins: Vec<Origin>,
-    cursors: Vec<(String, usize)>,
-    pub(super) suspend: Vec<String>,
+    kept: Kept,
 }
 
 impl Restored {
@@ -70,11 +85,19 @@ impl Restored {
         let (name, bytes) = (files::name(path), files::read(path, files::DATA_BYTES)?);
         let saved = Saved::from_bytes(&bytes).map_err(|why| refuse(&name, why))?;
         // Another host's note is none of ours, and its instance continues all the same.
-        let (origins, cursors, suspend) = match postcard::take_from_bytes(saved.note()) {
-            Ok((Note::Version1 { origins, cursors, suspend }, [])) => (origins, cursors, suspend),
-            _ => Default::default(),
+        let kept = match postcard::take_from_bytes(saved.note()) {
+            Ok((Note::Version1 { origins, cursors, suspend }, [])) => {
+                Kept { origins, cursors, suspend, ..Kept::default() }
+            }
+            Ok((Note::Version2(kept), [])) => kept,
+            _ => Kept::default(),
         };
-        Ok(Self { name, saved, origins, cursors, suspend })
+        Ok(Self { name, saved, kept })
+    }
+
+    /// The values of `--suspend` that it was started with.
+    pub(super) fn suspend(&self) -> &Vec<String> {
+        &self.kept.suspend
     }
 
     /// Its root, if it is an instance of `input`. That must be the root of `input` too, but a default one of
@@ -99,7 +122,7 @@ impl Restored {
         let carried = buffers.iter().zip(carried).enumerate().map(|(at, (param, buffer))| Named {
             name: param.name.clone(),
             buffer,
-            origin: self.origins.get(at).copied().unwrap_or_default(),
+            origin: self.kept.origins.get(at).copied().unwrap_or_default(),
         });
         if texts.is_empty() && carried.len() == buffers.len() {
             return Ok(Values { scalars: Vec::new(), buffers: carried.collect() });
@@ -120,12 +143,13 @@ impl Restored {
     pub(super) fn apply(
         &self,
         frame: &mut Frame<'_>,
-        scripts: &[Script],
-        cursors: &mut Cursors,
+        scripts: &[(String, Script)],
+        place: &mut Place,
     ) -> Result<(), Failure> {
-        for (script, cursor) in scripts.iter().zip(&mut cursors.current) {
-            *cursor = self.cursors.iter().find(|(name, _)| *name == script.name).map_or(0, |&(_, at)| at);
+        for (script, cursor) in scripts.iter().zip(&mut place.scripts) {
+            *cursor = self.kept.cursors.iter().find(|(name, _)| *name == script.0).map_or(0, |&(_, at)| at);
         }
+        (place.sent, place.suspensions) = (self.kept.sent, self.kept.suspensions);
         self.saved.restore(frame).map_err(|why| refuse(&self.name, why))
     }
 }

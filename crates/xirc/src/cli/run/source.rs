@@ -21,18 +21,30 @@ pub(super) fn run(
         None => buffers.next().map(|&buf| Arg::Buf(buf)),
     };
     let mut args: Vec<_> = module.funcs[root].param_types().filter_map(arg).collect();
-    let mut interpreter = Interpreter::new(module, shared.host());
+    let mut interpreter = Interpreter::new(module, shared.host(&module.funcs[root].takes));
     let mut suspensions = 0;
     let mut run = |args: &[Arg<'_>]| -> Result<Ending, Fault> {
-        interpreter.host().cursors.current.fill(0);
-        let mut instance = interpreter.start(root, args)?;
+        interpreter.host().cursors.current.rewind();
+        let (mut instance, earlier) = (interpreter.start(root, args)?, suspensions);
         loop {
             match interpreter.step(&mut instance)? {
                 Event::Suspended { token, .. } => {
                     suspensions += 1;
-                    if shared.suspension(suspensions, &module.tokens[token], instance.exports())? {
+                    if shared.suspension(
+                        suspensions,
+                        &module.tokens[token],
+                        instance.exports(),
+                        instance.yielded(),
+                    )? {
                         interpreter.queue(&mut instance)?;
                         return Ok(Ending::Stopped(None));
+                    }
+                    if let Some(value) = shared.thrown(suspensions - earlier) {
+                        instance.throw(value)?;
+                    } else if instance.yielded().is_some()
+                        && let Some(values) = interpreter.host().next_sent()?
+                    {
+                        instance.send(values)?;
                     }
                 }
                 Event::Returned => return Ok(Ending::Returned(instance.results().to_vec())),
