@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`effects`] | what an operation may do: read, write, trap |
 //! | [`places`] | which bytes of which slot or parameter a `ref` points to, and whether two may overlap |
+//! | [`Alignments`] | the alignment that each `ref` is proved to have, across calls |
 //! | [`memory`], [`overwrite`] | which bytes an instruction or a callee reads, writes and always overwrites |
 //! | [`fold`], [`bits`], [`induction`] | literal results, known bits, and the bounds of loop counters |
 //! | [`items`], [`liveness`] | which values and slices of slots are live |
@@ -25,6 +26,7 @@ pub mod memory;
 pub mod overwrite;
 pub mod places;
 
+mod alignment;
 mod calls;
 mod fill_loops;
 mod promote;
@@ -33,6 +35,7 @@ mod set;
 mod summary;
 mod worklist;
 
+pub use alignment::Alignments;
 pub use calls::CallGraph;
 pub use promote::promote;
 pub use ranges::RangeSet;

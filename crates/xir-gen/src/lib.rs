@@ -9,6 +9,8 @@
 //! assert!(xir_gen::Large::Ladder.generate(1000).module.inst_count() >= 1000);
 //! ```
 
+pub mod tools;
+
 mod large;
 mod random;
 mod recorder;

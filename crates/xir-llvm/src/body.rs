@@ -1,22 +1,33 @@
-//! The body of one function: blocks, `phi`s, traps and calls.
+//! The body of one function: blocks, `phi`s and traps.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use xir_core::cfg::Cfg;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Block, Call, Edge, FuncKind, Function, Op, Scalar, Term, TrapKind, Type, Value};
+use xir_core::{Block, Edge, Func, Function, Op, Pos, Scalar, Term, TrapKind, Value};
 
+use crate::calls::{THREW, trap_state};
+use crate::debug::{Location, Subprogram};
 use crate::flatten::Flat;
-use crate::syntax::{Operand, Ty, commas, returned};
-use crate::unit::{Unit, extern_result};
+use crate::syntax::{Operand, Ty, commas};
+use crate::target::unsigned_extension;
+use crate::unit::Unit;
 use crate::{Error, Result};
+
+/// Appends an instruction, at the current source position.
+macro_rules! inst {
+    ($body:expr, $($format:tt)*) => {
+        put!($body.text, "  {}{}", format_args!($($format)*), $body.location)
+    };
+}
+pub(crate) use inst;
 
 /// Appends an instruction that defines a new temporary, and gives that.
 macro_rules! temp {
     ($body:expr, $($format:tt)*) => {{
         let temp = $body.fresh();
-        put!($body.text, "  {temp} = {}", format_args!($($format)*));
+        $crate::body::inst!($body, "{temp} = {}", format_args!($($format)*));
         temp
     }};
 }
@@ -41,6 +52,12 @@ impl Display for Label {
 pub(crate) struct Body<'u, 'a> {
     pub(crate) unit: &'u mut Unit<'a>,
     pub(crate) func: &'u Function,
+    /// Its id, unless it is made up.
+    id: Option<Func>,
+    /// Whether it returns a status and a payload after its results.
+    pub(crate) can_fail: bool,
+    subprogram: Option<Subprogram>,
+    pub(crate) location: Location,
     /// If the function is the root of an LLVM coroutine.
     pub(crate) coroutine: Option<&'u Flat>,
     /// The blocks, without their first label and `phi`s.
@@ -50,21 +67,48 @@ pub(crate) struct Body<'u, 'a> {
     label: Label,
     next: u32,
     incoming: SecondaryMap<Block, Vec<(Label, &'u [Value])>>,
-    traps: BTreeSet<TrapKind>,
+    /// The blocks that failed checks go to.
+    traps: BTreeMap<(TrapKind, Location), Label>,
 }
 
 impl<'u, 'a> Body<'u, 'a> {
-    pub(crate) fn new(unit: &'u mut Unit<'a>, func: &'u Function, coroutine: Option<&'u Flat>) -> Self {
-        let (text, slots, incoming, traps) = Default::default();
-        Self { unit, func, coroutine, text, slots, label: Label::Added(0), next: 0, incoming, traps }
+    pub(crate) fn new(unit: &'u mut Unit<'a>, func: &'u Function, id: Option<Func>, can_fail: bool) -> Self {
+        let (text, slots, incoming, traps, location, coroutine, next) = Default::default();
+        let (subprogram, label) = (unit.lines.as_mut().map(|lines| lines.subprogram(func)), Label::Added(0));
+        Self {
+            unit,
+            func,
+            id,
+            can_fail,
+            subprogram,
+            location,
+            coroutine,
+            text,
+            slots,
+            label,
+            next,
+            incoming,
+            traps,
+        }
     }
 
-    /// Adds the body to the unit, with `prologue` in its entry block and `epilogue` after its last.
-    pub(crate) fn write(mut self, prologue: &str, epilogue: &str) -> Result {
+    pub(crate) fn coroutine(unit: &'u mut Unit<'a>, flat: &'u Flat) -> Self {
+        Self { coroutine: Some(flat), ..Self::new(unit, &flat.func, None, false) }
+    }
+
+    /// Adds the function to the unit after its `header`, with `prologue` in its entry block and `epilogue` after its last.
+    pub(crate) fn write(mut self, header: &str, prologue: &str, epilogue: &str) -> Result {
         let cfg = Cfg::of(self.func);
         let ends = cfg.rpo().iter().map(|&block| self.block(block).map(|()| self.text.len()));
         let ends = ends.collect::<Result<Vec<_>>>()?;
+        for ((kind, location), label) in std::mem::take(&mut self.traps) {
+            self.location = location;
+            self.begin(label);
+            self.trap(kind, 0);
+        }
         let (mut text, mut start) = (std::mem::take(&mut self.unit.text), 0);
+        let subprogram = self.subprogram.map(|it| format!(" !dbg {}", it.node)).unwrap_or_default();
+        put!(text, "\ndefine {header} #0{subprogram} {{");
         put!(text, "entry:\n{}{prologue}  br label %{}", self.slots, Block::ENTRY);
         for (&block, end) in cfg.rpo().iter().zip(ends) {
             put!(text, "{block}:");
@@ -76,8 +120,7 @@ impl<'u, 'a> Body<'u, 'a> {
             }
             text.push_str(&self.text[std::mem::replace(&mut start, end)..end]);
         }
-        self.traps.iter().for_each(|&kind| put!(text, "trap.{kind}:\n{}", self.trap(kind, 0)));
-        put!(text, "{epilogue}}}");
+        put!(text, "{}{epilogue}}}", &self.text[start..]);
         self.unit.text = text;
         Ok(())
     }
@@ -109,14 +152,36 @@ impl<'u, 'a> Body<'u, 'a> {
 
     /// Traps if `cond` is true.
     pub(crate) fn trap_if(&mut self, cond: Operand, kind: TrapKind) {
-        let next = self.fresh_label();
-        put!(self.text, "  br i1 {cond}, label %trap.{kind}, label %{next}");
-        self.traps.insert(kind);
+        let (next, unused) = (self.fresh_label(), self.fresh_label());
+        let trap = *self.traps.entry((kind, self.location)).or_insert(unused);
+        inst!(self, "br i1 {cond}, label %{trap}, label %{next}");
         self.begin(next);
     }
 
-    fn trap(&self, kind: TrapKind, code: u32) -> String {
-        format!("  call void {}(i32 {}, i32 {code})\n  unreachable", self.unit.symbol("trap"), kind as u8)
+    fn trap(&mut self, kind: TrapKind, code: u32) {
+        if self.unit.facts.traps_return {
+            return self.fail(trap_state(kind), code);
+        }
+        let (trap, unsigned) = (self.unit.symbol("trap"), unsigned_extension(self.unit.target()));
+        inst!(self, "call void {trap}(i32 signext {}, i32 {unsigned} {code})", kind as u8);
+        inst!(self, "unreachable");
+    }
+
+    /// The alignment that the `ref` `ptr` is proved to have.
+    pub(crate) fn align(&self, ptr: Value) -> u32 {
+        match (self.id, self.func.values.ty(ptr).pointee()) {
+            (Some(id), _) => self.unit.alignments.of(id, ptr),
+            (None, Some(shape)) if self.coroutine.is_some_and(|flat| !flat.has_views) => {
+                self.unit.module.shapes.align(shape)
+            }
+            _ => 1,
+        }
+    }
+
+    fn locate(&mut self, pos: Option<Pos>) {
+        if let (Some(lines), Some(subprogram)) = (&mut self.unit.lines, self.subprogram) {
+            self.location = lines.location(subprogram, pos);
+        }
     }
 
     /// A call of `@llvm.name`, which is declared too.
@@ -135,23 +200,35 @@ impl<'u, 'a> Body<'u, 'a> {
     fn block(&mut self, block: Block) -> Result {
         let data = &self.func.blocks[block];
         self.label = Label::Block(block);
+        self.locate(None);
+        if block == Block::ENTRY && self.coroutine.is_some() {
+            self.unit.make_environment(&mut self.text, false, self.location);
+        }
+        if block == Block::ENTRY && self.id.is_some_and(|id| self.unit.facts.is_recursive(id)) {
+            self.check_stack();
+        }
         for &slot in self.coroutine.map_or(&[][..], |flat| &flat.expired[block]) {
             self.lifetime("end", Operand::Value(slot));
         }
         for inst in &data.insts {
+            self.locate(inst.pos);
+            if let Some(call) = inst.op.as_call() {
+                self.call(call);
+                continue;
+            }
             match &inst.op {
-                Op::Call(call) => self.call(call),
                 op @ (Op::Unary { .. }
                 | Op::Binary { .. }
                 | Op::Compare { .. }
                 | Op::Select { .. }
                 | Op::Cast { .. }) => {
                     let computed = self.arithmetic(op).ok_or(Error::Unsupported(op.name()))?;
-                    put!(self.text, "  %{} = {computed}", op.defs()[0]);
+                    inst!(self, "%{} = {computed}", op.defs()[0]);
                 }
                 op => self.memory(op)?,
             }
         }
+        self.locate(data.term_pos);
         self.term(&data.term)
     }
 
@@ -172,10 +249,8 @@ impl<'u, 'a> Body<'u, 'a> {
             }
             Term::Ret(values) if self.coroutine.is_some() => self.finish(values),
             Term::Ret(values) => self.ret(values),
-            Term::Trap(kind, code) => {
-                let trap = self.trap(*kind, *code);
-                put!(self.text, "{trap}");
-            }
+            Term::Trap(kind, code) => self.trap(*kind, *code),
+            Term::Throw(value) => self.fail(THREW, self.value(*value)),
             Term::Suspend(suspend) => self.suspend(suspend),
             _ => return Err(Error::Unsupported("a terminator")),
         }
@@ -184,7 +259,7 @@ impl<'u, 'a> Body<'u, 'a> {
 
     pub(crate) fn jump(&mut self, edge: &'u Edge) {
         self.incoming[edge.to].push((self.label, &edge.args));
-        put!(self.text, "  br label %{}", edge.to);
+        inst!(self, "br label %{}", edge.to);
     }
 
     /// A `phi` has one value for each predecessor, so a second edge to a block with parameters gets a block.
@@ -198,57 +273,10 @@ impl<'u, 'a> Body<'u, 'a> {
             Label::Block(edge.to)
         };
         let targets: Vec<_> = edges.iter().map(&mut target).collect();
-        put!(self.text, "  {}", spell(&targets));
+        inst!(self, "{}", spell(&targets));
         for (edge, label) in edges.iter().zip(targets).filter(|(_, label)| matches!(label, Label::Added(_))) {
             self.begin(label);
             self.jump(edge);
-        }
-    }
-
-    fn ret(&mut self, values: &[Value]) {
-        let ty = returned(&self.func.results);
-        let result = match *values {
-            [] => String::new(),
-            [only] => format!(" {}", self.value(only)),
-            _ => values.iter().enumerate().fold(" poison".into(), |tuple, (at, &value)| {
-                let (field, value) = (self.ty(value), self.value(value));
-                format!(" {}", temp!(self, "insertvalue {ty}{tuple}, {field} {value}, {at}"))
-            }),
-        };
-        put!(self.text, "  ret {ty}{result}");
-    }
-
-    fn call(&mut self, call: &Call) {
-        let (callee, symbol) = (&self.unit.module.funcs[call.callee], self.unit.callee(call.callee));
-        let argument = |&arg: &Value| match self.func.values.ty(arg) {
-            Type::Scalar(ty) => format!("{}{} {}", Ty(ty), Ty(ty).extension(), self.value(arg)),
-            Type::Buf(_) => format!("ptr {}, i64 {}", self.data(arg), self.length(arg)),
-            _ => format!("ptr %{arg}"),
-        };
-        let mut args: Vec<String> = call.args.iter().map(argument).collect();
-        let is_extern = callee.kind == FuncKind::Extern;
-        let words = (is_extern && callee.results.len() > 1).then(|| self.words(callee.results.len()));
-        args.extend(words.map(|words| format!("ptr {words}")));
-        let ty = if is_extern { extern_result(callee) } else { returned(&callee.results) };
-        let text = format!("call {ty} {symbol}({})", commas(args));
-        match (words, &call.results[..]) {
-            (Some(words), results) => {
-                put!(self.text, "  {text}");
-                for (at, &result) in results.iter().enumerate() {
-                    let value = self.load_word(words, at, self.ty(result));
-                    put!(self.text, "  %{result} = {value}");
-                }
-                self.lifetime("end", words);
-            }
-            (None, []) => put!(self.text, "  {text}"),
-            (None, [only]) => put!(self.text, "  %{only} = {text}"),
-            (None, results) => {
-                let tuple = temp!(self, "{text}");
-                results
-                    .iter()
-                    .enumerate()
-                    .for_each(|(at, r)| put!(self.text, "  %{r} = extractvalue {ty} {tuple}, {at}"));
-            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Inlines every call of a `coro` into the root, since an LLVM coroutine can suspend only in its own body.
 
+use xir_analysis::inline::Importer;
 use xir_core::cfg::{Cfg, Lists, sccs};
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Call, Edge, Func, FuncKind, Function, Module, Op, Term, Value};
@@ -13,6 +14,8 @@ pub(crate) struct Flat {
     pub(crate) func: Function,
     /// Its buffer parameters, sorted.
     pub(crate) buffers: Vec<Value>,
+    /// Whether a `view` may have made a `ref` that is not aligned for its type.
+    pub(crate) has_views: bool,
     /// For the block that follows an inlined call, the slots of that call.
     pub(crate) expired: SecondaryMap<Block, Vec<Value>>,
 }
@@ -44,7 +47,8 @@ pub(crate) fn flatten(module: &Module, root: Func) -> Result<Flat> {
         func.params.iter().copied().filter(|&param| func.values.ty(param).element().is_some()).collect();
     let mut sites =
         vec![Site { callee: root, args: func.params.clone(), entry: func.add_block(), after: None }];
-    let mut flat = Flat { func, buffers, expired: SecondaryMap::new() };
+    let has_views = module.funcs.values().flat_map(Function::ops).any(|op| matches!(op, Op::View { .. }));
+    let mut flat = Flat { func, buffers, has_views, expired: SecondaryMap::new() };
     while let Some(site) = sites.pop() {
         flat.copy(module, &site, &mut sites);
     }
@@ -76,21 +80,17 @@ impl Flat {
     /// Copies the callee of `site`, and adds its own calls to `sites`.
     fn copy(&mut self, module: &Module, site: &Site, sites: &mut Vec<Site>) {
         let (source, func) = (&module.funcs[site.callee], &mut self.func);
-        let mut values: Vec<Value> =
-            source.values.keys().map(|value| func.values.import(&source.values, value)).collect();
-        source.params.iter().zip(&site.args).for_each(|(param, &arg)| values[param.index()] = arg);
+        let mut importer = Importer::new(source, &site.args);
         let place = |block| if block == Block::ENTRY { site.entry } else { func.add_block() };
         let blocks: Vec<Block> = source.blocks.keys().map(place).collect();
         for &block in Cfg::of(source).rpo() {
-            let (mut data, mut at) = (source.blocks[block].clone(), blocks[block.index()]);
-            data.map_uses(|value| values[value.index()]);
-            data.map_defs(|value| values[value.index()]);
+            let (mut data, mut at) = (importer.block(&mut func.values, block), blocks[block.index()]);
             data.term.edges_mut().iter_mut().for_each(|edge| edge.to = blocks[edge.to.index()]);
             func.blocks[at].params = data.params;
             for inst in data.insts {
                 if let Some(call) = coro_call(module, &inst.op) {
                     let (entry, after) = (func.add_block(), func.add_block());
-                    func.blocks[at].term = Term::Jump(entry.into());
+                    (func.blocks[at].term, func.blocks[at].term_pos) = (Term::Jump(entry.into()), inst.pos);
                     func.blocks[after].params = call.results.to_vec();
                     sites.push(Site {
                         callee: call.callee,
@@ -106,6 +106,7 @@ impl Flat {
                 }
                 func.blocks[at].insts.push(inst);
             }
+            func.blocks[at].term_pos = data.term_pos;
             func.blocks[at].term = match (data.term, site.after) {
                 (Term::Ret(results), Some(after)) => {
                     Term::Jump(Edge::new(after, results.into_iter().take(func.blocks[after].params.len())))

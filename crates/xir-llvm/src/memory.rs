@@ -1,39 +1,40 @@
-//! Slots, buffers and tables, with the bounds checks that XIR asks for.
+//! Slots and the arena, and loads and stores anywhere.
 
-use xir_core::{Op, Scalar, Shape, ShapeData, Table, TrapKind, Value};
+use xir_core::{Op, Scalar, Shape, ShapeData, TrapKind, Value, limits};
 
-use crate::body::{Body, temp};
+use crate::body::{Body, inst, temp};
 use crate::syntax::{Operand, Ty};
-use crate::unit::{BUFFER, BUFFER_LIST, SLOT};
+use crate::target::Gpu;
+use crate::unit::SLOT;
 use crate::{Error, Result};
 
 /// Where a scalar is.
-struct Address {
-    ptr: Operand,
-    aligned: bool,
-    tag: &'static str,
+pub(crate) struct Address {
+    pub(crate) ptr: Operand,
+    /// What is proved of `ptr`, which may be more than the scalar needs.
+    pub(crate) align: u32,
+    pub(crate) tag: &'static str,
 }
 
-/// A buffer or a table.
-struct Array {
-    data: Operand,
-    length: Operand,
-    element: Ty,
+impl Address {
+    /// It as an argument of an intrinsic, after the type.
+    fn argument(&self) -> String {
+        format!("align {} {}", self.align, self.ptr)
+    }
 }
 
 impl Body<'_, '_> {
     pub(crate) fn memory(&mut self, op: &Op) -> Result {
         match *op {
             Op::Alloca { dst } => {
-                let (size, align) = (self.size(dst), self.unit.module.shapes.align(self.shape(dst)));
-                match self.shape(dst).scalar().map(|ty| Ty(ty).stored()) {
-                    Some(ty) => put!(self.slots, "  %{dst} = alloca {ty}, align {align}"),
-                    None => put!(self.slots, "  %{dst} = alloca [{size} x i8], align {align}"),
-                }
+                let (size, scalar) = (self.size(dst), self.shape(dst).scalar());
+                let ty = scalar.map_or_else(|| format!("[{size} x i8]"), |ty| Ty(ty).stored().to_string());
+                let align = self.align(dst).max(self.unit.module.shapes.align(self.shape(dst)));
+                self.slots += &self.unit.alloca(Operand::Value(dst), ty, align);
                 self.lifetime("start", Operand::Value(dst));
-                match self.shape(dst).scalar() {
+                match scalar {
                     Some(ty) => self.store(&self.slot(dst), Ty(ty), Operand::Literal((ty, 0).into())),
-                    None => self.set_bytes(Operand::Value(dst), Operand::word(0), size),
+                    None => self.set_bytes(&self.slot(dst), Operand::word(0), size),
                 }
             }
             Op::Gep { dst, base, index } => {
@@ -45,9 +46,9 @@ impl Body<'_, '_> {
                     (None, &ShapeData::Array(length, _)) => {
                         self.check_index(index, Operand::word(length.into()));
                         let size = self.size(dst);
-                        put!(
-                            self.text,
-                            "  %{dst} = getelementptr inbounds [{size} x i8], ptr %{base}, i64 {index}"
+                        inst!(
+                            self,
+                            "%{dst} = getelementptr inbounds [{size} x i8], ptr %{base}, i64 {index}"
                         );
                     }
                     _ => return Err(Error::Unsupported(op.name())),
@@ -57,52 +58,10 @@ impl Body<'_, '_> {
             Op::View { offset, dst, base } => self.offset(dst, base, offset),
             Op::Load { dst, ptr } => self.load(&self.slot(ptr), dst),
             Op::Store { ptr, value } => self.store(&self.slot(ptr), self.ty(value), self.value(value)),
-            Op::Assign { ptr, src } => self.move_bytes(self.value(ptr), self.value(src), self.size(ptr)),
-            Op::Splat { ptr, byte } => self.set_bytes(self.value(ptr), self.value(byte), self.size(ptr)),
+            Op::Assign { ptr, src } => self.move_bytes(&self.slot(ptr), &self.slot(src), self.size(ptr)),
+            Op::Splat { ptr, byte } => self.set_bytes(&self.slot(ptr), self.value(byte), self.size(ptr)),
+            Op::Arena { dst, offset } => self.arena(dst, offset),
             _ => return self.array_op(op),
-        }
-        Ok(())
-    }
-
-    fn array_op(&mut self, op: &Op) -> Result {
-        match *op {
-            Op::Len { dst, buf } => {
-                let length = self.length(buf);
-                put!(self.text, "  %{dst} = bitcast i64 {length} to i64");
-            }
-            Op::Get { dst, buf, index } => {
-                let array = self.buffer(buf);
-                let address = self.element(&array, index);
-                self.load(&address, dst);
-            }
-            Op::Lookup { table, dst, index } => {
-                let array = self.table(table);
-                let address = self.element(&array, index);
-                self.load(&address, dst);
-            }
-            Op::Set { buf, index, value } => {
-                let array = self.buffer(buf);
-                let address = self.element(&array, index);
-                self.store(&address, array.element, self.value(value));
-            }
-            Op::Peek { dst, buf, at, limit } => {
-                let address = self.bytes(buf, at, limit, self.ty(dst));
-                self.load(&address, dst);
-            }
-            Op::Poke { buf, at, value, limit } => {
-                let address = self.bytes(buf, at, limit, self.ty(value));
-                self.store(&address, self.ty(value), self.value(value));
-            }
-            Op::Blit { buf, at, src, from, count } => {
-                let source = self.buffer(src);
-                self.blit(buf, at, &source, from, count);
-            }
-            Op::Init { table, buf, at, from, count } => {
-                let source = self.table(table);
-                self.blit(buf, at, &source, from, count);
-            }
-            Op::Fill { buf, at, value, count } => self.fill(buf, at, value, count),
-            _ => return Err(Error::Unsupported(op.name())),
         }
         Ok(())
     }
@@ -116,43 +75,51 @@ impl Body<'_, '_> {
     }
 
     fn offset(&mut self, dst: Value, base: Value, offset: u32) {
-        put!(self.text, "  %{dst} = getelementptr inbounds i8, ptr %{base}, i64 {offset}");
+        inst!(self, "%{dst} = getelementptr inbounds i8, ptr %{base}, i64 {offset}");
     }
 
     fn slot(&self, ptr: Value) -> Address {
-        Address { ptr: Operand::Value(ptr), aligned: self.unit.aligned, tag: SLOT }
+        Address { ptr: Operand::Value(ptr), align: self.align(ptr), tag: SLOT }
+    }
+
+    fn arena(&mut self, dst: Value, offset: Value) {
+        let (size, offset) = (self.unit.module.shapes.size(self.shape(dst)), self.value(offset));
+        let is_certain = |at: u64| at.saturating_add(size.into()) <= limits::ARENA_MIN_BYTES.into();
+        if !matches!(offset, Operand::Literal(at) if is_certain(at.bits())) {
+            let end = self.uniform("uadd.sat", Ty(Scalar::I64), &[offset, Operand::word(size.into())]);
+            let (end, bytes) = (temp!(self, "{end}"), self.environment("i64", 8));
+            let outside = temp!(self, "icmp ugt i64 {end}, {bytes}");
+            self.trap_if(outside, TrapKind::Stack);
+        }
+        let base = self.environment("ptr", 0);
+        inst!(self, "%{dst} = getelementptr inbounds i8, ptr {base}, i64 {offset}");
     }
 
     /// Marks the `start` or `end` of a slot's life.
     pub(crate) fn lifetime(&mut self, edge: &str, slot: Operand) {
+        // On an AMD GPU the operand is a cast of the `alloca`, which these intrinsics do not take.
+        if self.unit.gpu() == Some(Gpu::Amd) {
+            return;
+        }
         let call = self.intrinsic("void", &format!("lifetime.{edge}.p0"), &[(&"ptr", &slot)]);
-        put!(self.text, "  {call}");
+        inst!(self, "{call}");
     }
 
     /// The instruction that gives the `ty` at `address`.
     fn loaded(&mut self, address: &Address, ty: Ty) -> String {
-        let Address { ptr, aligned, tag } = *address;
-        let load = format!(
-            "load {}, ptr {ptr}, align {}, {tag}",
-            ty.stored(),
-            if aligned { ty.0.size() } else { 1 }
-        );
+        let Address { ptr, align, tag } = *address;
+        let load = format!("load {}, ptr {ptr}, align {}, {tag}", ty.stored(), align.min(ty.0.size()));
         if ty.0 == Scalar::Bool { format!("icmp ne i8 {}, 0", temp!(self, "{load}")) } else { load }
     }
 
-    fn load(&mut self, address: &Address, dst: Value) {
+    pub(crate) fn load(&mut self, address: &Address, dst: Value) {
         let value = self.loaded(address, self.ty(dst));
-        put!(self.text, "  %{dst} = {value}");
+        inst!(self, "%{dst} = {value}");
     }
 
-    fn store(&mut self, &Address { ptr, aligned, tag }: &Address, ty: Ty, value: Operand) {
+    pub(crate) fn store(&mut self, &Address { ptr, align, tag }: &Address, ty: Ty, value: Operand) {
         let value = if ty.0 == Scalar::Bool { temp!(self, "zext i1 {value} to i8") } else { value };
-        put!(
-            self.text,
-            "  store {} {value}, ptr {ptr}, align {}, {tag}",
-            ty.stored(),
-            if aligned { ty.0.size() } else { 1 }
-        );
+        inst!(self, "store {} {value}, ptr {ptr}, align {}, {tag}", ty.stored(), align.min(ty.0.size()));
     }
 
     /// The scalar behind the `ref` `ptr`.
@@ -165,126 +132,30 @@ impl Body<'_, '_> {
         self.store(&self.slot(ptr), ty, value);
     }
 
-    fn set_bytes(&mut self, ptr: Operand, byte: Operand, size: Operand) {
+    pub(crate) fn set_bytes(&mut self, to: &Address, byte: Operand, size: Operand) {
+        let ptr = to.argument();
         let call = self.intrinsic(
             "void",
             "memset.p0.i64",
             &[(&"ptr", &ptr), (&"i8", &byte), (&"i64", &size), (&"i1", &false)],
         );
-        put!(self.text, "  {call}");
+        inst!(self, "{call}");
     }
 
-    fn move_bytes(&mut self, to: Operand, from: Operand, size: Operand) {
+    pub(crate) fn move_bytes(&mut self, to: &Address, from: &Address, size: Operand) {
+        let (to, from) = (to.argument(), from.argument());
         let call = self.intrinsic(
             "void",
             "memmove.p0.p0.i64",
             &[(&"ptr", &to), (&"ptr", &from), (&"i64", &size), (&"i1", &false)],
         );
-        put!(self.text, "  {call}");
-    }
-
-    /// In a coroutine, a buffer's pointer or length is read anew from the host's list, so no frame holds it.
-    fn listed(&mut self, buf: Value, ty: &str, field: usize) -> Option<Operand> {
-        let offset = 16 * self.coroutine?.buffers.binary_search(&buf).ok()? + 8 * field;
-        let list = self.unit.symbol("buffers");
-        Some(temp!(
-            self,
-            "load {ty}, ptr getelementptr inbounds (i8, ptr {list}, i64 {offset}), align 8, {BUFFER_LIST}"
-        ))
-    }
-
-    pub(crate) fn data(&mut self, buf: Value) -> Operand {
-        self.listed(buf, "ptr", 0).unwrap_or(Operand::Value(buf))
-    }
-
-    pub(crate) fn length(&mut self, buf: Value) -> Operand {
-        self.listed(buf, "i64", 1).unwrap_or(Operand::Length(buf))
-    }
-
-    fn buffer(&mut self, buf: Value) -> Array {
-        Array { data: self.data(buf), length: self.length(buf), element: self.ty(buf) }
-    }
-
-    fn table(&mut self, table: Table) -> Array {
-        let data = &self.unit.module.tables[table];
-        Array { data: self.unit.table(table), length: Operand::word(data.count()), element: Ty(data.element) }
-    }
-
-    fn check_index(&mut self, index: Operand, length: Operand) {
-        let outside = temp!(self, "icmp uge i64 {index}, {length}");
-        self.trap_if(outside, TrapKind::Bounds);
-    }
-
-    fn address(&mut self, array: &Array, index: Operand) -> Operand {
-        temp!(self, "getelementptr inbounds {}, ptr {}, i64 {index}", array.element.stored(), array.data)
-    }
-
-    fn element(&mut self, array: &Array, index: Value) -> Address {
-        self.check_index(self.value(index), array.length);
-        Address { ptr: self.address(array, self.value(index)), aligned: true, tag: BUFFER }
-    }
-
-    /// The address of `count` elements from `at`, which are checked to fit.
-    fn range(&mut self, array: &Array, at: Value, count: Operand) -> Operand {
-        // A length is below 2^63, so a sum that saturates does not fit.
-        let end = self.uniform("uadd.sat", Ty(Scalar::I64), &[self.value(at), count]);
-        let end = temp!(self, "{end}");
-        let outside = temp!(self, "icmp ugt i64 {end}, {}", array.length);
-        self.trap_if(outside, TrapKind::Bounds);
-        self.address(array, self.value(at))
-    }
-
-    fn bytes(&mut self, buf: Value, at: Value, limit: Value, ty: Ty) -> Address {
-        let array = self.buffer(buf);
-        let length = self.uniform("umin", Ty(Scalar::I64), &[array.length, self.value(limit)]);
-        let array = Array { length: temp!(self, "{length}"), ..array };
-        Address {
-            ptr: self.range(&array, at, Operand::word(ty.0.size().into())),
-            aligned: false,
-            tag: BUFFER,
-        }
-    }
-
-    fn blit(&mut self, buf: Value, at: Value, source: &Array, from: Value, count: Value) {
-        let (target, count) = (self.buffer(buf), self.value(count));
-        let (to, from) = (self.range(&target, at, count), self.range(source, from, count));
-        let size = temp!(self, "mul i64 {count}, {}", target.element.0.size());
-        self.move_bytes(to, from, size);
-    }
-
-    fn fill(&mut self, buf: Value, at: Value, value: Value, count: Value) {
-        let (array, mut value, count) = (self.buffer(buf), self.value(value), self.value(count));
-        let (start, ty) = (self.range(&array, at, count), array.element.stored());
-        if array.element.0 == Scalar::Bool {
-            value = temp!(self, "zext i1 {value} to i8");
-        }
-        if ty.0 == Scalar::I8 {
-            return self.set_bytes(start, value, count);
-        }
-        self.unit.support.insert(format!(
-            "define internal void @.fill.{ty}(ptr %start, {ty} %value, i64 %count) nounwind {{
-entry:
-  br label %test
-test:
-  %at = phi i64 [ 0, %entry ], [ %next, %write ]
-  %more = icmp ult i64 %at, %count
-  br i1 %more, label %write, label %done
-write:
-  %ptr = getelementptr inbounds {ty}, ptr %start, i64 %at
-  store {ty} %value, ptr %ptr, {BUFFER}
-  %next = add i64 %at, 1
-  br label %test
-done:
-  ret void
-}}"
-        ));
-        put!(self.text, "  call void @.fill.{ty}(ptr {start}, {ty} {value}, i64 {count})");
+        inst!(self, "{call}");
     }
 
     /// Room for `count` words, which live until their [`Self::lifetime`] ends.
     pub(crate) fn words(&mut self, count: usize) -> Operand {
         let words = self.fresh();
-        put!(self.slots, "  {words} = alloca [{count} x i64], align 8");
+        self.slots += &self.unit.alloca(words, format_args!("[{count} x i64]"), 8);
         self.lifetime("start", words);
         words
     }
@@ -295,7 +166,7 @@ done:
         let value = if ty.0.is_float() { temp!(self, "bitcast {ty} {value} to i{bits}") } else { value };
         let word = if bits < 64 { temp!(self, "zext i{bits} {value} to i64") } else { value };
         let ptr = temp!(self, "getelementptr inbounds i64, ptr {words}, i64 {at}");
-        put!(self.text, "  store i64 {word}, ptr {ptr}, align 8, {SLOT}");
+        inst!(self, "store i64 {word}, ptr {ptr}, align 8, {SLOT}");
     }
 
     /// The instruction that gives the `ty` whose bits are in word `at` of `words`.

@@ -3,7 +3,7 @@
 use xir_core::{Extension, Lifetime, Scalar, Suspend, Term, Value};
 
 use crate::Result;
-use crate::body::{Body, temp};
+use crate::body::{Body, inst, temp};
 use crate::flatten::Flat;
 use crate::syntax::{Operand, Ty, commas};
 use crate::unit::Unit;
@@ -32,24 +32,28 @@ pub(crate) fn write_root(unit: &mut Unit, flat: &Flat) -> Result {
     let exports = |term: &Term| if let Term::Suspend(suspend) = term { suspend.exports.len() } else { 0 };
     let words = func.blocks.values().map(|block| exports(&block.term)).fold(func.results.len(), usize::max);
     let scalars = func.params.iter().filter_map(|&param| Some((Ty(func.values.scalar(param)?), param)));
-    let params = commas(scalars.map(|(ty, param)| format!("{ty}{} %{param}", ty.extension())));
+    let params = commas(scalars.map(|(ty, param)| format!("{ty} %{param}")));
     let [start, buffers, allocate] = ["start", "buffers", "allocate"].map(|name| unit.symbol(name));
     put!(
         unit.text,
         "{buffers} = dso_local global [{} x {{ ptr, i64 }}] zeroinitializer, align 8",
         flat.buffers.len()
     );
-    put!(unit.text, "\ndefine ptr {start}({params}) presplitcoroutine nounwind {{");
     unit.support.insert(format!("{INTRINSICS}\ndeclare noalias ptr {allocate}(i64) nounwind"));
     let promise = if words == 0 { "null" } else { "%promise" };
     let prologue = format!(
-        "  %promise = alloca [{words} x i64], align 8
+        "{}  %promise = alloca [{words} x i64], align 8
   %id = call token @llvm.coro.id(i32 16, ptr {promise}, ptr null, ptr null)
   %size = call i64 @llvm.coro.size.i64()
   %memory = call ptr {allocate}(i64 %size)
-  %frame = call ptr @llvm.coro.begin(token %id, ptr %memory)\n"
+  %frame = call ptr @llvm.coro.begin(token %id, ptr %memory)\n",
+        unit.environment_slot()
     );
-    Body::new(unit, func, Some(flat)).write(&prologue, EPILOGUE)
+    Body::coroutine(unit, flat).write(
+        &format!("ptr {start}({params}) presplitcoroutine"),
+        &prologue,
+        EPILOGUE,
+    )
 }
 
 impl<'u> Body<'u, '_> {
@@ -61,7 +65,7 @@ impl<'u> Body<'u, '_> {
 
     pub(crate) fn finish(&mut self, results: &[Value]) {
         self.promise(results.iter().copied());
-        put!(self.text, "  br label %finished");
+        inst!(self, "br label %finished");
     }
 
     pub(crate) fn suspend(&mut self, suspend: &'u Suspend) {
@@ -70,7 +74,7 @@ impl<'u> Body<'u, '_> {
         self.promise(suspend.exports.iter().map(|export| export.value));
         let (way, resumed) =
             (temp!(self, "call i8 @llvm.coro.suspend(token none, i1 false)"), self.fresh_label());
-        put!(self.text, "  switch i8 {way}, label %leave [ i8 0, label %{resumed}  i8 1, label %never ]");
+        inst!(self, "switch i8 {way}, label %leave [ i8 0, label %{resumed}  i8 1, label %never ]");
         // A block of its own, since a transfer into the `resume` runs no handler.
         self.begin(resumed);
         of(Lifetime::Queued).chain(of(Lifetime::Resumed)).for_each(|ext| self.handler(ext));
@@ -92,7 +96,7 @@ impl<'u> Body<'u, '_> {
             self.store_word(words, at, ty(bound.value), value);
         }
         let symbol = self.unit.symbol(&format!("extension_{}", ext.name));
-        put!(self.text, "  call void {symbol}(ptr {words})");
+        inst!(self, "call void {symbol}(ptr {words})");
         self.unit.support.insert(format!("declare void {symbol}(ptr captures(none)) nounwind"));
         for (at, bound) in ext.bindings.iter().enumerate().filter(|(_, bound)| bound.access.writes()) {
             let value = self.load_word(words, at, ty(bound.value));

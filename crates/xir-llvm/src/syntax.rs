@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use xir_core::{Const, Scalar, Value};
+use xir_core::{Const, Function, Scalar, Type, Value};
 
 /// A scalar type.
 #[derive(Clone, Copy)]
@@ -19,11 +19,12 @@ impl Ty {
         self.0.name()
     }
 
-    /// The attribute with which C passes it.
+    /// The attribute with which it is given to C. Every ABI either asks for that extension or ignores the upper
+    /// bits, so extending all that we give, and trusting nothing that we take, suits them all.
     pub(crate) fn extension(self) -> &'static str {
         match self.0 {
             Scalar::Bool => " zeroext",
-            Scalar::I8 | Scalar::I16 => " signext",
+            Scalar::I8 | Scalar::I16 | Scalar::I32 => " signext",
             _ => "",
         }
     }
@@ -48,7 +49,6 @@ pub(crate) enum Operand {
     /// The length that goes with a buffer parameter.
     Length(Value),
     Temp(u32),
-    Table(xir_core::Table),
 }
 
 impl Operand {
@@ -63,7 +63,6 @@ impl Display for Operand {
             Self::Value(value) => write!(f, "%{value}"),
             Self::Length(buf) => write!(f, "%{buf}.len"),
             Self::Temp(number) => write!(f, "%t{number}"),
-            Self::Table(table) => write!(f, "@.{table}"),
             Self::Literal(literal) => match literal.ty() {
                 Scalar::Bool => write!(f, "{literal}"),
                 // LLVM spells a float as a double, and converting to that would quieten a NaN.
@@ -80,8 +79,33 @@ pub(crate) fn commas(items: impl IntoIterator<Item: Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// The type that a function with `results` returns.
-pub(crate) fn returned(results: &[Scalar]) -> String {
+/// Whether `name` has only the characters of a C identifier.
+pub(crate) fn is_word(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// The parameters of `func`, with their names. Those that go to C are `extended`.
+pub(crate) fn params(func: &Function, extended: bool) -> impl Iterator<Item = String> {
+    func.params.iter().map(move |&param| match func.values.ty(param) {
+        Type::Scalar(ty) => format!("{}{} %{param}", Ty(ty), if extended { Ty(ty).extension() } else { "" }),
+        Type::Buf(_) => format!("ptr %{param}, i64 {}", Operand::Length(param)),
+        _ => format!("ptr %{param}"),
+    })
+}
+
+/// The parameters that pass a `ty`, without names.
+pub(crate) fn passed(ty: Type) -> String {
+    match ty {
+        Type::Scalar(ty) => Ty(ty).to_string(),
+        Type::Buf(_) => "ptr, i64".into(),
+        _ => "ptr".into(),
+    }
+}
+
+/// The type that a function with `results` returns. One that `can_fail` adds a status and a payload.
+pub(crate) fn returned(results: &[Scalar], can_fail: bool) -> String {
+    let failure: &[_] = if can_fail { &[Scalar::I32, Scalar::I64] } else { &[] };
+    let results = &[results, failure].concat()[..];
     match results {
         [] => "void".into(),
         &[only] => Ty(only).to_string(),

@@ -1,16 +1,22 @@
 //! One LLVM module: its symbols, the functions that its entries reach, and what they declare.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
-use frame_layout::{Field, Interface};
+use coro_abi::Boundary;
+use xir_analysis::Alignments;
 use xir_core::entity::{EntitySet, SecondaryMap};
-use xir_core::{Func, FuncKind, Function, Module, Op, Table, Type};
+use xir_core::{Func, FuncKind, FuncTable, Function, Module, Op, Table, Term};
 
 use crate::body::Body;
-use crate::syntax::{Operand, Ty, commas, quoted, returned};
-use crate::{Error, Options, Result};
+use crate::debug::{LineTables, Location};
+use crate::facts::Facts;
+use crate::syntax::{commas, params, quoted, returned};
+use crate::target::{self, Gpu};
+use crate::{Options, Result, Target, externs};
 
-/// Slots, buffers and the list of buffers never overlap, which these type-based alias tags tell LLVM.
+/// Slots, buffers and the lists of buffers and of the environment never overlap, which these type-based alias
+/// tags tell LLVM.
 pub(crate) const SLOT: &str = "!tbaa !4";
 pub(crate) const BUFFER: &str = "!tbaa !5";
 pub(crate) const BUFFER_LIST: &str = "!tbaa !6";
@@ -24,88 +30,114 @@ const TAGS: &str = r#"!0 = !{!"xir"}
 
 pub(crate) struct Unit<'a> {
     pub(crate) module: &'a Module,
-    prefix: &'a str,
+    options: &'a Options,
+    pub(crate) facts: Facts,
+    /// Whether each function takes `%env`.
+    pub(crate) has_environment: bool,
+    pub(crate) alignments: Alignments,
+    pub(crate) c_names: SecondaryMap<Func, String>,
+    pub(crate) lines: Option<LineTables>,
     pub(crate) text: String,
     /// Declarations and helpers, each once.
     pub(crate) support: BTreeSet<String>,
-    /// Whether every `ref` is aligned, as it is unless a `view` makes it.
-    pub(crate) aligned: bool,
-    roles: SecondaryMap<Func, Option<&'static str>>,
     wanted: EntitySet<Func>,
     queue: Vec<Func>,
     tables: BTreeSet<Table>,
+    func_tables: BTreeSet<FuncTable>,
 }
 
 impl<'a> Unit<'a> {
-    pub(crate) fn new(module: &'a Module, options: &'a Options) -> Result<Self> {
-        let prefix = options.prefix.as_str();
-        let is_word = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !is_word || !prefix.starts_with(|first: char| !first.is_ascii_digit()) {
-            return Err(Error::Prefix(prefix.into()));
+    pub(crate) fn new(
+        module: &'a Module,
+        boundaries: &[Boundary],
+        alignments: Alignments,
+        options: &'a Options,
+    ) -> Self {
+        let facts = Facts::new(module, options.is_kernel());
+        let (support, wanted, queue, tables, func_tables) = Default::default();
+        let triple = |target| format!("target triple = {}\n", quoted(Target::to_string(target).as_bytes()));
+        Self {
+            module,
+            options,
+            has_environment: facts.needs_environment(),
+            facts,
+            alignments,
+            c_names: externs::c_names(module, boundaries),
+            lines: LineTables::new(module, TAGS.lines().count()),
+            text: options.target.as_ref().map(triple).unwrap_or_default(),
+            support,
+            wanted,
+            queue,
+            tables,
+            func_tables,
         }
-        let mut insts =
-            module.funcs.values().flat_map(|func| func.blocks.values()).flat_map(|block| &block.insts);
-        let aligned = !insts.any(|inst| matches!(inst.op, Op::View { .. }));
-        let (text, support, roles, wanted, queue, tables) = Default::default();
-        Ok(Self { module, prefix, text, support, aligned, roles, wanted, queue, tables })
+    }
+
+    pub(crate) fn target(&self) -> Option<&'a Target> {
+        self.options.target.as_ref()
+    }
+
+    pub(crate) fn gpu(&self) -> Option<Gpu> {
+        self.target()?.gpu()
     }
 
     /// The external symbol for `name`.
     pub(crate) fn symbol(&self, name: &str) -> String {
-        format!("@{}", quoted(format!("{}_{name}", self.prefix).as_bytes()))
-    }
-
-    /// Makes `func` an entry, whose symbol ends in `role`.
-    pub(crate) fn export(&mut self, func: Func, role: &'static str) {
-        self.roles[func] = Some(role);
-        self.callee(func);
+        format!("@{}", quoted(format!("{}_{name}", self.options.prefix).as_bytes()))
     }
 
     /// The symbol of `func`, which will be written too.
     pub(crate) fn callee(&mut self, func: Func) -> String {
         self.queue.extend(self.wanted.insert(func).then_some(func));
-        let Function { name, kind, .. } = &self.module.funcs[func];
-        match self.roles[func] {
-            Some(role) => self.symbol(role),
-            None if *kind == FuncKind::Extern => self.symbol(&format!("extern_{name}")),
-            None => format!("@{}", quoted(format!("{}.{name}", self.prefix).as_bytes())),
+        match &self.module.funcs[func] {
+            Function { name, kind: FuncKind::Extern, .. } => self.symbol(&format!("extern_{name}")),
+            Function { name, .. } => {
+                format!("@{}", quoted(format!("{}.{name}", self.options.prefix).as_bytes()))
+            }
         }
     }
 
-    /// The address of `table`, which will be written too.
-    pub(crate) fn table(&mut self, table: Table) -> Operand {
+    /// The instruction that gives the address of `table`, which will be written too.
+    pub(crate) fn table(&mut self, table: Table) -> String {
         self.tables.insert(table);
-        Operand::Table(table)
+        self.constant_address(table)
     }
 
-    /// What a host needs to know, as comments.
-    pub(crate) fn describe(&mut self, interface: &Interface) {
-        let (bytes, align, lanes) = (interface.frame_bytes(), interface.frame_align(), interface.lanes());
-        put!(self.text, "; Split from @{}. A frame has {bytes} bytes, aligned to {align}.", interface.root());
-        put!(self.text, "; A tile has {lanes} frame(s); the offsets are those of the first.");
-        let place = |field: &Field| match field.offset(0) {
-            Some(at) => {
-                format!("{} at byte {at}, {} bit(s) from bit {}", field.ty(), field.bits(), field.shift())
-            }
-            None => format!("the constant {:#}", field.read(&[], 0)),
-        };
-        for (token, number) in interface.tokens().iter().zip(1..) {
-            put!(self.text, "; token {number}: {}", token.name());
-            for export in token.exports() {
-                put!(self.text, ";   export {}: {}", export.name(), place(export.field()));
-            }
-            for ext in token.extensions() {
-                for bound in ext.bindings() {
-                    put!(
-                        self.text,
-                        ";   ext {} {} {}: {}",
-                        ext.name(),
-                        ext.lifetime(),
-                        bound.access(),
-                        place(bound.field())
-                    );
-                }
-            }
+    /// The same for a table of functions.
+    pub(crate) fn func_table(&mut self, table: FuncTable) -> String {
+        if self.func_tables.insert(table) {
+            self.module.func_tables[table].entries.iter().for_each(|&entry| _ = self.callee(entry));
+        }
+        self.constant_address(table)
+    }
+
+    fn constant_address(&self, name: impl Display) -> String {
+        match self.constant_space() {
+            "" => format!("bitcast ptr @.{name} to ptr"),
+            space => format!("addrspacecast ptr{space} @.{name} to ptr"),
+        }
+    }
+
+    fn constant_space(&self) -> &'static str {
+        if self.gpu().is_some() { " addrspace(1)" } else { "" }
+    }
+
+    /// For a function that we make up: what ends its header, and the location of its calls. Without them, LLVM would
+    /// drop the lines of all that it inlines there.
+    pub(crate) fn glue(&mut self, name: &str) -> (String, Location) {
+        let Some(lines) = &mut self.lines else { return ("#0".into(), Location::default()) };
+        let subprogram = lines.subprogram(&Function::new(name, FuncKind::Fn, &[], &[]));
+        (format!("#0 !dbg {}", subprogram.node), lines.location(subprogram, None))
+    }
+
+    /// The lines that define `name` as a generic pointer to a `ty` on the stack.
+    pub(crate) fn alloca(&self, name: impl Display, ty: impl Display, align: u32) -> String {
+        match self.gpu() {
+            Some(Gpu::Amd) => format!(
+                "  {name}.private = alloca {ty}, align {align}, addrspace(5)\n  \
+                 {name} = addrspacecast ptr addrspace(5) {name}.private to ptr\n"
+            ),
+            _ => format!("  {name} = alloca {ty}, align {align}\n"),
         }
     }
 
@@ -114,47 +146,53 @@ impl<'a> Unit<'a> {
         while let Some(id) = self.queue.pop() {
             let (func, symbol) = (&self.module.funcs[id], self.callee(id));
             if func.kind == FuncKind::Extern {
-                let out = (func.results.len() > 1).then(|| "ptr".into());
-                let params = commas(params(func).chain(out));
-                put!(self.text, "\ndeclare {} {symbol}({params}) nounwind", extern_result(func));
+                self.declare_extern(id);
             } else {
-                let linkage = if self.roles[id].is_some() { "" } else { "internal " };
-                let (result, params) = (returned(&func.results), commas(params(func)));
-                put!(self.text, "\ndefine {linkage}{result} {symbol}({params}) nounwind {{");
-                Body::new(&mut self, func, None).write("", "")?;
+                self.define(&symbol, func, Some(id), self.facts.can_fail(id))?;
             }
         }
+        let header = format!("private unnamed_addr{} constant", self.constant_space());
         for &table in &self.tables {
-            let (name, bytes) = (Operand::Table(table), &self.module.tables[table].bytes);
-            put!(
-                self.text,
-                "\n{name} = private unnamed_addr constant [{} x i8] c{}, align 8",
-                bytes.len(),
-                quoted(bytes)
-            );
+            let bytes = &self.module.tables[table].bytes;
+            put!(self.text, "\n@.{table} = {header} [{} x i8] c{}, align 8", bytes.len(), quoted(bytes));
         }
-        let trap = self.symbol("trap");
-        put!(self.text, "\ndeclare void {trap}(i32, i32) cold noreturn nounwind");
+        for table in std::mem::take(&mut self.func_tables) {
+            let entries = &self.module.func_tables[table].entries;
+            let entry = |at| self.table_entry(table, at).map(|symbol| format!("ptr {symbol}"));
+            let list = commas((0..entries.len()).map(entry).collect::<Result<Vec<_>>>()?);
+            put!(self.text, "\n@.{table} = {header} [{} x ptr] [{list}], align 8", entries.len());
+        }
+        if !self.facts.traps_return {
+            let (trap, unsigned) = (self.symbol("trap"), target::unsigned_extension(self.target()));
+            put!(self.text, "\ndeclare void {trap}(i32 signext, i32 {unsigned}) cold noreturn nounwind");
+        }
         self.support.iter().for_each(|line| put!(self.text, "{line}"));
-        put!(self.text, "\n{TAGS}");
+        put!(self.text, "\nattributes #0 = {{ {} }}\n\n{TAGS}", target::attributes(self.target()));
+        self.text += self.lines.as_ref().map_or("", LineTables::text);
         Ok(self.text)
     }
-}
 
-/// The parameters of `func`, with their names.
-fn params(func: &Function) -> impl Iterator<Item = String> {
-    func.params.iter().map(|&param| match func.values.ty(param) {
-        Type::Scalar(ty) => format!("{}{} %{param}", Ty(ty), Ty(ty).extension()),
-        Type::Buf(_) => format!("ptr %{param}, i64 {}", Operand::Length(param)),
-        _ => format!("ptr %{param}"),
-    })
-}
+    fn define(&mut self, symbol: &str, func: &Function, id: Option<Func>, can_fail: bool) -> Result {
+        let environment = self.has_environment.then(|| "ptr %env".into());
+        let (result, params) =
+            (returned(&func.results, can_fail), commas(environment.into_iter().chain(params(func, false))));
+        Body::new(self, func, id, can_fail).write(&format!("internal {result} {symbol}({params})"), "", "")
+    }
 
-/// What C returns for the extern `func`.
-pub(crate) fn extern_result(func: &Function) -> String {
-    if let [only] = func.results[..] {
-        format!("{} {}", Ty(only).extension(), Ty(only)).trim_start().into()
-    } else {
-        "void".into()
+    /// The symbol at index `at` of `table`. An extern follows C's convention, so it is reached through a thunk.
+    fn table_entry(&mut self, table: FuncTable, at: usize) -> Result<String> {
+        let id = self.module.func_tables[table].entries[at];
+        let func = &self.module.funcs[id];
+        if func.kind != FuncKind::Extern {
+            return Ok(self.callee(id));
+        }
+        let mut thunk =
+            Function::new(&func.name, FuncKind::Fn, &func.param_types().collect::<Vec<_>>(), &func.results);
+        let results: Vec<_> = func.results.iter().map(|&ty| thunk.values.var(ty)).collect();
+        let (entry, symbol) = (thunk.add_block(), format!("@.{table}.{at}"));
+        thunk.blocks[entry].insts.push(Op::call(id, thunk.params.clone(), results.clone()).into());
+        thunk.blocks[entry].term = Term::Ret(results.into());
+        self.define(&symbol, &thunk, None, self.facts.can_fail(table))?;
+        Ok(symbol)
     }
 }

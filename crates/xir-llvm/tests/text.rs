@@ -4,9 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use xir_core::{Module, Verified};
+use xir_gen::tools::{self, CLANG};
 use xir_llvm::{Error, Options};
-
-const CLANG: &str = "clang-22";
 
 fn parse(text: &str) -> Verified {
     Module::parse(&format!("xir 1\n{}\n", text.replace('|', "\n"))).unwrap()
@@ -21,8 +20,8 @@ fn split(module: &Verified) -> coro_split::Split {
 
 /// Links `text` with the C program `host`, and expects `output` from it.
 fn expect_output(text: &str, host: &str, output: &str) {
-    if Command::new(CLANG).arg("--version").output().is_err() {
-        return eprintln!("skipped: {CLANG} is missing");
+    if !tools::have(&[CLANG]) {
+        return;
     }
     let dir = tempfile::tempdir().unwrap();
     let prelude = "#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n";

@@ -33,7 +33,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("x64-decode-check", Only(&["x64-target", "x64-alloc", "x64-image"])),
     ("x64-object", Only(&["x64-target", "x64-alloc", "x64-image", "x64-decode-check", "coro-abi"])),
     (RUNTIME, Only(&["coro-abi", "x64-image", "x64-decode-check"])),
-    ("xir-llvm", Only(&["coro-abi", "coro-analysis", "frame-layout", "coro-split"])),
+    ("xir-llvm", Only(&["coro-abi", "xir-analysis"])),
     ("xir-wasm", Only(&[])),
     ("xir-gen", Only(&[])),
     (DRIVER, All),

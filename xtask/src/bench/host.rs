@@ -133,7 +133,7 @@ mod tests {
     use xir_gen::Features;
 
     use super::super::outputs::check_outputs;
-    use super::super::tools::{CLANG, clang_version};
+    use super::super::tools::CLANG;
     use super::*;
 
     fn xirc(args: &[&str]) -> String {
@@ -147,8 +147,8 @@ mod tests {
     }
 
     fn agrees_with_the_interpreter(peer: Peer) {
-        if clang_version().is_none() {
-            return eprintln!("skipped: {CLANG} is missing");
+        if !xir_gen::tools::have(&[CLANG]) {
+            return;
         }
         let dir = tempfile::tempdir().unwrap();
         let [source, text, host, program] =

@@ -22,7 +22,7 @@ const TIMED_OUT: i32 = 124;
 const TRAPPED: i32 = 3;
 
 /// The first line of `clang-22 --version`, if there is such a command.
-pub(super) fn clang_version() -> Option<String> {
+fn clang_version() -> Option<String> {
     let output =
         Command::new(CLANG).arg("--version").output().ok().filter(|output| output.status.success())?;
     Some(String::from_utf8_lossy(&output.stdout).lines().next()?.into())

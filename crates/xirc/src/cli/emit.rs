@@ -6,7 +6,8 @@ use frame_layout::Interface;
 
 use super::compile::{CompileArgs, Layout, stages};
 use super::input::Input;
-use super::{Console, Failure, blame, files, wasm};
+use super::llvm::LlvmArgs;
+use super::{Console, Failure, files, wasm};
 use crate::{MachineCode, Pipeline};
 
 #[derive(clap::Args)]
@@ -20,12 +21,9 @@ pub(super) struct Args {
     /// Write the disassembly, with the plan's instruction above each site.
     #[arg(long, group = "form")]
     asm: bool,
-    /// Write the split module as LLVM IR text.
+    /// Write the split module as LLVM IR text, and its C header.
     #[arg(long, group = "form")]
     llvm: bool,
-    /// With --llvm, leave the splitting to LLVM's own coroutines.
-    #[arg(long, conflicts_with_all = ["object", "asm"])]
-    unsplit: bool,
     /// Where to write [default: standard output, but an object needs a file].
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -36,6 +34,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
     #[command(flatten)]
+    for_llvm: LlvmArgs,
+    #[command(flatten)]
     compile: CompileArgs,
 }
 
@@ -45,7 +45,9 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         return object(args, output, console);
     }
     if args.llvm {
-        return files::write(output, llvm(args, console)?.as_bytes(), console);
+        let input = args.compile.load(&args.file)?;
+        let written = args.for_llvm.compile(&input, &args.compile, args.prefix.as_deref(), console)?;
+        return written.save(output, args.header.as_deref(), console);
     }
     let (code, _) = machine_code(args, &args.compile.load(&args.file)?, console)?;
     files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
@@ -76,24 +78,5 @@ fn machine_code(
     stages(&mut Pipeline::new(args.compile.options(input, Layout::Aos)), input, console, |pipeline| {
         let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
         Ok((pipeline.split_code(split, &interface)?, interface))
-    })
-}
-
-fn llvm(args: &Args, console: &Console<'_>) -> Result<String, Failure> {
-    let (input, mut options) = (args.compile.load(&args.file)?, xir_llvm::Options::default());
-    options.prefix = args.prefix.clone().unwrap_or(options.prefix);
-    let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
-    let text = stages(&mut pipeline, &input, console, |pipeline| {
-        Ok(if args.unsplit {
-            // LLVM has no use for the certificate, but it is what refuses a transfer past an export.
-            xir_llvm::coroutine(&input.module, pipeline.certify(&input.module)?.root(), &options)
-        } else {
-            let split = pipeline.split(&input.module)?.split;
-            xir_llvm::split(split.module(), split.interface(), &options)
-        })
-    })?;
-    text.map_err(|why| {
-        let place = blame::header(&input.module, &pipeline.options().entry);
-        input.refuse(&why, place.filter(|_| matches!(why, xir_llvm::Error::TooLarge(_))))
     })
 }

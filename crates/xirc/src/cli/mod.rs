@@ -11,6 +11,7 @@ mod explain;
 mod failure;
 mod files;
 mod input;
+mod llvm;
 mod replay;
 mod run;
 mod verify;

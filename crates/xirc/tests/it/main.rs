@@ -8,6 +8,7 @@ mod files;
 mod fixtures;
 mod formats;
 mod frames;
+mod llvm;
 mod objects;
 mod resources;
 mod saving;

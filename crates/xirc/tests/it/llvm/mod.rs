@@ -1,0 +1,94 @@
+//! `xirc emit --llvm`: its header, and kernels for CUDA and HIP. `xir-llvm` tests the calling conventions.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use xir_gen::tools::{self, CLANG};
+
+use crate::common::{Scratch, fixture, text, xirc};
+
+/// Writes the renderer to `renderer.ll` and its header.
+fn emit(scratch: &Scratch, options: &str) -> PathBuf {
+    let path = scratch.path("renderer.ll");
+    xirc("emit", &fixture("workloads/renderer.xir"), &format!("--llvm -o {} {options}", path.display()))
+        .done();
+    path.parent().unwrap().into()
+}
+
+#[test]
+fn the_renderer_compiles_to_ptx_with_whole_words_and_no_contraction() {
+    if !tools::have(&[CLANG, "ptxas"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let folder = emit(&scratch, "--target nvptx64");
+    tools::run(
+        &folder,
+        CLANG,
+        "-Werror -O2 --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -S renderer.ll -o r.ptx",
+    );
+    tools::run(&folder, "ptxas", "-arch=sm_75 r.ptx -o r.cubin");
+    let ptx = fs::read_to_string(scratch.path("r.ptx")).unwrap();
+    let count = |word| ptx.matches(word).count();
+    assert_eq!((count(".entry xir_kernel"), count(".extern"), count("fma."), count(".approx")), (1, 0, 0, 0));
+    // Only the frame's token and flags are bytes.
+    assert!(4 * count("8 \t") < count("ld.") + count("st."), "{ptx}");
+}
+
+#[test]
+fn the_renderer_compiles_to_an_amd_code_object() {
+    if !tools::have(&[CLANG, "ld.lld-22"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let folder = emit(&scratch, "--target amdgcn --layout soa");
+    tools::run(
+        &folder,
+        CLANG,
+        "-Werror -O2 --target=amdgcn-amd-amdhsa -mcpu=gfx1030 -nogpulib renderer.ll -o r.hsaco",
+    );
+    let object = fs::read(scratch.path("r.hsaco")).unwrap();
+    assert!(object.windows(13).any(|bytes| bytes == b"xir_kernel.kd"));
+}
+
+#[test]
+fn the_example_hosts_get_the_interpreters_image_from_the_kernel_on_the_cpu() {
+    if !tools::have(&[CLANG]) {
+        return;
+    }
+    let (scratch, here) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    let options = format!(
+        "--instances 81 --arg=9 --arg=2 --arg=[0*243] --out image={}",
+        scratch.path("want").display()
+    );
+    xirc("run", &fixture("workloads/renderer.xir"), &format!("--engine source {options}")).done();
+    for file in ["cuda.c", "hip.c", "job.h"] {
+        fs::copy(here.join("../../examples/gpu").join(file), scratch.path(file)).unwrap();
+    }
+    fs::create_dir(scratch.path("hip")).unwrap();
+    for file in ["device.h", "cuda.h", "hip/hip_runtime_api.h"] {
+        fs::copy(here.join("tests/it/llvm").join(file), scratch.path(file)).unwrap();
+    }
+    for (host, options) in [("cuda.c", "--layout soa"), ("hip.c", "--fused")] {
+        let folder = emit(&scratch, &format!("--kernel {options}"));
+        tools::run(&folder, CLANG, &format!("-w -I. renderer.ll {host} -lm -o render"));
+        tools::run(&folder, scratch.path("render"), "none 9 2 got");
+        assert_eq!(fs::read(scratch.path("got")).unwrap(), fs::read(scratch.path("want")).unwrap(), "{host}");
+    }
+}
+
+#[test]
+fn a_header_is_written_beside_the_text_but_never_over_somebodys_own() {
+    let scratch = Scratch::new();
+    let source = scratch.write("m.xir", text("fn @main() { | start: | ret | }"));
+    let options = format!("--llvm -o {}", scratch.path("m.ll").display());
+    xirc("emit", &source, &options).done();
+    assert!(fs::read_to_string(scratch.path("m.h")).unwrap().contains("int32_t xir_start("));
+
+    scratch.write("m.h", "/* mine */");
+    let output = xirc("emit", &source, &options);
+    assert!(output.status == 0 && output.err.contains("warning"), "{output:?}");
+    assert_eq!(fs::read_to_string(scratch.path("m.h")).unwrap(), "/* mine */");
+    xirc("emit", &source, "--llvm --target i686-linux-gnu").assert_fails(2, "64 bits");
+    xirc("emit", &source, "--llvm --unsplit --target nvptx64").assert_fails(1, "a kernel");
+}
