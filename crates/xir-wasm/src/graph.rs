@@ -63,7 +63,6 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn new(wasm: &Wasm<'_>, facts: &[Facts], tables: &Tables, options: &Options) -> Result<Self> {
-        check_suspended(wasm, options)?;
         let mut graph = Self {
             functions: wasm.functions.len(),
             callees: wasm.imported_functions.iter().map(|_| []).collect(),
@@ -172,15 +171,6 @@ impl Graph {
         let mut cycle: Vec<_> = [first].into_iter().chain(between).chain([first]).collect();
         cycle.reverse();
         cycle
-    }
-}
-
-fn check_suspended(wasm: &Wasm<'_>, options: &Options) -> Result {
-    let imported: Vec<_> =
-        wasm.imported_functions.iter().map(|&import| wasm.imports[import].path()).collect();
-    match options.suspend.iter().find(|name| !imported.contains(name)) {
-        Some(name) => Err(Error::NoImport { name: name.clone(), imported }),
-        None => Ok(()),
     }
 }
 

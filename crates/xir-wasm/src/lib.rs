@@ -79,6 +79,8 @@ pub fn translate(bytes: &[u8], options: &Options) -> Result<(Verified, Manifest)
     let binary = wat::parse_bytes(bytes).map_err(Error::text)?;
     let (wasm, facts) = validate(&binary).map_err(|error| features::diagnose(&binary, error))?;
     let wasm = wasm.link(options)?;
+    let options =
+        &options.resolve(wasm.imported_functions.iter().map(|&at| wasm.imports[at].path()).collect())?;
     let tables = tables::Tables::new(&wasm, &facts)?;
     let graph = graph::Graph::new(&wasm, &facts, &tables, options)?;
     emit::module(&wasm, &facts, &tables, &graph, options.origin(bytes))

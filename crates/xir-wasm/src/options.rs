@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use xir_core::{Const, Seal};
 
-use crate::Limits;
+use crate::{Error, Limits};
 
 /// How to translate a module.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ use crate::Limits;
 pub struct Options {
     /// The imported functions that suspend, each as `MODULE.NAME`.
     pub suspend: Vec<String>,
+    /// More of them, which the module need not import.
+    pub suspend_if_imported: Vec<String>,
     /// What is imported, other than functions, by module and name.
     ///
     /// Without an entry, a memory or a table is new and has the limits that its import declares, and a global
@@ -26,9 +28,20 @@ pub struct Options {
 }
 
 impl Options {
-    /// The seal of `module` under these options. It is stored, so a new option may change it only when it is used.
+    /// These options with all that suspends in `suspend`, given the paths of the `imported` functions.
+    pub(crate) fn resolve(&self, imported: Vec<String>) -> Result<Self, Error> {
+        if let Some(name) = self.suspend.iter().find(|name| !imported.contains(name)) {
+            return Err(Error::NoImport { name: name.clone(), imported });
+        }
+        let mut options = self.clone();
+        options.suspend.extend(options.suspend_if_imported.drain(..).filter(|name| imported.contains(name)));
+        Ok(options)
+    }
+
+    /// The seal of `module` under these options, resolved. It is stored, so a new option may change it only when
+    /// it is used.
     pub(crate) fn origin(&self, module: &[u8]) -> Seal {
-        let Self { suspend, supplies, host_grows, omit_references } = self;
+        let Self { suspend, suspend_if_imported: _, supplies, host_grows, omit_references } = self;
         let (module, suspend) = (Seal::of_bytes("xir-wasm module 1", module), BTreeSet::from_iter(suspend));
         Seal::of("xir-wasm origin 1", &(module, suspend, supplies, host_grows, omit_references))
     }

@@ -2,6 +2,8 @@
 //!
 //! `unreachable` is a `user` trap with no code. Memory and tables trap `bounds`.
 
+use xir_core::{Trap, TrapKind};
+
 /// `user`: `call_indirect` found a null entry.
 pub const NULL_ENTRY: u32 = 1;
 /// `user`: `call_indirect` found a function of another type.
@@ -10,3 +12,14 @@ pub const WRONG_TYPE: u32 = 2;
 pub const NAN_TO_INTEGER: u32 = 3;
 /// `bounds`: the instance's buffer has a length outside [`crate::Manifest::instance_bytes`].
 pub const INSTANCE_SIZE: u32 = 4;
+
+/// What went wrong, if `trap` has one of these codes.
+pub fn describe(trap: Trap) -> Option<&'static str> {
+    Some(match (trap.kind, trap.code) {
+        (TrapKind::User, NULL_ENTRY) => "an indirect call found a null entry",
+        (TrapKind::User, WRONG_TYPE) => "an indirect call found a function of another type",
+        (TrapKind::Overflow, NAN_TO_INTEGER) => "a NaN was converted to an integer",
+        (TrapKind::Bounds, INSTANCE_SIZE) => "the instance's buffer has the wrong length",
+        _ => return None,
+    })
+}

@@ -35,6 +35,7 @@ const CRATES: &[(&str, Edges)] = &[
     (RUNTIME, Only(&["coro-abi", "x64-image", "x64-decode-check"])),
     ("xir-llvm", Only(&["coro-abi", "xir-analysis"])),
     ("xir-wasm", Only(&[])),
+    ("xir-wasi", Only(&["xir-wasm"])),
     ("xir-gen", Only(&[])),
     (DRIVER, All),
     ("xtask", All),

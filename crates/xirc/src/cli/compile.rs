@@ -68,12 +68,18 @@ impl CompileArgs {
 
     /// The options that these ask for `input`, with `layout` unless they name another.
     pub(super) fn options(&self, input: &Input, layout: Layout) -> Options {
+        let root = input.root.as_deref().or(input.manifest.as_ref().map(|_| xir_wasm::ANY_EXPORT));
+        self.options_for(root, input.manifest.is_some(), layout)
+    }
+
+    /// The same for any module, given its `root` and whether it was WebAssembly.
+    pub(super) fn options_for(&self, root: Option<&str>, is_wasm: bool, layout: Layout) -> Options {
         let mut options = Options { dump: self.dump.clone(), ..Options::default() };
-        if let Some(root) = input.root.as_deref().or(input.manifest.as_ref().map(|_| xir_wasm::ANY_EXPORT)) {
+        if let Some(root) = root {
             options.entry = root.into();
         }
         // Endless recursion must trap in WebAssembly.
-        options.opt.loop_tail_calls = input.manifest.is_none();
+        options.opt.loop_tail_calls = !is_wasm;
         if let Some(nodes) = self.budget {
             options.analysis = options.analysis.with_budget(nodes);
         }
@@ -92,10 +98,15 @@ pub(super) fn stages<T>(
     stages: impl FnOnce(&mut Pipeline) -> Result<T, Error>,
 ) -> Result<T, Failure> {
     let result = stages(pipeline);
+    print_dumps(pipeline, console);
+    result.map_err(|error| input.refuse(&error, blame(&error, &input.module, &pipeline.options().entry)))
+}
+
+/// Prints the dumps of the stages that have run.
+pub(super) fn print_dumps(pipeline: &mut Pipeline, console: &Console<'_>) {
     for (stage, text) in pipeline.take_dumps() {
         console.note(format_args!("; after {stage}\n{}", text.trim_end()));
     }
-    result.map_err(|error| input.refuse(&error, blame(&error, &input.module, &pipeline.options().entry)))
 }
 
 /// Says which of the dumps that were asked for never came.

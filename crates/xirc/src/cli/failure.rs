@@ -17,6 +17,10 @@ pub(super) enum Failure {
     /// The trap or throw has been printed as the program's outcome.
     #[error("the program trapped")]
     Trapped,
+    /// All that there is to say has been said.
+    #[cfg(unix)]
+    #[error("exit status {0}")]
+    Exit(u8),
     #[error("error: cannot write to standard output: {0}")]
     Output(#[from] io::Error),
 }
@@ -37,6 +41,8 @@ impl Failure {
             // The reader has all that it wants.
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return 0,
             Self::Trapped => return 3,
+            #[cfg(unix)]
+            Self::Exit(status) => return *status,
             Self::Refused(_) | Self::Output(_) => 1,
             Self::Usage(_) => 2,
         };

@@ -27,14 +27,25 @@ pub(super) struct Input {
 impl Input {
     /// Reads the file at `path`, given the values of `--entry` and `--suspend`.
     pub(super) fn load(path: &Path, entry: Option<&str>, suspend: &[String]) -> Result<Self, Failure> {
+        let mut options = xir_wasm::Options::default();
+        options.suspend = suspend.to_vec();
+        Self::translated(path, entry, &options)
+    }
+
+    /// The same, with all the `options` for WebAssembly.
+    pub(super) fn translated(
+        path: &Path,
+        entry: Option<&str>,
+        options: &xir_wasm::Options,
+    ) -> Result<Self, Failure> {
         let start = Instant::now();
         let (name, bytes) = (files::name(path), files::read(path, limits::FILE_BYTES)?);
         let (module, manifest) = if xir_wasm::is_wasm(&bytes) {
-            wasm::translate(&name, &bytes, suspend).map(|(module, manifest)| (module, Some(manifest)))?
+            wasm::translate(&name, &bytes, options).map(|(module, manifest)| (module, Some(manifest)))?
         } else {
             let module = xir_core::read(&bytes).map_err(|error| Failure::Refused(error.render(&name)))?;
             let manifest = Manifest::of(&module).map_err(|why| Failure::refused(&name, why))?;
-            wasm::check_translated(&module, manifest.as_ref(), suspend)?;
+            wasm::check_translated(&module, manifest.as_ref(), options)?;
             (module, manifest)
         };
         let root = match (&manifest, entry) {

@@ -7,6 +7,8 @@ mod compile;
 mod console;
 mod convert;
 mod emit;
+#[cfg(unix)]
+mod exec;
 mod explain;
 mod failure;
 mod files;
@@ -29,11 +31,14 @@ use failure::Failure;
 /// The stack that programs run on, and so what bounds their recursion in machine code.
 const STACK_BYTES: usize = 256 << 20;
 
+/// The status with which `exec` fails or refuses, since 1 and 2 may be the program's. `env` has the same.
+const EXEC_FAILED: u8 = 125;
+
 const AFTER_HELP: &str = "\
 FILE is XIR text, a binary capture or WebAssembly (binary or text), told apart by content;
 `-` is standard input.
 
-Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped or threw.";
+Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped or threw. `exec` has its own.";
 
 /// Compiles XIR coroutines to exact transitions, small frames and checked x86-64 code.
 #[derive(Parser)]
@@ -41,6 +46,9 @@ Exit status: 0 done, 1 input refused, 2 wrong usage, 3 the program trapped or th
 enum Command {
     /// Run a program, and print its events, its outcome and its buffers.
     Run(Box<run::Args>),
+    /// Run a WASI command, which can be saved at a read and continued in another process.
+    #[cfg(unix)]
+    Exec(Box<exec::Args>),
     /// Run and check every stage without executing the program, and report on each.
     Replay(replay::Args),
     /// Verify the evidence that `replay --evidence` wrote.
@@ -62,26 +70,38 @@ enum Command {
 
 /// Runs the command that `args` spell, without the program's name, and gives its exit status.
 ///
-/// It writes to `out` and `err`, and reads this process's standard input for the path `-`.
+/// It writes to `out` and `err`, and reads this process's standard input for the path `-`. A program under `exec`
+/// has this process's own three streams.
 pub fn run(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     out: &mut (dyn Write + Send),
     err: &mut (dyn Write + Send),
 ) -> u8 {
     let console = Console::new(out, err);
-    let outcome =
-        match Command::try_parse_from(iter::once("xirc".into()).chain(args.into_iter().map(Into::into))) {
-            Ok(command) => with_large_stack(|| dispatch(&command, &console)),
-            Err(help) if !help.use_stderr() => console.print(help).map_err(Failure::from),
-            Err(error) => Err(Failure::Usage(error.to_string().trim_end().into())),
-        };
+    let args: Vec<OsString> = iter::once("xirc".into()).chain(args.into_iter().map(Into::into)).collect();
+    let outcome = match Command::try_parse_from(&args) {
+        Ok(command) => with_large_stack(|| dispatch(&command, &console)),
+        Err(help) if !help.use_stderr() => console.print(help).map_err(Failure::from),
+        Err(error) => Err(Failure::Usage(error.to_string().trim_end().into())),
+    };
     let flushed = console.flush().map_err(Failure::from);
-    outcome.and(flushed).map_or_else(|failure| failure.report(&console), |()| 0)
+    match outcome.and(flushed) {
+        Ok(()) => 0,
+        Err(failure @ (Failure::Refused(_) | Failure::Usage(_)))
+            if args.get(1).is_some_and(|it| it == "exec") =>
+        {
+            console.note(failure);
+            EXEC_FAILED
+        }
+        Err(failure) => failure.report(&console),
+    }
 }
 
 fn dispatch(command: &Command, console: &Console<'_>) -> Result<(), Failure> {
     match command {
         Command::Run(args) => run::run(args, console),
+        #[cfg(unix)]
+        Command::Exec(args) => exec::run(args, console),
         Command::Replay(args) => replay::run(args, console),
         Command::Verify(args) => verify::run(args, console),
         Command::Explain(args) => explain::run(args, console),

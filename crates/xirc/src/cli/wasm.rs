@@ -1,6 +1,6 @@
 //! WebAssembly as input: translating it, and choosing its root.
 
-use xir_core::{FuncKind, Verified};
+use xir_core::{FuncKind, Trap, Verified};
 use xir_wasm::{ANY_EXPORT, Item, Manifest};
 
 use super::Failure;
@@ -20,11 +20,9 @@ pub(super) struct WasmArgs {
 pub(super) fn translate(
     name: &str,
     bytes: &[u8],
-    suspend: &[String],
+    options: &xir_wasm::Options,
 ) -> Result<(Verified, Manifest), Failure> {
-    let mut options = xir_wasm::Options::default();
-    options.suspend = suspend.to_vec();
-    xir_wasm::translate(bytes, &options).map_err(|error| match error {
+    xir_wasm::translate(bytes, options).map_err(|error| match error {
         xir_wasm::Error::Text { place: Some((line, column)), .. } => {
             Failure::refused(format_args!("{name}:{line}:{column}"), error)
         }
@@ -36,11 +34,13 @@ pub(super) fn translate(
 pub(super) fn check_translated(
     module: &Verified,
     manifest: Option<&Manifest>,
-    suspend: &[String],
+    options: &xir_wasm::Options,
 ) -> Result<(), Failure> {
     let is_extern = |symbol| module.func(symbol).is_some_and(|it| module.funcs[it].kind == FuncKind::Extern);
     let suspends = |path: &str| imports(manifest).any(|(known, symbol)| known == path && !is_extern(symbol));
-    match suspend.iter().find(|path| !suspends(path)) {
+    let imported = |path: &&String| imports(manifest).any(|(known, _)| known == **path);
+    let mut wanted = options.suspend.iter().chain(options.suspend_if_imported.iter().filter(imported));
+    match wanted.find(|path| !suspends(path)) {
         Some(path) => {
             Err(Failure::usage(format_args!("--suspend {path} applies to WebAssembly, not to XIR")))
         }
@@ -86,4 +86,18 @@ pub(super) fn no_export(name: &str, manifest: &Manifest, entry: &str) -> Failure
     choices.extend(functions.next().map(|_| "..."));
     let hint = if choices.is_empty() { "it exports none" } else { "--entry can name " };
     Failure::refused(name, format_args!("it exports no function `{entry}`; {hint}{}", choices.join(", ")))
+}
+
+/// Reads a number of bytes, such as `65536`, `64K`, `16MiB` or `1G`.
+pub(super) fn size(text: &str) -> Result<u64, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"]];
+    let power = units.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(unit)));
+    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power?));
+    bytes().ok_or("a size is a number of bytes, perhaps followed by K, M or G")
+}
+
+/// What the code of a trap in a translated module means, to follow the trap in a message.
+pub(super) fn cause(trap: Trap) -> String {
+    xir_wasm::trap::describe(trap).map(|cause| format!(": {cause}")).unwrap_or_default()
 }

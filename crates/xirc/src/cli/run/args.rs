@@ -28,7 +28,7 @@ Examples:
   xirc run counter.xir --arg=9 --stop-after 4 --save paused; xirc run counter.xir --restore paused";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Engine {
+pub(in crate::cli) enum Engine {
     /// Interpret the module as written. It has no frames, so to save, restore or schedule it acts as `split`.
     Source,
     /// Interpret it after splitting.
@@ -87,7 +87,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "N", alias = "max-suspensions")]
     pub(super) max_suspends: Option<u64>,
     /// The most that an instance's arena can hold, in bytes or with K, M or G. Only used pages take room.
-    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = super::instance::size)]
+    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = crate::cli::wasm::size)]
     max_arena: u64,
 
     /// Run N instances over the same buffers. The first parameter is the instance's number, and has no --arg.
@@ -123,7 +123,7 @@ pub(in crate::cli) struct Args {
     pub(super) restore: Option<PathBuf>,
 
     /// The most that WebAssembly memory can grow to, in bytes or with K, M or G. Only used pages take room.
-    #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = super::instance::size, help_heading = "WebAssembly")]
+    #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = crate::cli::wasm::size, help_heading = "WebAssembly")]
     pub(super) max_memory: u64,
 
     #[command(flatten)]

@@ -67,12 +67,3 @@ fn missing_extern(name: &str, input: &Input) -> Option<Failure> {
          `xirc run` has only `@print_i64(i64)` and `@print_f64(f64)`"
     )))
 }
-
-/// Reads a number of bytes, such as `65536`, `64K`, `16MiB` or `1G`.
-pub(super) fn size(text: &str) -> Result<u64, &'static str> {
-    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
-    let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"]];
-    let power = units.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(unit)));
-    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power?));
-    bytes().ok_or("a size is a number of bytes, perhaps followed by K, M or G")
-}

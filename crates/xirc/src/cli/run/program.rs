@@ -47,19 +47,20 @@ impl Program {
         }
         let native = stages(pipeline, input, console, |pipeline| pipeline.native(split, interface))?;
         if args.perf_map {
-            let path = format!("/tmp/perf-{}.map", process::id());
-            write_perf_map(&native, &path)
-                .map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))?;
+            write_perf_map(&native)?;
         }
         Ok((Self::Native(native.into()), kept))
     }
 }
 
 /// Anyone can put a link where the map belongs, so it is always a new file.
-fn write_perf_map(native: &Native, path: &str) -> io::Result<()> {
-    let mut file = BufWriter::new(
-        File::create_new(path).or_else(|_| fs::remove_file(path).and_then(|()| File::create_new(path)))?,
-    );
-    native.executable().write_perf_map(&mut file)?;
-    file.flush()
+pub(in crate::cli) fn write_perf_map(native: &Native) -> Result<(), Failure> {
+    let path = format!("/tmp/perf-{}.map", process::id());
+    let write = |path| -> io::Result<()> {
+        let new = || File::create_new(path);
+        let mut file = BufWriter::new(new().or_else(|_| fs::remove_file(path).and_then(|()| new()))?);
+        native.executable().write_perf_map(&mut file)?;
+        file.flush()
+    };
+    write(&path).map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))
 }
