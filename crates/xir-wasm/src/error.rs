@@ -42,7 +42,7 @@ pub enum Error {
         /// The functions that are imported.
         imported: Vec<String>,
     },
-    /// Functions that can suspend call each other in a cycle, so their frame would have no bound.
+    /// Functions that can suspend call each other in a cycle. Only the first release refused that.
     #[error("functions that can suspend must not recurse: {}", .0.join(" -> "))]
     Recursion(
         /// The cycle. It ends with its first function again.

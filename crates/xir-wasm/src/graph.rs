@@ -1,6 +1,4 @@
-//! The call graph: what is reached, what can suspend, and what needs the instance.
-
-use std::collections::VecDeque;
+//! The call graph: what is reached, what can suspend or throw, and what needs the instance.
 
 use wasmparser::ExternalKind;
 use xir_core::cfg::{Lists, sccs};
@@ -9,11 +7,12 @@ use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use crate::Options;
 use crate::error::{Error, Result};
 use crate::read::Wasm;
-use crate::scan::Facts;
+use crate::scan::{Facts, Indirect};
 use crate::tables::Tables;
+use crate::tails::Tails;
 
 xir_core::id! {
-    /// A function, by its index; after the functions, the dispatcher for each of [`Tables::targets`].
+    /// A function, by its index; after the functions, each of [`Tables::targets`].
     pub(crate) Node, "node"
 }
 
@@ -22,7 +21,7 @@ xir_core::id! {
 pub(crate) enum Callee {
     Function(u32),
     /// A place in [`Tables::targets`].
-    Dispatcher(usize),
+    Targets(usize),
 }
 
 /// What a call can do, at any depth.
@@ -31,6 +30,8 @@ pub(crate) struct Effects {
     pub(crate) instance: bool,
     pub(crate) grows: bool,
     pub(crate) suspends: bool,
+    /// A host may throw into any suspension.
+    pub(crate) throws: bool,
     /// A function that uses a reference.
     references: Option<u32>,
 }
@@ -41,6 +42,7 @@ impl Effects {
             instance: self.instance | other.instance,
             grows: self.grows | other.grows,
             suspends: self.suspends | other.suspends,
+            throws: self.throws | other.throws,
             references: self.references.or(other.references),
         }
     }
@@ -54,6 +56,7 @@ impl Effects {
 pub(crate) struct Graph {
     functions: usize,
     callees: Lists<Node>,
+    pub(crate) tails: Tails,
     pub(crate) effects: SecondaryMap<Node, Effects>,
     /// What the start function and the exports reach, in order.
     pub(crate) reached: Vec<Node>,
@@ -63,45 +66,40 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn new(wasm: &Wasm<'_>, facts: &[Facts], tables: &Tables, options: &Options) -> Result<Self> {
+        let callees = edges(wasm, tables, facts.iter().map(|it| (&it.calls[..], &it.indirect_calls[..])));
+        let tail_callees = facts.iter().map(|it| (&it.tail_calls[..], &it.indirect_tail_calls[..]));
         let mut graph = Self {
             functions: wasm.functions.len(),
-            callees: wasm.imported_functions.iter().map(|_| []).collect(),
+            callees,
+            tails: Tails::new(&edges(wasm, tables, tail_callees)),
             effects: SecondaryMap::new(),
             reached: Vec::new(),
             growable: false,
         };
-        for facts in facts {
-            let indirect = facts.indirect_calls.iter().map(|&call| wasm.functions.len() + tables.find(call));
-            graph
-                .callees
-                .push(facts.calls.iter().map(|&callee| callee as usize).chain(indirect).map(Node::new));
-        }
-        for targets in &tables.targets {
-            graph.callees.push(targets.functions.iter().copied().map(Node::from_u32));
-        }
         for function in 0..wasm.functions.len() as u32 {
             graph.effects[Node::from_u32(function)] = own_effects(wasm, facts, options, function);
         }
+        // The entries of an XIR table have one signature, and a trampoline's arguments pass through the instance.
+        let choices = tables.targets.iter().filter(|it| it.functions.len() > 1).flat_map(|it| &it.functions);
+        for node in choices.copied().map(Node::from_u32).chain(graph.tails.cycles.iter().flatten().copied()) {
+            graph.effects[node].instance = true;
+        }
 
-        let components = sccs(&graph.callees);
-        components.iter().for_each(|members| graph.propagate(members));
+        sccs(&graph.callees).iter().for_each(|members| graph.propagate(members));
         let roots = graph.roots(wasm, facts, options)?;
         let reached = graph.reach(roots);
-        for members in components.iter().filter(|members| reached.contains(members[0])) {
-            graph.refuse_recursion(wasm, tables, members)?;
-        }
         graph.reached = (0..graph.callees.len()).map(Node::new).filter(|&it| reached.contains(it)).collect();
         let grown = options.host_grows || graph.reached.iter().any(|&node| graph.effects[node].grows);
         graph.growable = grown && wasm.memory.is_some();
         Ok(graph)
     }
 
-    pub(crate) fn dispatcher(&self, targets: usize) -> Node {
+    pub(crate) fn of_targets(&self, targets: usize) -> Node {
         Node::new(self.functions + targets)
     }
 
     pub(crate) fn callee(&self, node: Node) -> Callee {
-        node.index().checked_sub(self.functions).map_or(Callee::Function(node.as_u32()), Callee::Dispatcher)
+        node.index().checked_sub(self.functions).map_or(Callee::Function(node.as_u32()), Callee::Targets)
     }
 
     /// The components that `members` call are done already.
@@ -117,7 +115,7 @@ impl Graph {
         let effects = |function| self.effects[Node::from_u32(function)];
         let exports = wasm.exports.iter().filter(|it| it.kind == ExternalKind::Func).map(|it| it.index);
         let needed = exports.filter(|&it| effects(it).translatable() || effects(it).instance);
-        let roots: Vec<u32> = needed.chain(wasm.start).collect();
+        let roots: Vec<u32> = needed.chain(wasm.starters()).collect();
         let culprit = match options.omit_references {
             true => roots.iter().find_map(|&root| effects(root).references),
             false => (0..self.functions as u32).find_map(|function| effects(function).references),
@@ -139,47 +137,31 @@ impl Graph {
         }
         reached
     }
+}
 
-    fn refuse_recursion(&self, wasm: &Wasm<'_>, tables: &Tables, members: &[Node]) -> Result {
-        let Some(&first) = members.iter().min().filter(|&&it| self.effects[it].suspends) else {
-            return Ok(());
-        };
-        if members.len() == 1 && !self.callees[first.index()].contains(&first) {
-            return Ok(());
-        }
-        let describe = |node| match self.callee(node) {
-            Callee::Function(function) => wasm.describe(function),
-            Callee::Dispatcher(targets) => format!("call_indirect (type {})", tables.targets[targets].call.1),
-        };
-        Err(Error::Recursion(self.shortest_cycle(first).into_iter().map(describe).collect()))
+/// The successors of each node, given the direct and the indirect callees of each body.
+fn edges<'a>(
+    wasm: &Wasm<'_>,
+    tables: &Tables,
+    bodies: impl Iterator<Item = (&'a [u32], &'a [Indirect])>,
+) -> Lists<Node> {
+    let mut edges: Lists<Node> = wasm.imported_functions.iter().map(|_| []).collect();
+    for (direct, indirect) in bodies {
+        let indirect = indirect.iter().map(|&call| wasm.functions.len() + tables.find(call));
+        edges.push(direct.iter().map(|&callee| callee as usize).chain(indirect).map(Node::new));
     }
-
-    /// The nodes from `first` back to it.
-    fn shortest_cycle(&self, first: Node) -> Vec<Node> {
-        let mut callers = SecondaryMap::<Node, Option<Node>>::new();
-        let mut queue = VecDeque::from([first]);
-        while let Some(caller) = queue.pop_front() {
-            for &callee in &self.callees[caller.index()] {
-                if callers[callee].is_none() {
-                    callers[callee] = Some(caller);
-                    queue.push_back(callee);
-                }
-            }
-        }
-        let between =
-            std::iter::successors(callers[first], |&node| callers[node]).take_while(|&it| it != first);
-        let mut cycle: Vec<_> = [first].into_iter().chain(between).chain([first]).collect();
-        cycle.reverse();
-        cycle
+    for targets in &tables.targets {
+        edges.push(targets.functions.iter().copied().map(Node::from_u32));
     }
+    edges
 }
 
 fn own_effects(wasm: &Wasm<'_>, facts: &[Facts], options: &Options, function: u32) -> Effects {
     if let Some(facts) = wasm.body_of(function).map(|body| &facts[body]) {
         let (instance, references) = (facts.memory || facts.state, facts.reference.map(|_| function));
-        return Effects { instance, grows: facts.grows, suspends: false, references };
+        return Effects { instance, grows: facts.grows, suspends: false, throws: facts.throws, references };
     }
     let suspends = wasm.import_of(function).is_some_and(|import| options.suspend.contains(&import.path()));
     let references = wasm.signature(function).references.then_some(function);
-    Effects { instance: true, grows: options.host_grows, suspends, references }
+    Effects { instance: true, grows: options.host_grows, suspends, throws: suspends, references }
 }

@@ -9,6 +9,7 @@
 //! - An imported function is an extern that takes the instance, then its own parameters.
 //! - An import in [`Options::suspend`] is a token, whose exports `arg0`, `arg1`, … are its arguments. A
 //!   `resumed` Extension of the same name writes its results.
+//! - An exception is a throw of XIR. A [`Tag`] reads one that leaves the module, and makes one to throw into it.
 //!
 //! The [`Manifest`] names all these and reads an instance. It travels inside the module, so a capture has it.
 //!
@@ -36,23 +37,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod constant;
+mod demangle;
 mod emit;
 mod error;
+mod exception;
 mod features;
 mod graph;
 mod instance;
 mod layout;
+mod link;
 mod manifest;
 mod names;
 mod options;
 mod read;
 mod scan;
 mod tables;
+mod tails;
 pub mod trap;
+mod types;
 
 use xir_core::Verified;
 
 pub use error::Error;
+pub use exception::Tag;
 pub use features::Feature;
 pub use manifest::{Export, Function, Global, Import, Item, Limits, Manifest};
 pub use options::{Options, Supply};

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use xir_core::{Const, Envelope, Module, Scalar, Seal};
 
-use crate::Error;
 use crate::layout::MAX_PAGES;
+use crate::{Error, Tag};
 
 /// The constant table that holds the manifest. No code reads it.
 pub(crate) const TABLE: &str = "wasm.manifest";
 
-const FORMAT: Envelope = Envelope::new(*b"\x89XIRWASM", 1);
+/// Version 2 adds tags, and the last field of [`Contents`].
+const FORMAT: Envelope = Envelope::new(*b"\x89XIRWASM", 2);
 
 /// The size of a memory in pages, or of a table in entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +56,7 @@ impl Limits {
 pub struct Function {
     /// Its name in XIR: an export's root; an import's extern, or its token and Extension.
     pub symbol: String,
-    /// Its parameters, without the instance.
+    /// Its parameters, without the instance. An `exnref` is one or more `i64`s.
     pub params: Vec<Scalar>,
     /// Its results.
     pub results: Vec<Scalar>,
@@ -94,8 +95,10 @@ pub enum Item {
     Memory(Limits),
     /// A table, which the host cannot reach.
     Table(Limits),
-    /// Something that [`crate::Options::omit_references`] left out.
+    /// Something that [`crate::Options::omit_references`] left out, or a global that holds an `exnref`.
     Omitted,
+    /// A tag.
+    Tag(Tag),
 }
 
 /// An import.
@@ -134,6 +137,7 @@ pub(crate) struct Contents {
     pub(crate) growable: bool,
     pub(crate) imports: Vec<Import>,
     pub(crate) exports: Vec<Export>,
+    pub(crate) stack_pointer: Option<Global>,
 }
 
 impl Manifest {
@@ -159,6 +163,15 @@ impl Manifest {
         &self.0.exports
     }
 
+    /// The global that points into C's stack, if the module has one. That stack is in linear memory.
+    ///
+    /// Calls that wait together in one instance share the stack. So they must be resumed last in, first out, or the
+    /// host must give each a stack of its own, and set this before each step. Any other order traps with
+    /// [`crate::trap::SHARED_STACK`].
+    pub fn stack_pointer(&self) -> Option<Global> {
+        self.0.stack_pointer
+    }
+
     /// The exported function `name`.
     pub fn function(&self, name: &str) -> Option<&Function> {
         match &self.exports().iter().find(|export| export.name == name)?.item {
@@ -172,8 +185,10 @@ impl Manifest {
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let (_, payload) = FORMAT.open(bytes).map_err(|error| error.to_string())?;
-        match postcard::take_from_bytes::<Contents>(payload) {
+        let (version, payload) = FORMAT.open(bytes).map_err(|error| error.to_string())?;
+        // A byte of 0 is `None`.
+        let payload = [payload, if version == 1 { &[0] } else { &[] }].concat();
+        match postcard::take_from_bytes::<Contents>(&payload) {
             Ok((contents, [])) if contents.memory.fits_memory() => Ok(Self(contents)),
             _ => Err("it is malformed".into()),
         }

@@ -3,77 +3,34 @@
 use std::collections::HashMap;
 
 use wasmparser::{
-    ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncToValidate, FuncType, FunctionBody,
-    KnownCustom, Name, NameSectionReader, Operator, Parser, Payload, TypeRef, ValType, ValidPayload,
-    Validator, ValidatorResources,
+    DataKind, ElementItems, ElementKind, ExternalKind, FuncToValidate, FuncType, FunctionBody, KnownCustom,
+    Name, NameSectionReader, Parser, Payload, TypeRef, ValType, ValidPayload, Validator, ValidatorResources,
 };
-use xir_core::{Const, Scalar};
 
-use crate::error::{Error, Result};
+use crate::constant::{Init, Step};
 use crate::features::ACCEPTED;
-use crate::{Limits, Options, Supply};
+use crate::types::{Signature, Types};
+use crate::{Limits, demangle};
 
-/// The scalar for `ty`, unless it is a reference.
-pub(crate) fn scalar(ty: ValType) -> Option<Scalar> {
-    match ty {
-        ValType::I32 => Some(Scalar::I32),
-        ValType::I64 => Some(Scalar::I64),
-        ValType::F32 => Some(Scalar::F32),
-        ValType::F64 => Some(Scalar::F64),
-        ValType::V128 | ValType::Ref(_) => None,
-    }
-}
+/// The export of a reactor that runs its constructors.
+pub(crate) const INITIALIZE: &str = "_initialize";
 
-/// A function type.
-#[derive(Debug)]
-pub(crate) struct Signature {
-    pub(crate) params: Vec<Scalar>,
-    pub(crate) results: Vec<Scalar>,
-    /// Whether it has references, which the lists above lack.
-    pub(crate) references: bool,
-    /// The first type that equals it.
-    pub(crate) canonical: u32,
-}
-
-/// A constant expression.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Init {
-    Value(Const),
-    /// The value of an imported global.
-    Global(u32),
-    Function(u32),
-    Null,
-}
-
-impl Init {
-    fn read(expr: &ConstExpr<'_>) -> wasmparser::Result<Self> {
-        Ok(match expr.get_operators_reader().read()? {
-            Operator::GlobalGet { global_index } => Self::Global(global_index),
-            Operator::RefFunc { function_index } => Self::Function(function_index),
-            other => literal(&other).map_or(Self::Null, Self::Value),
-        })
-    }
-}
-
-/// The value of a `const` instruction.
-#[inline]
-pub(crate) fn literal(op: &Operator<'_>) -> Option<Const> {
-    match *op {
-        Operator::I32Const { value } => Some(value.into()),
-        Operator::I64Const { value } => Some(value.into()),
-        Operator::F32Const { value } => Some(Const::new(Scalar::F32, value.bits().into())),
-        Operator::F64Const { value } => Some(Const::new(Scalar::F64, value.bits())),
-        _ => None,
-    }
-}
+/// What linkers call the global that points into C's stack.
+const STACK_POINTER: &str = "__stack_pointer";
 
 #[derive(Debug)]
 pub(crate) struct Global {
-    /// None for a reference.
-    pub(crate) ty: Option<Scalar>,
+    pub(crate) ty: ValType,
     pub(crate) mutable: bool,
     /// An import that nothing supplies is its own value.
     pub(crate) init: Init,
+}
+
+#[derive(Debug)]
+pub(crate) struct Tag {
+    pub(crate) ty: u32,
+    /// What tells it from other tags, from 1. Imports of one name are one tag.
+    pub(crate) number: u32,
 }
 
 #[derive(Debug)]
@@ -106,10 +63,10 @@ pub(crate) struct Data<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// A module. Functions, tables and globals are listed with the imported ones first.
+/// A module. Functions, tables, tags and globals are listed with the imported ones first.
 #[derive(Debug, Default)]
 pub(crate) struct Wasm<'a> {
-    pub(crate) types: Vec<Signature>,
+    pub(crate) types: Types,
     pub(crate) imports: Vec<Import<'a>>,
     /// The type of each function.
     pub(crate) functions: Vec<u32>,
@@ -118,6 +75,7 @@ pub(crate) struct Wasm<'a> {
     pub(crate) bodies: Vec<FunctionBody<'a>>,
     pub(crate) tables: Vec<Limits>,
     pub(crate) memory: Option<Limits>,
+    pub(crate) tags: Vec<Tag>,
     pub(crate) globals: Vec<Global>,
     pub(crate) exports: Vec<wasmparser::Export<'a>>,
     pub(crate) start: Option<u32>,
@@ -126,7 +84,12 @@ pub(crate) struct Wasm<'a> {
     pub(crate) function_names: HashMap<u32, &'a str>,
     pub(crate) local_names: HashMap<(u32, u32), &'a str>,
     /// The first table of something other than functions.
-    foreign_table: Option<usize>,
+    pub(crate) foreign_table: Option<usize>,
+    /// The global that is named as C's stack pointer.
+    pub(crate) stack_pointer: Option<u32>,
+    /// The types, until the tags tell how to lower them.
+    declared_types: Vec<FuncType>,
+    imported_tags: HashMap<(&'a str, &'a str), u32>,
 }
 
 pub(crate) type Validators = Vec<FuncToValidate<ValidatorResources>>;
@@ -145,26 +108,33 @@ impl<'a> Wasm<'a> {
             }
             wasm.section(payload)?;
         }
-        for export in wasm.exports.iter().filter(|export| export.kind == ExternalKind::Func) {
-            wasm.function_names.entry(export.index).or_insert(export.name);
-        }
+        wasm.types = Types::new(std::mem::take(&mut wasm.declared_types), wasm.tags.iter().map(|tag| tag.ty));
         Ok((wasm, validators))
+    }
+
+    /// What to call the function whose body has the byte at `offset`, in a module that is valid with any features.
+    pub(crate) fn function_at(binary: &'a [u8], offset: u64) -> Option<String> {
+        let mut wasm = Self::default();
+        for payload in Parser::new(0).parse_all(binary).map_while(Result::ok) {
+            match payload {
+                Payload::CodeSectionEntry(body) => wasm.bodies.push(body),
+                Payload::ImportSection(_) | Payload::ExportSection(_) | Payload::CustomSection(_) => {
+                    wasm.section(payload).ok()?;
+                }
+                _ => {}
+            }
+        }
+        let body = wasm.bodies.iter().position(|body| body.range().contains(&offset))?;
+        Some(wasm.describe((wasm.imported_functions.len() + body) as u32))
     }
 
     fn section(&mut self, payload: Payload<'a>) -> wasmparser::Result<()> {
         match payload {
             Payload::TypeSection(types) => {
-                let mut first = HashMap::<FuncType, u32>::new();
-                for (ty, index) in types.into_iter_err_on_gc_types().zip(0..) {
-                    let ty = ty?;
-                    let scalars = |types: &[ValType]| types.iter().copied().filter_map(scalar).collect();
-                    self.types.push(Signature {
-                        params: scalars(ty.params()),
-                        results: scalars(ty.results()),
-                        references: ty.params().iter().chain(ty.results()).any(ValType::is_reference_type),
-                        canonical: *first.entry(ty).or_insert(index),
-                    });
-                }
+                self.declared_types = types.into_iter_err_on_gc_types().collect::<wasmparser::Result<_>>()?;
+            }
+            Payload::TagSection(tags) => {
+                tags.into_iter().try_for_each(|tag| tag.map(|tag| self.tag(tag.func_type_idx, None)))?;
             }
             Payload::ImportSection(imports) => {
                 imports.into_imports().try_for_each(|import| import.map(|import| self.import(import)))?;
@@ -185,7 +155,7 @@ impl<'a> Wasm<'a> {
                 }
             }
             Payload::ExportSection(exports) => {
-                self.exports = exports.into_iter().collect::<wasmparser::Result<_>>()?
+                exports.into_iter().try_for_each(|export| export.map(|export| self.export(export)))?;
             }
             Payload::StartSection { func, .. } => self.start = Some(func),
             Payload::ElementSection(segments) => {
@@ -223,16 +193,42 @@ impl<'a> Wasm<'a> {
                 self.tables.len()
             }
             TypeRef::Global(ty) => {
-                self.global(ty, Init::Global(self.globals.len() as u32));
+                let index = self.globals.len() as u32;
+                self.global(ty, Init::Computed([Step::Global(index)].into()));
+                self.name_global(index, name);
                 self.globals.len()
             }
             TypeRef::Memory(ty) => {
                 self.memory = Some(Limits::of_memory(ty));
                 1
             }
-            TypeRef::Tag(_) => return,
+            TypeRef::Tag(ty) => {
+                self.tag(ty.func_type_idx, Some((module, name)));
+                self.tags.len()
+            }
         };
         self.imports.push(Import { module, name, ty, index: count as u32 - 1 });
+    }
+
+    fn export(&mut self, export: wasmparser::Export<'a>) {
+        match export.kind {
+            ExternalKind::Func => _ = self.function_names.entry(export.index).or_insert(export.name),
+            ExternalKind::Global => self.name_global(export.index, export.name),
+            _ => {}
+        }
+        self.exports.push(export);
+    }
+
+    fn tag(&mut self, ty: u32, import: Option<(&'a str, &'a str)>) {
+        let next = self.tags.len() as u32 + 1;
+        let number = import.map_or(next, |path| *self.imported_tags.entry(path).or_insert(next));
+        self.tags.push(Tag { ty, number });
+    }
+
+    fn name_global(&mut self, index: u32, name: &str) {
+        if name == STACK_POINTER {
+            self.stack_pointer = Some(index);
+        }
     }
 
     fn table(&mut self, ty: wasmparser::TableType) {
@@ -243,7 +239,7 @@ impl<'a> Wasm<'a> {
     }
 
     fn global(&mut self, ty: wasmparser::GlobalType, init: Init) {
-        self.globals.push(Global { ty: scalar(ty.content_type), mutable: ty.mutable, init });
+        self.globals.push(Global { ty: ty.content_type, mutable: ty.mutable, init });
     }
 
     /// Only table instructions can tell that the other kinds of segment exist.
@@ -268,6 +264,9 @@ impl<'a> Wasm<'a> {
                 Name::Function(names) => {
                     self.function_names.extend(names.map_while(Result::ok).map(|it| (it.index, it.name)));
                 }
+                Name::Global(names) => {
+                    names.map_while(Result::ok).for_each(|it| self.name_global(it.index, it.name))
+                }
                 Name::Local(functions) => {
                     for function in functions.map_while(Result::ok) {
                         let names = function.names.map_while(Result::ok);
@@ -279,49 +278,20 @@ impl<'a> Wasm<'a> {
         }
     }
 
-    /// Binds the imports that `options` supply, and refuses references outside functions.
-    pub(crate) fn link(mut self, options: &Options) -> Result<Self> {
-        if let Some(table) = self.foreign_table {
-            return Err(Error::references(format_args!("table {table} does not hold functions")));
-        }
-        let held = self.globals.iter().position(|global| global.ty.is_none());
-        if let Some(global) = held.filter(|_| !options.omit_references) {
-            return Err(Error::references(format_args!("global {global} holds a reference")));
-        }
-        for import in &self.imports {
-            let index = import.index as usize;
-            if matches!(import.ty, TypeRef::Global(ty) if ty.content_type.is_reference_type()) {
-                return Err(Error::references(format_args!("the import `{}` is one", import.path())));
-            }
-            match (import.ty, options.supplies.get(&(import.module.into(), import.name.into()))) {
-                (_, None) => {}
-                (TypeRef::Global(ty), Some(&Supply::Global(value)))
-                    if scalar(ty.content_type) == Some(value.ty()) =>
-                {
-                    self.globals[index].init = Init::Value(value);
-                }
-                (TypeRef::Table(ty), Some(&Supply::Table(it))) if it.within(Limits::of_table(ty)) => {
-                    self.tables[index] = it;
-                }
-                (TypeRef::Memory(ty), Some(&Supply::Memory(it)))
-                    if it.within(Limits::of_memory(ty)) && it.fits_memory() =>
-                {
-                    self.memory = Some(it);
-                }
-                _ => return Err(Error::Mismatch(import.path())),
-            }
-        }
-        Ok(self)
-    }
-
-    /// The value of `init`, if it is a number that is known now.
-    pub(crate) fn evaluate(&self, init: Init) -> Option<Const> {
-        let direct = if let Init::Global(global) = init { self.globals[global as usize].init } else { init };
-        if let Init::Value(value) = direct { Some(value) } else { None }
-    }
-
     pub(crate) fn signature(&self, function: u32) -> &Signature {
-        &self.types[self.functions[function as usize] as usize]
+        &self.types[self.functions[function as usize]]
+    }
+
+    /// A reactor's function that runs its constructors.
+    pub(crate) fn initializer(&self) -> Option<u32> {
+        let export = self.exports.iter().find(|it| it.name == INITIALIZE && it.kind == ExternalKind::Func)?;
+        let ty = &self.signature(export.index).declared;
+        (ty.params().is_empty() && ty.results().is_empty()).then_some(export.index)
+    }
+
+    /// The functions that setting an instance up calls, in order.
+    pub(crate) fn starters(&self) -> impl Iterator<Item = u32> {
+        self.start.into_iter().chain(self.initializer())
     }
 
     /// The import that `function` is, if it is one.
@@ -338,7 +308,7 @@ impl<'a> Wasm<'a> {
     pub(crate) fn describe(&self, function: u32) -> String {
         match (self.import_of(function), self.function_names.get(&function)) {
             (Some(import), _) => import.path(),
-            (None, Some(name)) => name.escape_debug().to_string(),
+            (None, Some(name)) => demangle::short(name).escape_debug().to_string(),
             (None, None) => format!("func{function}"),
         }
     }

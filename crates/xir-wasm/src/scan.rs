@@ -1,10 +1,13 @@
 //! Validates the bodies, and notes what each does.
 
 use rayon::prelude::*;
-use wasmparser::{BlockType, FuncValidator, FunctionBody, Operator, OperatorsReader, ValidatorResources};
+use wasmparser::{
+    BlockType, Catch as Clause, FuncValidator, FunctionBody, Operator, OperatorsReader, ValidatorResources,
+};
 
 use crate::emit::access;
 use crate::read::{Validators, Wasm};
+use crate::types::{holds_exceptions, is_exnref, is_refused};
 
 /// A table, and the canonical type that a `call_indirect` expects in it.
 pub(crate) type Indirect = (u32, u32);
@@ -16,12 +19,21 @@ pub(crate) struct Facts {
     pub(crate) calls: Vec<u32>,
     /// Sorted, without repeats.
     pub(crate) indirect_calls: Vec<Indirect>,
+    /// Those of `calls` that a tail call makes.
+    pub(crate) tail_calls: Vec<u32>,
+    /// Those of `indirect_calls` that a tail call makes.
+    pub(crate) indirect_tail_calls: Vec<Indirect>,
+    /// The offsets, in order, of each `drop` of an `exnref`.
+    pub(crate) dropped_exceptions: Vec<u64>,
+    /// A global from which it takes a frame of C's stack, as LLVM's prologue does.
+    pub(crate) stack_pointer: Option<u32>,
+    pub(crate) throws: bool,
     /// Whether it needs the size of memory.
     pub(crate) memory: bool,
     /// Whether it uses something else that is in the instance.
     pub(crate) state: bool,
     pub(crate) grows: bool,
-    /// The offset of its first use of a reference.
+    /// The offset of its first use of a reference that is not translated.
     pub(crate) reference: Option<u64>,
 }
 
@@ -44,13 +56,18 @@ fn scan(
     for _ in 0..locals.get_count() {
         let (offset, (count, ty)) = (locals.original_position(), locals.read()?);
         validator.define_locals(offset, count, ty)?;
-        references |= ty.is_reference_type();
+        references |= is_refused(ty);
     }
     facts.reference = references.then_some(body.range().start);
 
     let mut ops = OperatorsReader::new(locals.get_binary_reader());
+    let mut prologue = Prologue::default();
     while !ops.eof() {
         let (op, offset) = ops.read_with_offset()?;
+        if matches!(op, Operator::Drop) && validator.get_operand_type(0).flatten().is_some_and(is_exnref) {
+            facts.dropped_exceptions.push(offset);
+        }
+        facts.stack_pointer = facts.stack_pointer.or(prologue.advance(&op));
         validator.op(offset, &op)?;
         facts.note(wasm, &op);
         if uses_reference(wasm, &op) {
@@ -65,13 +82,51 @@ fn scan(
     Ok(facts)
 }
 
+/// Recognises `global.get g; i32.const 16n; i32.sub; local.tee; global.set g`, for modules without names.
+#[derive(Default)]
+struct Prologue {
+    global: u32,
+    matched: u8,
+}
+
+impl Prologue {
+    /// Gives `g` if `op` completes that.
+    fn advance(&mut self, op: &Operator<'_>) -> Option<u32> {
+        use Operator::*;
+        self.matched = match (self.matched, op) {
+            (_, &GlobalGet { global_index }) => {
+                self.global = global_index;
+                1
+            }
+            (1, I32Const { value }) if value % 16 == 0 => 2,
+            (2, I32Sub) | (3, LocalTee { .. }) => self.matched + 1,
+            (4, &GlobalSet { global_index }) if global_index == self.global => 5,
+            _ => 0,
+        };
+        (self.matched == 5).then_some(self.global)
+    }
+}
+
 impl Facts {
     fn note(&mut self, wasm: &Wasm<'_>, op: &Operator<'_>) {
         use Operator::*;
         match *op {
             Call { function_index } => self.calls.push(function_index),
             CallIndirect { type_index, table_index } => {
-                self.indirect_calls.push((table_index, wasm.types[type_index as usize].canonical));
+                self.indirect_calls.push((table_index, wasm.types[type_index].canonical));
+            }
+            ReturnCall { function_index } => {
+                self.calls.push(function_index);
+                self.tail_calls.push(function_index);
+            }
+            ReturnCallIndirect { type_index, table_index } => {
+                let call = (table_index, wasm.types[type_index].canonical);
+                self.indirect_calls.push(call);
+                self.indirect_tail_calls.push(call);
+            }
+            Throw { .. } | ThrowRef | TryTable { .. } => {
+                self.throws |= !matches!(op, TryTable { .. });
+                self.state |= wasm.types.exnref.len() > 1;
             }
             GlobalGet { global_index } | GlobalSet { global_index } => {
                 self.state |= crate::layout::has_slot(wasm, global_index);
@@ -90,18 +145,28 @@ impl Facts {
 
 fn uses_reference(wasm: &Wasm<'_>, op: &Operator<'_>) -> bool {
     use Operator::*;
+    let in_block = |ty| match ty {
+        BlockType::Empty => false,
+        BlockType::Type(ty) => is_refused(ty),
+        BlockType::FuncType(ty) => wasm.types[ty].references,
+    };
+    let in_tag = |tag: u32| wasm.types[wasm.tags[tag as usize].ty].payload().is_none();
     match *op {
-        Block { blockty } | Loop { blockty } | If { blockty } => match blockty {
-            BlockType::Empty => false,
-            BlockType::Type(ty) => ty.is_reference_type(),
-            BlockType::FuncType(ty) => wasm.types[ty as usize].references,
-        },
-        CallIndirect { type_index, .. } => wasm.types[type_index as usize].references,
-        GlobalGet { global_index } | GlobalSet { global_index } => {
-            wasm.globals[global_index as usize].ty.is_none()
+        Block { blockty } | Loop { blockty } | If { blockty } => in_block(blockty),
+        TryTable { ref try_table } => {
+            let in_clause = |it: &Clause| matches!(*it, Clause::One { tag, .. } | Clause::OneRef { tag, .. } if in_tag(tag));
+            in_block(try_table.ty) || try_table.catches.iter().any(in_clause)
         }
-        TypedSelect { ty } => ty.is_reference_type(),
-        RefNull { .. } | RefIsNull | RefFunc { .. } | ElemDrop { .. } => true,
+        Throw { tag_index } => in_tag(tag_index),
+        CallIndirect { type_index, .. } | ReturnCallIndirect { type_index, .. } => {
+            wasm.types[type_index].references
+        }
+        GlobalGet { global_index } | GlobalSet { global_index } => {
+            is_refused(wasm.globals[global_index as usize].ty)
+        }
+        TypedSelect { ty } => is_refused(ty),
+        RefNull { hty } => !holds_exceptions(hty),
+        RefFunc { .. } | ElemDrop { .. } => true,
         TableGet { .. } | TableSet { .. } | TableSize { .. } | TableGrow { .. } => true,
         TableFill { .. } | TableCopy { .. } | TableInit { .. } => true,
         _ => false,

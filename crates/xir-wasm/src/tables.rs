@@ -1,14 +1,16 @@
 //! Tables. No accepted instruction changes one, so their contents are known here.
 //!
 //! The functions of a table are numbered from 1 in the order of their types. An entry holds such a number, or
-//! 0 for null, so checking a type is one comparison of a range, and choosing the callee is a dense `switch`.
+//! 0 for null, so checking a type is one comparison of a range, and the place in that range is an index into an XIR
+//! table of the functions of that type. Each function is in one such table, however many types there are.
 
 use std::collections::BTreeMap;
 
 use wasmparser::TypeRef;
 
+use crate::constant::{Init, Step};
 use crate::error::{Error, Result};
-use crate::read::{Init, Wasm};
+use crate::read::Wasm;
 use crate::scan::{Facts, Indirect};
 
 /// The most entries that are kept, in all tables together.
@@ -72,7 +74,7 @@ impl Tables {
 fn fill(wasm: &Wasm<'_>, contents: &mut BTreeMap<u32, Vec<Option<u32>>>) -> Result<bool> {
     let mut added = 0;
     for segment in &wasm.elements {
-        let start = wasm.evaluate(segment.offset).ok_or_else(|| unknown_offset(wasm, segment.offset))?.bits();
+        let start = segment.offset.value().ok_or_else(|| unknown_offset(wasm, &segment.offset))?.bits();
         let end = start + segment.items.len() as u64;
         if end > wasm.tables[segment.table as usize].min {
             return Ok(false);
@@ -90,9 +92,13 @@ fn fill(wasm: &Wasm<'_>, contents: &mut BTreeMap<u32, Vec<Option<u32>>>) -> Resu
     Ok(true)
 }
 
-fn unknown_offset(wasm: &Wasm<'_>, offset: Init) -> Error {
+fn unknown_offset(wasm: &Wasm<'_>, offset: &Init) -> Error {
+    let unknown = offset.steps().iter().find_map(|step| match *step {
+        Step::Global(global) if wasm.globals[global as usize].init.value().is_none() => Some(global),
+        _ => None,
+    });
     let mut globals = wasm.imports.iter().filter(|import| matches!(import.ty, TypeRef::Global(_)));
-    let import = globals.find(|import| matches!(offset, Init::Global(global) if global == import.index));
+    let import = globals.find(|import| Some(import.index) == unknown);
     Error::UnknownOffset(import.map(|import| import.path()).unwrap_or_default())
 }
 

@@ -1,21 +1,25 @@
-//! One function: its operand stack, its locals, and the loop over its instructions.
+//! One function: its operand stack, and the loop over its instructions.
 //!
 //! The body has been validated, so the stacks hold what each instruction takes.
 
 use std::num::NonZeroU16;
 
-use wasmparser::{FunctionBody, Operator};
+use wasmparser::Operator;
 use xir_core::build::{FunctionBuilder, Operand, Val, Var};
 use xir_core::{CastOp, CmpOp, Const, Pos, Scalar, TrapKind};
 
+use super::calls::Position::{Inner, Tail};
 use super::control::Frame;
+use super::exceptions::Try;
+use super::locals::Locals;
 use super::{Context, access};
+use crate::constant::literal;
 use crate::error::{Error, Result};
 use crate::graph::Node;
-use crate::names::spell;
-use crate::read::{literal, scalar};
+use crate::scan::Facts;
+use crate::tails::Member;
 
-/// An entry of the operand stack.
+/// An entry of the operand stack. An `exnref` takes one for each of its words.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Slot {
     Value(Val),
@@ -27,14 +31,16 @@ pub(super) enum Slot {
 pub(super) struct Body<'a> {
     pub(super) cx: &'a Context<'a>,
     pub(super) b: FunctionBuilder<'a>,
-    function: u32,
+    pub(super) function: u32,
+    facts: &'a Facts,
     pub(super) stack: Vec<Slot>,
     pub(super) frames: Vec<Frame<'a>>,
     /// In code that cannot run, how many constructs it has opened.
     pub(super) dead: Option<u32>,
-    /// The types of the locals, each with the index after its run. A variable is made when it is first used.
-    runs: Vec<(u32, Scalar)>,
-    locals: Vec<Option<Var>>,
+    pub(super) tries: Vec<Try>,
+    pub(super) locals: Locals<'a>,
+    /// Its place on a cycle of tail calls, if this is a step of one.
+    pub(super) member: Option<Member>,
     pub(super) instance: Option<Val>,
     /// A copy of the limit, if this function needs it and memory can grow.
     pub(super) limit: Option<Var>,
@@ -44,30 +50,39 @@ pub(super) struct Body<'a> {
 
 pub(super) fn define(cx: &Context<'_>, function: u32, index: usize) -> Result {
     let node = Node::from_u32(function);
-    let (mut b, instance, params) = cx.begin(node)?;
-    let limit = (cx.graph.growable && cx.facts[index].memory).then(|| b.var(Scalar::I64));
+    let (code, facts, signature) = (&cx.wasm.bodies[index], &cx.facts[index], cx.wasm.signature(function));
+    let member = cx.graph.tails.members[node];
+    let (mut b, instance, params) = match member {
+        Some(member) => {
+            let b = cx.module.define(cx.trampoline(member).steps[member.place as usize])?;
+            let instance = b.param(0)?;
+            (b, Some(instance), Vec::new())
+        }
+        None => cx.begin(node)?,
+    };
+    let limit = (cx.graph.growable && facts.memory).then(|| b.var(Scalar::I64));
     let mut body = Body {
         cx,
         b,
         function,
+        facts,
         stack: Vec::new(),
-        frames: vec![Frame::function(&cx.wasm.signature(function).results)],
+        frames: vec![Frame::function(&signature.results)],
         dead: None,
-        runs: Vec::new(),
-        locals: Vec::new(),
+        tries: Vec::new(),
+        locals: Locals::new(cx.wasm, function, code).map_err(Error::invalid)?,
+        member,
         instance,
         limit,
         source: cx.sources[node],
         offset: 0,
     };
-    let code = &cx.wasm.bodies[index];
-    body.declare_locals(code).map_err(Error::invalid)?;
-    for (param, local) in params.into_iter().zip(0..) {
-        let var = body.local(local)?;
-        body.name_local(param, local)?;
-        body.b.write(var, param)?;
-    }
     body.reload_limit()?;
+    match member {
+        Some(_) => body.push_transferred(&signature.params)?,
+        None => body.stack.extend(params.into_iter().map(Slot::Value)),
+    }
+    (0..signature.declared.params().len() as u32).rev().try_for_each(|local| body.local_set(local))?;
     let mut ops = code.get_operators_reader().map_err(Error::invalid)?;
     while !ops.eof() {
         let op;
@@ -85,10 +100,7 @@ impl Body<'_> {
         }
         match *op {
             Nop => {}
-            Unreachable => {
-                self.located(|b| b.trap(TrapKind::User, 0))?;
-                self.dead = Some(0);
-            }
+            Unreachable => self.unreachable()?,
             Block { blockty } => self.block(blockty),
             Loop { blockty } => self.repeat(blockty)?,
             If { blockty } => self.when(blockty)?,
@@ -97,21 +109,27 @@ impl Body<'_> {
             Br { relative_depth } => self.br(relative_depth)?,
             BrIf { relative_depth } => self.br_if(relative_depth)?,
             BrTable { ref targets } => self.br_table(targets)?,
-            Return => self.br(self.frames.len() as u32 - 1)?,
-            Call { function_index } => self.call(function_index)?,
-            CallIndirect { type_index, table_index } => self.call_indirect(table_index, type_index)?,
-            Drop => _ = self.pop_slot(),
-            Select | TypedSelect { .. } => {
-                let (cond, no, yes) = (self.pop_flag()?, self.pop()?, self.pop()?);
-                let chosen = self.b.select(cond, yes, no)?;
-                self.push(chosen);
+            Return => self.leave()?,
+            Call { function_index } => self.call(function_index, Inner)?,
+            CallIndirect { type_index, table_index } => self.call_indirect(table_index, type_index, Inner)?,
+            ReturnCall { function_index } => self.call(function_index, Tail)?,
+            ReturnCallIndirect { type_index, table_index } => {
+                self.call_indirect(table_index, type_index, Tail)?
             }
-            LocalGet { local_index } => {
-                let value = self.local(local_index).and_then(|var| Ok(self.b.read(var)?))?;
-                self.push(value);
+            TryTable { ref try_table } => self.try_table(try_table),
+            Throw { tag_index } => self.throw(tag_index)?,
+            ThrowRef => self.throw_ref()?,
+            RefNull { .. } => self.ref_null(),
+            RefIsNull => self.ref_is_null()?,
+            Drop if self.facts.dropped_exceptions.binary_search(&self.offset).is_ok() => {
+                self.discard(self.cx.wasm.types.exnref.len());
             }
-            LocalSet { local_index } => _ = self.set_local(local_index)?,
-            LocalTee { local_index } => self.set_local(local_index).map(|slot| self.stack.push(slot))?,
+            Drop => self.discard(1),
+            Select => self.select(1)?,
+            TypedSelect { ty } => self.select(self.cx.wasm.types.scalars(ty).len())?,
+            LocalGet { local_index } => self.local_get(local_index)?,
+            LocalSet { local_index } => self.local_set(local_index)?,
+            LocalTee { local_index } => _ = self.local_tee(local_index)?,
             GlobalGet { global_index } => self.global_get(global_index)?,
             GlobalSet { global_index } => self.global_set(global_index)?,
             MemorySize { .. } => self.pages().map(|pages| self.stack.push(pages))?,
@@ -129,44 +147,17 @@ impl Body<'_> {
         Ok(())
     }
 
-    fn declare_locals(&mut self, code: &FunctionBody<'_>) -> wasmparser::Result<()> {
-        self.runs.extend((1..).zip(self.cx.wasm.signature(self.function).params.iter().copied()));
-        let mut end = self.runs.len() as u32;
-        for run in code.get_locals_reader()? {
-            let (count, ty) = run?;
-            end += count;
-            self.runs.extend(scalar(ty).map(|ty| (end, ty)));
-        }
-        Ok(())
+    pub(super) fn unreachable(&mut self) -> Result {
+        self.dead = Some(0);
+        self.located(|b| b.trap(TrapKind::User, 0))
     }
 
-    fn local(&mut self, index: u32) -> Result<Var> {
-        if let Some(&Some(var)) = self.locals.get(index as usize) {
-            return Ok(var);
-        }
-        let var = self.b.var(self.runs[self.runs.partition_point(|&(end, _)| end <= index)].1);
-        self.locals.resize(self.locals.len().max(index as usize + 1), None);
-        self.locals[index as usize] = Some(var);
-        self.name_local(var, index).map(|()| var)
-    }
-
-    /// Names matter where they explain a frame.
-    fn name_local(&mut self, value: impl Into<Operand>, index: u32) -> Result {
-        if self.cx.graph.effects[Node::from_u32(self.function)].suspends {
-            let given = self.cx.wasm.local_names.get(&(self.function, index));
-            self.b.name(value, &given.map_or_else(|| format!("local{index}"), |name| spell(name)))?;
-        }
-        Ok(())
-    }
-
-    fn set_local(&mut self, index: u32) -> Result<Slot> {
-        let (var, slot) = (self.local(index)?, self.pop_slot());
-        if let Slot::Value(value) = slot {
-            self.name_local(value, index)?;
-        }
-        let value = self.operand(slot)?;
-        self.b.write(var, value)?;
-        Ok(slot)
+    /// Chooses between two values that take `count` entries each.
+    fn select(&mut self, count: usize) -> Result {
+        let (cond, no, yes) = (self.pop_flag()?, self.take(count)?, self.take(count)?);
+        yes.into_iter()
+            .zip(no)
+            .try_for_each(|(yes, no)| Ok(self.b.select(cond, yes, no).map(|it| self.push(it))?))
     }
 
     /// Gives what `build` adds the position of the current instruction.
@@ -234,8 +225,12 @@ impl Body<'_> {
 
     pub(super) fn take(&mut self, count: usize) -> Result<Vec<Operand>> {
         let operands = self.peek(count)?;
-        self.stack.truncate(self.stack.len() - count);
+        self.discard(count);
         Ok(operands)
+    }
+
+    pub(super) fn discard(&mut self, count: usize) {
+        self.stack.truncate(self.stack.len() - count);
     }
 
     pub(super) fn operand(&mut self, slot: Slot) -> Result<Operand> {

@@ -1,13 +1,14 @@
 //! Structured control flow as plain blocks. Values that a branch carries are block parameters.
 
-use wasmparser::{BlockType, BrTable, Operator, ValType};
+use wasmparser::{BlockType, BrTable, Operator};
 use xir_core::Scalar;
 use xir_core::build::{Label, Target, Val};
 
 use super::body::{Body, Slot};
+use super::trampolines::DONE;
 use crate::error::{Error, Result};
 
-/// An open `block`, `loop` or `if`, or the function itself.
+/// An open `block`, `loop`, `if` or `try_table`, or the function itself.
 pub(super) struct Frame<'a> {
     /// The height of the stack below its parameters.
     height: usize,
@@ -32,7 +33,10 @@ impl<'a> Body<'a> {
         let Some(depth) = &mut self.dead else { return false };
         match op {
             Operator::Else | Operator::End if *depth == 0 => return false,
-            Operator::Block { .. } | Operator::Loop { .. } | Operator::If { .. } => *depth += 1,
+            Operator::Block { .. }
+            | Operator::Loop { .. }
+            | Operator::If { .. }
+            | Operator::TryTable { .. } => *depth += 1,
             Operator::End => *depth -= 1,
             _ => {}
         }
@@ -42,13 +46,10 @@ impl<'a> Body<'a> {
     /// The parameters and the results of `ty`.
     fn block_type(&self, ty: BlockType) -> (&'a [Scalar], &'a [Scalar]) {
         match ty {
-            BlockType::Type(ValType::I32) => (&[], &[Scalar::I32]),
-            BlockType::Type(ValType::I64) => (&[], &[Scalar::I64]),
-            BlockType::Type(ValType::F32) => (&[], &[Scalar::F32]),
-            BlockType::Type(ValType::F64) => (&[], &[Scalar::F64]),
-            BlockType::Empty | BlockType::Type(_) => (&[], &[]),
+            BlockType::Empty => (&[], &[]),
+            BlockType::Type(ty) => (&[], self.cx.wasm.types.scalars(ty)),
             BlockType::FuncType(ty) => {
-                let signature = &self.cx.wasm.types[ty as usize];
+                let signature = &self.cx.wasm.types[ty];
                 (&signature.params, &signature.results)
             }
         }
@@ -94,6 +95,7 @@ impl<'a> Body<'a> {
     }
 
     pub(super) fn end(&mut self) -> Result {
+        self.end_try()?;
         self.otherwise()?;
         let joins = |frame: &Frame<'_>| frame.target.is_some() && !frame.is_loop;
         if self.dead.is_none() && (self.frames.len() == 1 || self.frames.last().is_some_and(joins)) {
@@ -116,11 +118,16 @@ impl<'a> Body<'a> {
 
     fn ret(&mut self, results: usize) -> Result {
         let results = self.take(results)?;
-        Ok(self.b.ret(results)?)
+        Ok(self.b.ret(self.member.map(|_| DONE.into()).into_iter().chain(results))?)
+    }
+
+    /// Returns from the function.
+    pub(super) fn leave(&mut self) -> Result {
+        self.br(self.frames.len() as u32 - 1)
     }
 
     /// A branch out of `depth` constructs, with the operands that it carries.
-    fn target(&mut self, depth: u32) -> Result<Target> {
+    pub(super) fn target(&mut self, depth: u32) -> Result<Target> {
         let at = self.frames.len() - 1 - depth as usize;
         let Frame { carried, target, .. } = &mut self.frames[at];
         let (count, label) = (carried.len(), target.get_or_insert_with(|| self.b.block_with(carried)).0);

@@ -9,7 +9,7 @@ use xir_core::{BinOp, CastOp, CmpOp, Const, Scalar, TrapKind};
 
 use super::body::{Body, Slot};
 use crate::PAGE_BYTES;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::layout::LIMIT;
 
 /// The limit of an access that only the buffer's length bounds.
@@ -95,26 +95,45 @@ impl Body<'_> {
         Ok(())
     }
 
-    fn global(&self, index: u32) -> Result<crate::Global> {
-        self.cx
-            .global(index)
-            .ok_or_else(|| Error::references(format_args!("global {index} holds a reference")))
-    }
-
     pub(super) fn global_get(&mut self, index: u32) -> Result {
-        let global = self.global(index)?;
-        let value = match global.slot {
-            Some(slot) => Slot::Value(self.b.peek(global.ty(), self.instance(), slot, self.limit())?),
-            None => Slot::Literal(global.value),
-        };
-        self.stack.push(value);
+        let global = &self.cx.wasm.globals[index as usize];
+        match (self.cx.layout.globals[index as usize], global.init.value()) {
+            (Some(slot), _) => self.push_words(self.cx.wasm.types.scalars(global.ty), slot)?,
+            (None, Some(value)) => self.stack.push(Slot::Literal(value)),
+            (None, None) => self.ref_null(),
+        }
         Ok(())
     }
 
     pub(super) fn global_set(&mut self, index: u32) -> Result {
-        let (global, value) = (self.global(index)?, self.pop()?);
-        let slot = global.slot.expect("a mutable global has a slot");
-        Ok(self.b.poke(global.ty(), self.instance(), slot, value, self.limit())?)
+        let slot = self.cx.layout.globals[index as usize].expect("a mutable global has a slot");
+        self.pop_words(self.cx.wasm.types.scalars(self.cx.wasm.globals[index as usize].ty), slot)
+    }
+
+    /// Pops values of these `types` into the transfer area.
+    pub(super) fn transfer(&mut self, types: &[Scalar]) -> Result {
+        self.pop_words(types, self.cx.layout.transfer)
+    }
+
+    /// Pushes values of these `types` from the transfer area.
+    pub(super) fn push_transferred(&mut self, types: &[Scalar]) -> Result {
+        self.push_words(types, self.cx.layout.transfer)
+    }
+
+    /// Pushes values from the words of the header that begin at `start`.
+    fn push_words(&mut self, types: &[Scalar], start: u64) -> Result {
+        for (&ty, at) in types.iter().zip((start..).step_by(8)) {
+            let value = self.b.peek(ty, self.instance(), at, self.limit())?;
+            self.push(value);
+        }
+        Ok(())
+    }
+
+    fn pop_words(&mut self, types: &[Scalar], start: u64) -> Result {
+        for ((value, &ty), at) in self.take(types.len())?.into_iter().zip(types).zip((start..).step_by(8)) {
+            self.b.poke(ty, self.instance(), at, value, self.limit())?;
+        }
+        Ok(())
     }
 
     /// The size of memory.

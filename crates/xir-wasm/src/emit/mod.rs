@@ -3,36 +3,39 @@
 mod body;
 mod calls;
 mod control;
+mod exceptions;
+mod locals;
+mod manifest;
 mod memory;
 mod numeric;
 mod roots;
 mod setup;
+mod trampolines;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
 use rayon::prelude::*;
-use wasmparser::{ExternalKind, TypeRef};
 use xir_core::build::ModuleBuilder;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Const, Func, FuncKind, Scalar, Seal, Table, Type, Verified};
+use xir_core::{Func, FuncKind, FuncTable, Scalar, Seal, Table, Type, Verified};
 
 pub(crate) use memory::access;
 
 use crate::error::Result;
 use crate::graph::{Callee, Effects, Graph, Node};
 use crate::layout::Layout;
-use crate::manifest::{self, Contents};
 use crate::names::Names;
-use crate::read::{Signature, Wasm};
+use crate::read::Wasm;
 use crate::scan::Facts;
-use crate::tables::Tables;
-use crate::{ANY_EXPORT, Export, Function, Global, Import, Item, Limits, Manifest, PAGE_BYTES};
+use crate::tables::{Tables, Targets};
+use crate::{ANY_EXPORT, Global, Item, Limits, Manifest, PAGE_BYTES};
+use trampolines::Trampoline;
 
 /// The type of an instance.
 const INSTANCE: Type = Type::Buf(Scalar::I8);
 
-/// A node of the call graph, declared.
+/// A function, declared.
 #[derive(Clone, Debug)]
 struct Declared {
     func: Func,
@@ -53,6 +56,11 @@ struct Context<'a> {
     /// Each function is a source, so that a position reads `function:offset`.
     sources: SecondaryMap<Node, Option<NonZeroU16>>,
     entries: BTreeMap<u32, Table>,
+    /// For each of [`Tables::targets`] that is reached and leaves a choice.
+    choices: BTreeMap<usize, FuncTable>,
+    /// For each cycle of tail calls that is reached.
+    trampolines: BTreeMap<u32, Trampoline>,
+    stack_pointer: Option<Global>,
     data: Vec<Table>,
 }
 
@@ -63,27 +71,40 @@ pub(crate) fn module(
     graph: &Graph,
     origin: Seal,
 ) -> Result<(Verified, Manifest)> {
+    let on_cycles = graph.tails.cycles.iter().flatten().filter_map(|&node| match graph.callee(node) {
+        Callee::Function(function) => Some(wasm.signature(function).params.len()),
+        Callee::Targets(_) => None,
+    });
     let mut cx = Context {
         wasm,
         facts,
         tables,
         graph,
-        layout: Layout::new(wasm),
+        layout: Layout::new(wasm, on_cycles.fold(wasm.types.exnref.len() - 1, usize::max)),
         module: ModuleBuilder::new(),
         nodes: SecondaryMap::new(),
         sources: SecondaryMap::new(),
         entries: BTreeMap::new(),
+        choices: BTreeMap::new(),
+        trampolines: BTreeMap::new(),
+        stack_pointer: None,
         data: Vec::new(),
     };
+    cx.stack_pointer = cx.find_stack_pointer();
     // Whoever asks first gets a name as it is spelt, so those that a host uses come first.
     let mut names = Names::default();
-    for reserved in [ANY_EXPORT, setup::NAME, manifest::TABLE] {
+    for reserved in [ANY_EXPORT, setup::NAME, crate::manifest::TABLE] {
         names.claim(reserved);
     }
     let manifest = cx.manifest(origin, &mut names);
     cx.declare_nodes(&manifest, &mut names)?;
-    cx.declare_tables(&mut names);
-    cx.module.table(manifest::TABLE, Scalar::I8, manifest.to_bytes());
+    cx.declare_tables(&mut names)?;
+    for (nodes, cycle) in graph.tails.cycles.iter().zip(0..) {
+        if cx.nodes[nodes[0]].is_some() {
+            cx.trampolines.insert(cycle, cx.define_trampoline(cycle, &mut names)?);
+        }
+    }
+    cx.module.table(crate::manifest::TABLE, Scalar::I8, manifest.to_bytes());
 
     let setup = cx.define_setup(&mut names)?;
     cx.define_roots(&manifest, setup)?;
@@ -96,71 +117,25 @@ fn kind(effects: Effects) -> FuncKind {
 }
 
 impl Context<'_> {
-    fn manifest(&self, origin: Seal, names: &mut Names) -> Manifest {
-        let mut item = |kind, index: u32, name: &str| match kind {
-            ExternalKind::Table => Item::Table(self.wasm.tables[index as usize]),
-            ExternalKind::Memory => Item::Memory(self.memory()),
-            ExternalKind::Global => self.global(index).map_or(Item::Omitted, Item::Global),
-            ExternalKind::Func if self.graph.effects[Node::from_u32(index)].translatable() => {
-                let Signature { params, results, .. } = self.wasm.signature(index);
-                let (params, results) = (params.clone(), results.clone());
-                Item::Function(Function { symbol: names.claim(name), params, results })
-            }
-            _ => Item::Omitted,
-        };
-        let exports = self.wasm.exports.iter();
-        let exports = exports
-            .map(|it| Export { name: it.name.into(), item: item(it.kind, it.index, it.name) })
-            .collect();
-        let imports = self.wasm.imports.iter().map(|it| {
-            let kind = match it.ty {
-                TypeRef::Func(_) | TypeRef::FuncExact(_) => ExternalKind::Func,
-                TypeRef::Table(_) => ExternalKind::Table,
-                TypeRef::Memory(_) => ExternalKind::Memory,
-                TypeRef::Global(_) => ExternalKind::Global,
-                TypeRef::Tag(_) => ExternalKind::Tag,
-            };
-            Import { module: it.module.into(), name: it.name.into(), item: item(kind, it.index, &it.path()) }
-        });
-        Manifest(Contents {
-            origin,
-            header: self.layout.header as u32,
-            memory: self.memory(),
-            growable: self.graph.growable,
-            imports: imports.collect(),
-            exports,
-        })
-    }
-
     fn declare_nodes(&mut self, manifest: &Manifest, names: &mut Names) -> Result {
         let wasm = self.wasm;
         // For the functions that are left when positions can name no more sources.
         let unnamed = self.module.source("wasm")?;
         for &node in &self.graph.reached {
-            let effects = self.graph.effects[node];
-            let (mut kind, mut takes_instance, mut selector) = (kind(effects), effects.instance, None);
-            let (name, signature) = match self.graph.callee(node) {
-                Callee::Dispatcher(targets) => {
-                    let (table, ty) = self.tables.targets[targets].call;
-                    selector = Some(Scalar::I32);
-                    (names.claim(&format!("wasm.table{table}.type{ty}")), &wasm.types[ty as usize])
-                }
-                Callee::Function(function) => {
-                    let import = wasm.imported_functions.get(function as usize);
-                    let name =
-                        if let Some(Item::Function(it)) = import.map(|&at| &manifest.imports()[at].item) {
-                            takes_instance = !effects.suspends;
-                            kind = if effects.suspends { FuncKind::Coro } else { FuncKind::Extern };
-                            it.symbol.clone()
-                        } else {
-                            let name = wasm.describe(function);
-                            self.sources[node] = Some(self.module.source(&name).unwrap_or(unnamed));
-                            names.claim(&format!("{name}.{function}"))
-                        };
-                    (name, wasm.signature(function))
+            let Callee::Function(function) = self.graph.callee(node) else { continue };
+            let (effects, import) =
+                (self.graph.effects[node], wasm.imported_functions.get(function as usize));
+            let (name, kind) = match import.map(|&at| &manifest.imports()[at].item) {
+                Some(Item::Function(it)) if effects.suspends => (it.symbol.clone(), FuncKind::Coro),
+                Some(Item::Function(it)) => (it.symbol.clone(), FuncKind::Extern),
+                _ => {
+                    let name = wasm.describe(function);
+                    self.sources[node] = Some(self.module.source(&name).unwrap_or(unnamed));
+                    (names.claim(&format!("{name}.{function}")), kind(effects))
                 }
             };
-            let scalars = signature.params.iter().copied().chain(selector).map(Type::from);
+            let (signature, takes_instance) = (wasm.signature(function), effects.instance);
+            let scalars = signature.params.iter().copied().map(Type::from);
             let params: Vec<_> = takes_instance.then_some(INSTANCE).into_iter().chain(scalars).collect();
             let func = self.module.declare(&name, kind, &params, &signature.results)?;
             self.nodes[node] = Some(Declared { func, name, takes_instance });
@@ -168,11 +143,22 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn declare_tables(&mut self, names: &mut Names) {
+    fn declare_tables(&mut self, names: &mut Names) -> Result {
         for (&index, table) in &self.tables.called {
             let bytes: Vec<u8> = table.entries.iter().flat_map(|entry| entry.to_le_bytes()).collect();
             let name = names.claim(&format!("wasm.table{index}"));
             self.entries.insert(index, self.module.table(&name, Scalar::I32, bytes));
+        }
+        for &node in &self.graph.reached {
+            let Callee::Targets(at) = self.graph.callee(node) else { continue };
+            if let Targets { call: (table, ty), functions, .. } = &self.tables.targets[at]
+                && functions.len() > 1
+            {
+                let entries: Vec<_> =
+                    functions.iter().map(|&it| self.declared(Node::from_u32(it)).func).collect();
+                let name = names.claim(&format!("wasm.table{table}.type{ty}"));
+                self.choices.insert(at, self.module.func_table(&name, &entries)?);
+            }
         }
         for (index, data) in self.wasm.data.iter().enumerate() {
             self.data.push(self.module.table(
@@ -181,11 +167,12 @@ impl Context<'_> {
                 data.bytes,
             ));
         }
+        Ok(())
     }
 
     fn define(&self, node: Node) -> Result {
         match self.graph.callee(node) {
-            Callee::Dispatcher(targets) => self.define_dispatcher(node, &self.tables.targets[targets]),
+            Callee::Targets(_) => Ok(()),
             Callee::Function(function) => match self.wasm.body_of(function) {
                 Some(body) => body::define(self, function, body),
                 None if self.graph.effects[node].suspends => self.define_suspension(function),
@@ -196,13 +183,6 @@ impl Context<'_> {
 
     fn declared(&self, node: Node) -> &Declared {
         self.nodes[node].as_ref().expect("what a reached node calls is reached")
-    }
-
-    /// The global `index`, unless it is a reference.
-    fn global(&self, index: u32) -> Option<Global> {
-        let global = &self.wasm.globals[index as usize];
-        let value = self.wasm.evaluate(global.init).unwrap_or(Const::new(global.ty?, 0));
-        Some(Global { value, slot: self.layout.globals[index as usize], mutable: global.mutable })
     }
 
     fn memory(&self) -> Limits {

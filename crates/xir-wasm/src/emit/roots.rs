@@ -8,6 +8,7 @@ use super::{Context, INSTANCE, kind};
 use crate::error::Result;
 use crate::graph::Node;
 use crate::names::spell;
+use crate::read::INITIALIZE;
 use crate::{ANY_EXPORT, Function, Item, Manifest};
 
 /// An exported function.
@@ -16,6 +17,8 @@ struct Root<'a> {
     number: i64,
     node: Node,
     function: &'a Function,
+    /// Whether setting up has already called it, and so it has nothing left to do.
+    is_initializer: bool,
 }
 
 impl Context<'_> {
@@ -23,14 +26,15 @@ impl Context<'_> {
         let mut roots = Vec::new();
         for ((export, listed), number) in self.wasm.exports.iter().zip(manifest.exports()).zip(0..) {
             if let Item::Function(function) = &listed.item {
-                roots.push(Root { number, node: Node::from_u32(export.index), function });
+                let is_initializer = export.name == INITIALIZE && self.wasm.initializer().is_some();
+                roots.push(Root { number, node: Node::from_u32(export.index), function, is_initializer });
             }
         }
         roots.iter().try_for_each(|root| self.define_root(root, setup))?;
         self.define_any_export(&roots, setup)
     }
 
-    fn define_root(&self, &Root { node, function, .. }: &Root<'_>, setup: Func) -> Result {
+    fn define_root(&self, &Root { node, function, is_initializer, .. }: &Root<'_>, setup: Func) -> Result {
         let params: Vec<_> = function.params.iter().map(|&ty| ty.into()).chain([INSTANCE]).collect();
         let kind = kind(self.setup_effects().join(self.graph.effects[node]));
         let mut b =
@@ -43,7 +47,8 @@ impl Context<'_> {
         }
         b.name(instance, "instance")?;
         b.call(setup, &[instance.into()])?;
-        let results = self.call(&mut b, node, Some(instance), args)?;
+        let results =
+            if is_initializer { Vec::new() } else { self.call(&mut b, node, Some(instance), args)? };
         b.ret(results)?;
         Ok(b.finish()?)
     }
@@ -59,6 +64,7 @@ impl Context<'_> {
             b.name(param, name)?;
         }
         b.call(setup, &[instance.into()])?;
+        let roots: Vec<_> = roots.iter().filter(|root| !root.is_initializer).collect();
         let (none, arms) = (b.block(), roots.iter().map(|root| (root.number, b.block())).collect::<Vec<_>>());
         b.switch(number, none, arms.iter().copied())?;
         for (root, (_, arm)) in roots.iter().zip(arms) {
