@@ -91,8 +91,9 @@ impl Context<'_> {
         result: u32,
     ) -> Result {
         let (dir, path) = self.resolve(fd, rights::PATH_FILESTAT_GET, path, len)?;
-        let metadata =
-            if lookup & SYMLINK_FOLLOW != 0 { dir.metadata(path) } else { dir.symlink_metadata(path) };
+        // As in POSIX, a slash at the end asks for the folder that a link names.
+        let follow = lookup & SYMLINK_FOLLOW != 0 || path.as_os_str().as_bytes().ends_with(b"/");
+        let metadata = if follow { dir.metadata(path) } else { dir.symlink_metadata(path) };
         self.memory.span(result, 64)?.put_words(abi::filestat(&metadata?));
         Ok(())
     }

@@ -81,6 +81,10 @@ fn status(fault: Fault, name: &str, positions: &Module, console: &Console<'_>) -
             console.note(format_args!("{place}: {trap}{}", wasm::cause(trap)));
             Ok(TRAPPED)
         }
+        (_, Fault::Throw(_)) => {
+            console.note(format_args!("{name}: uncaught exception"));
+            Ok(TRAPPED)
+        }
         (_, fault) => Err(fault.into()),
     }
 }

@@ -16,6 +16,8 @@ use crate::cli::{Failure, STACK_BYTES};
 /// What to run.
 pub(super) struct Job<'a, 'io> {
     pub(super) shared: &'a Shared<'a, 'io>,
+    /// Whether each of many instances must end before the next begins, whatever the scheduler.
+    pub(super) in_turn: bool,
     pub(super) scalars: &'a [Const],
     pub(super) buffers: &'a [Buf<'a>],
     pub(super) restored: Option<&'a Restored>,
@@ -35,6 +37,7 @@ impl Job<'_, '_> {
         let batch = Batch::new(0..count, self.scalars, self.buffers).with_arena_limit(args.arena_bytes());
         let host = || self.shared.host(takes);
         let report = match args.scheduler {
+            _ if self.in_turn => schedule::serial(engine, &batch, host()),
             Scheduler::Serial | Scheduler::Fused => schedule::serial(engine, &batch, host()),
             Scheduler::Wavefront => {
                 let mut waves = Waves::default();

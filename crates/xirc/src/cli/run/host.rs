@@ -1,6 +1,7 @@
 //! The host that `xirc run` gives a program.
 
 use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +21,8 @@ pub(super) struct Shared<'a, 'io> {
     pub(super) console: &'a Console<'io>,
     /// By the name of their Extension.
     pub(super) scripts: Vec<(String, Script)>,
+    /// The real name of each WebAssembly import, by its name in XIR.
+    pub(super) imports: HashMap<String, String>,
     send: Option<Script>,
     /// What to throw, by the count of an instance's suspensions.
     throws: BTreeMap<u64, i64>,
@@ -35,8 +38,19 @@ impl<'a, 'io> Shared<'a, 'io> {
             scripts: Script::parse_all(&args.extensions)?,
             send: args.send.as_ref().map(|list| Script::parse("--send".into(), list)).transpose()?,
             throws: args.throws.iter().map(|&(count, value)| (count.get(), value)).collect(),
+            imports: HashMap::new(),
             suspensions: AtomicU64::new(0),
         })
+    }
+
+    /// The place in `scripts` of the one for the Extension `name`. That of an import may go by its real name.
+    pub(super) fn script_for(&self, name: &str) -> Option<usize> {
+        let named = |name: &str| self.scripts.iter().position(|script| script.0 == name);
+        let is_another_import = || self.imports.values().any(|path| path == name);
+        match self.imports.get(name) {
+            Some(path) => named(path).or_else(|| named(name).filter(|_| !is_another_import())),
+            None => named(name),
+        }
     }
 
     /// A host for one thread, and a root that `takes` these.
@@ -171,7 +185,7 @@ impl Host for Printer<'_, '_> {
     }
 
     fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
-        let script = self.shared.scripts.iter().position(|script| script.0 == name);
+        let script = self.shared.script_for(name);
         self.handlers.push(Handler { name: name.into(), bindings: bindings.into(), script });
         Some(self.handlers.len() - 1)
     }

@@ -4,11 +4,11 @@ use xir_core::host::{Buffer, Fault};
 use xir_core::{Scalar, Type};
 use xir_wasm::Manifest;
 
-use super::args::Args;
+use super::args::{Args, Scheduler};
 use super::saving::Restored;
 use super::values::Param;
 use crate::cli::input::Input;
-use crate::cli::{Failure, wasm};
+use crate::cli::{Console, Failure, wasm};
 
 /// What `--out` calls linear memory.
 pub(super) const MEMORY: &str = "memory";
@@ -26,6 +26,18 @@ pub(super) fn take(
     }
     let new = || manifest.instance(args.max_memory).map_err(|why| Failure::refused(&input.name, why));
     restored.map_or_else(new, Restored::last_buffer).map(Some)
+}
+
+/// Whether `--instances` would share C's stack under a scheduler that interleaves them. If so, tells the user.
+pub(super) fn must_take_turns(args: &Args, input: &Input, console: &Console<'_>) -> bool {
+    let interleaves =
+        !matches!(args.scheduler, Scheduler::Serial | Scheduler::Fused) && args.instances > Some(1);
+    let must = interleaves && input.manifest.as_ref().and_then(Manifest::stack_pointer).is_some();
+    if must {
+        console
+            .note("warning: the instances share one C stack in linear memory, so they run one after another");
+    }
+    must
 }
 
 /// The bytes of linear memory.

@@ -35,11 +35,13 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     if args.save.is_some() || !args.outputs.is_empty() {
         console.outlive_reader();
     }
-    let shared = Shared::new(args, console)?;
+    let mut shared = Shared::new(args, console)?;
     let restored = args.restore.as_deref().map(Restored::load).transpose()?;
     let given = &args.compile.wasm.suspend;
     let suspend = restored.as_ref().filter(|_| given.is_empty()).map_or(given, Restored::suspend);
     let input = Input::load(&args.file, args.compile.entry.as_deref(), suspend)?;
+    shared.imports =
+        wasm::imports(input.manifest.as_ref()).map(|(path, symbol)| (symbol.into(), path)).collect();
     let (source, mut options) = (&input.module, args.options(&input));
     match (&restored, &input.manifest, &input.root) {
         (Some(restored), ..) => options.entry = restored.root(&input, args.compile.entry.is_some())?.into(),
@@ -63,8 +65,15 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let saver = split.as_ref().map(|split| Saver { input: &input, split, origins, suspend });
     let buffers: Vec<_> =
         named.iter_mut().map(|it| &mut it.buffer).chain(&mut instance).map(Buffer::share).collect();
-    let job =
-        Job { shared: &shared, scalars: &scalars, buffers: &buffers, restored: restored.as_ref(), saver };
+    let in_turn = instance::must_take_turns(args, &input, console);
+    let job = Job {
+        shared: &shared,
+        in_turn,
+        scalars: &scalars,
+        buffers: &buffers,
+        restored: restored.as_ref(),
+        saver,
+    };
 
     let start = Instant::now();
     let outcome = match &program {
@@ -103,8 +112,8 @@ fn arguments(
 }
 
 fn warn_of_unused_scripts(shared: &Shared<'_, '_>, source: &Verified) {
-    for (name, _) in &shared.scripts {
-        let names = |term: &Term| matches!(term, Term::Suspend(it) if it.extensions.iter().any(|ext| ext.name == *name));
+    for (at, (name, _)) in shared.scripts.iter().enumerate() {
+        let names = |term: &Term| matches!(term, Term::Suspend(it) if it.extensions.iter().any(|ext| shared.script_for(&ext.name) == Some(at)));
         if !source.funcs.values().flat_map(|func| func.blocks.values()).any(|block| names(&block.term)) {
             shared.console.note(format_args!("warning: --ext: the module has no Extension `{name}`"));
         }

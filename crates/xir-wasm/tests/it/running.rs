@@ -1,37 +1,11 @@
 //! The mapping, seen from a host. The official suite covers each instruction: see `cargo xtask wast`.
 
-use xir_core::host::{Arg, Buffer, Fault, Host, Registry};
-use xir_core::{Const, FuncKind, Scalar, Trap, TrapKind, Type, Verified};
+use xir_core::host::{Buffer, Registry};
+use xir_core::{Const, FuncKind, Scalar, TrapKind, Type};
 use xir_interp::{Event, Interpreter};
-use xir_wasm::{ANY_EXPORT, Item, Manifest, Options, PAGE_BYTES, translate, trap};
+use xir_wasm::{ANY_EXPORT, Item, Options, PAGE_BYTES, translate, trap};
 
-struct Instance {
-    module: Verified,
-    manifest: Manifest,
-    buffer: Buffer,
-}
-
-impl Instance {
-    fn with(text: &str, options: &Options) -> Self {
-        let (module, manifest) = translate(text.as_bytes(), options).unwrap();
-        Self { buffer: manifest.instance(4 * PAGE_BYTES).unwrap(), module, manifest }
-    }
-
-    fn new(text: &str) -> Self {
-        Self::with(text, &Options::default())
-    }
-
-    fn call_with(&mut self, host: impl Host, export: &str, args: &[i32]) -> Result<Vec<i64>, Fault> {
-        let root = self.module.func(&self.manifest.function(export).unwrap().symbol).unwrap();
-        let args: Vec<Arg<'_>> =
-            args.iter().map(|&arg| arg.into()).chain([self.buffer.share().into()]).collect();
-        Ok(Interpreter::new(&self.module, host).call(root, &args)?.iter().map(|it| it.signed()).collect())
-    }
-
-    fn call(&mut self, export: &str, args: &[i32]) -> Result<Vec<i64>, Trap> {
-        self.call_with((), export, args).map_err(|fault| fault.trap().unwrap())
-    }
-}
+use crate::instance::Instance;
 
 #[test]
 fn state_lasts_between_calls_and_is_set_up_once() {
@@ -152,7 +126,7 @@ fn only_what_can_reach_a_suspension_is_a_coro() {
     );
     let coros: Vec<_> =
         module.funcs.values().filter(|it| it.kind == FuncKind::Coro).map(|it| &it.name).collect();
-    assert_eq!(coros, ["env.ask", "deep.2", "both.3", "wasm.table0.type0", "main", ANY_EXPORT]);
+    assert_eq!(coros, ["env.ask", "deep.2", "both.3", "main", ANY_EXPORT]);
     let pure = &module.funcs[module.func("pure.1").unwrap()];
     assert!(pure.param_types().all(|ty| ty.scalar().is_some()), "it does not need the instance");
 
@@ -200,4 +174,48 @@ fn the_origin_names_the_bytes_and_the_options_in_any_order() {
     assert_eq!(both, origin(text, &["b.f", "a.f"]));
     assert_ne!(both, origin(text, &["a.f"]));
     assert_ne!(both, origin(&text.replace("(func)", "(func (param i32))"), &["a.f", "b.f"]));
+}
+
+#[test]
+fn a_reactors_constructors_run_once_before_its_first_export() {
+    let text = r#"(module (global $n (mut i32) (i32.const 1)) (start $start)
+        (func $start (global.set $n (i32.mul (global.get $n) (i32.const 10))))
+        (func (export "_initialize") (global.set $n (i32.add (global.get $n) (i32.const 1))))
+        (func (export "get") (result i32) (global.get $n)))"#;
+    assert_eq!(Instance::new(text).call("get", &[]), Ok(vec![11]));
+    let mut it = Instance::new(text);
+    it.call("_initialize", &[]).unwrap();
+    assert_eq!(it.call("get", &[]), Ok(vec![11]), "a host may call it too");
+}
+
+#[test]
+fn constant_expressions_are_folded_or_else_computed_at_the_start() {
+    let text = r#"(module (import "env" "base" (global $base i32)) (memory 1)
+        (global $a i32 (i32.sub (i32.mul (global.get $base) (i32.const 3)) (i32.const 1)))
+        (global $b i32 (i32.mul (i32.const 0x7fffffff) (i32.const 2)))
+        (data (offset (i32.add (global.get $base) (i32.const 2))) "\09")
+        (func (export "f") (result i32 i32 i32) (global.get $a) (global.get $b) (i32.load (i32.const 6))))"#;
+    let host = Registry::new().function("env.base", &[], &[Scalar::I32], |_, results| {
+        results[0] = 4.into();
+        Ok(())
+    });
+    assert_eq!(Instance::new(text).call_with(host, "f", &[]).unwrap(), [11, -2, 9]);
+    let mut options = Options::default();
+    options.supplies.insert(("env".into(), "base".into()), xir_wasm::Supply::Global(4.into()));
+    assert_eq!(Instance::with(text, &options).call("f", &[]), Ok(vec![11, -2, 9]));
+}
+
+#[test]
+fn a_call_that_is_resumed_on_a_moved_c_stack_traps() {
+    // Its global has no name, so it is known by the prologue.
+    let mut it = Instance::waiting(
+        r#"(module (import "env" "wait" (func $wait)) (global (mut i32) (i32.const 64))
+           (func (export "f") (local i32) (global.set 0 (local.tee 0 (i32.sub (global.get 0) (i32.const 16))))
+             (call $wait) (global.set 0 (i32.add (local.get 0) (i32.const 16)))))"#,
+    );
+    let pointer = it.manifest.stack_pointer().unwrap();
+    assert!(it.drive("f", &[], |_| Ok(0)).is_ok());
+    let moved = it.drive("f", &[], |instance| pointer.set(instance, 32.into()).map(|()| 0).map_err(|_| 0));
+    assert_eq!(moved.unwrap_err().trap().unwrap().code, trap::SHARED_STACK);
+    assert!(Instance::new("(module (global (mut i32) (i32.const 64)))").manifest.stack_pointer().is_none());
 }

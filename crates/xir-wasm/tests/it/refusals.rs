@@ -21,8 +21,9 @@ fn each_other_feature_is_refused_by_name() {
         ("(memory 1) (func (drop (i32.atomic.load (i32.const 0))))", "threads"),
         ("(type (struct (field i32)))", "GC"),
         ("(func (drop (ref.i31 (i32.const 0))))", "GC"),
-        ("(tag $e) (func (throw $e))", "exceptions"),
-        ("(func try catch_all end)", "exceptions"),
+        ("(tag $e (param exnref)) (func (throw $e (ref.null exn)))", "reference values"),
+        ("(table 1 exnref)", "reference values"),
+        ("(func try catch_all end)", "legacy exceptions"),
         ("(func (param externref))", "reference values"),
         ("(func (local funcref))", "reference values"),
         ("(func (drop (ref.null func)))", "reference values"),
@@ -34,10 +35,8 @@ fn each_other_feature_is_refused_by_name() {
             "reference values",
         ),
         ("(type $t (func)) (func (param (ref $t)) (call_ref $t (local.get 0)))", "reference values"),
-        ("(func $f (return_call $f))", "tail calls"),
         ("(memory i64 1)", "memory64"),
         ("(memory 1) (memory 1)", "multiple memories"),
-        ("(global i32 (i32.add (i32.const 1) (i32.const 2)))", "extended constant expressions"),
     ] {
         let message = refusal(&format!("(module {fields})"), &Options::default());
         assert!(
@@ -59,8 +58,17 @@ fn a_broken_module_is_not_blamed_on_a_feature() {
 fn no_truncation_or_changed_byte_panics() {
     let binary = wat::parse_str(
         r#"(module (import "env" "f" (func $f (param i32) (result i32))) (import "env" "g" (global i32))
-           (memory 1) (table 2 funcref) (elem (i32.const 0) $f $main) (data "ab") (data (global.get 0) "c")
+           (memory 1) (table 3 funcref) (elem (i32.const 0) $f $main $round) (data "ab") (data (global.get 0) "c")
            (global $m (mut i64) (i64.const 3))
+           (tag $t (param f32 i64)) (global $e (mut exnref) (ref.null exn))
+           (global i32 (i32.mul (global.get 0) (i32.const 3)))
+           (func (export "catch") (param exnref) (result i32)
+             (block (result f32 i64 exnref) (try_table (catch_ref $t 0) (throw_ref (local.get 0))) (unreachable))
+             (global.set $e (select (result exnref) (global.get $e) (ref.is_null (local.get 0))))
+             (drop (global.get $e)) (throw $t))
+           (func $round (export "round") (param i32) (result i32)
+             (if (local.get 0) (then (return_call $round (i32.const 0))))
+             (return_call_indirect (param i32) (result i32) (i32.const 1) (local.get 0)))
            (func $main (export "main") (param $n i32) (result i32) (local f64)
              (memory.init 0 (i32.const 0) (i32.const 0) (i32.const 2)) (global.set $m (i64.load (local.get $n)))
              (block (result i32) (loop (br_table 1 1 (i32.const 1) (local.get $n))) (i32.const 2))
@@ -84,19 +92,27 @@ fn no_truncation_or_changed_byte_panics() {
 }
 
 #[test]
-fn recursion_is_refused_only_where_it_can_suspend() {
-    let text = r#"(module (import "env" "wait" (func $wait)) (import "env" "log" (func $log))
-        (table funcref (elem $visit))
-        (func $plain (call $plain) (call $log))
-        (func $walk (export "main") (call $wait) (call $plain) (call_indirect (i32.const 0)))
-        (func $visit (call $walk)))"#;
+fn a_refusal_points_at_the_feature_that_it_names() {
+    let text = r#"(module (tag) (memory 1) (func (throw 0))
+        (func $_ZN4core4sync6atomic4load17h0123456789abcdefE (drop (i32.atomic.load (i32.const 0)))))"#;
+    let binary = wat::parse_str(text).unwrap();
+    let offset = binary.iter().position(|&byte| byte == 0xfe).unwrap();
     assert_eq!(
-        refusal(text, &suspending("env.wait")),
-        "functions that can suspend must not recurse: walk -> call_indirect (type 0) -> visit -> walk"
+        refusal(text, &Options::default()),
+        format!("unsupported WebAssembly feature: threads (in `core::sync::atomic::load`, at byte {offset})")
     );
-    assert!(refusal(text, &suspending("env.log")).ends_with(": plain -> plain"));
-    assert!(translate(text.as_bytes(), &Options::default()).is_ok());
+    let text = "(module (func $_ZNSt3__26vectorIiE5clearEv (drop (ref.null func))))";
+    assert!(refusal(text, &Options::default()).contains("(in `std::__2::vector::clear`, at byte "));
+}
+
+#[test]
+fn an_import_that_is_to_suspend_must_exist_unless_it_is_optional() {
+    let text = r#"(module (import "env" "wait" (func)) (import "env" "log" (func)))"#;
     assert!(refusal(text, &suspending("wait")).ends_with("it imports env.wait, env.log"));
+    let mut optional = Options::default();
+    optional.suspend_if_imported = vec!["env.wait".into(), "env.other".into()];
+    let manifest = |options| translate(text.as_bytes(), options).unwrap().1;
+    assert_eq!(manifest(&optional), manifest(&suspending("env.wait")));
 }
 
 #[test]
