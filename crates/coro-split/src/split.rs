@@ -69,6 +69,16 @@ impl Split {
         &self.module
     }
 
+    /// Replaces the module and its interface with what `coro_lower::Lowered::finish` makes of them. That only renames
+    /// and adds functions, so the result can still be checked.
+    pub fn finish<E>(
+        self,
+        finish: impl FnOnce(Verified, Interface) -> Result<(Verified, Interface), E>,
+    ) -> Result<Self, E> {
+        let (module, interface) = finish(self.module, self.interface)?;
+        Ok(Self { module, interface, ..self })
+    }
+
     /// Its entries and frames.
     pub fn interface(&self) -> &Interface {
         &self.interface

@@ -34,6 +34,7 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 
+mod children;
 mod dump;
 mod error;
 mod interpreted;

@@ -11,9 +11,11 @@ use x64_alloc::{Allocation, Logical};
 use x64_decode_check::Checked;
 use x64_target::Lowered;
 use x64_template_proof::Verdict;
+use xir_core::cfg::Cfg;
 use xir_core::host::Fault;
-use xir_core::{Func, FuncKind, Seal, Verified};
+use xir_core::{Func, FuncKind, Seal, Term, Verified};
 
+use crate::children::ChildStages;
 use crate::{Error, Interpreted, Stage, dump};
 
 /// What to compile, and how.
@@ -48,12 +50,15 @@ impl Default for Options {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Continuations {
-    /// The transitions that can run.
+    /// The transitions that can run. With version 2 of XIR it is that of the lowered module; if coros recurse,
+    /// [`Pipeline::certify`] may find fewer.
     pub certificate: Certificate,
     /// The frame.
     pub layout: Layout,
     /// The split module and its interface.
     pub split: Split,
+    /// The frame of each child, each after those in its slots.
+    pub children: Vec<Layout>,
 }
 
 impl Continuations {
@@ -113,29 +118,63 @@ impl Pipeline {
         }
     }
 
-    /// Finds the transitions of `source` that can run.
+    /// Finds the transitions of `source` that can run. With version 2 of XIR the certificate is for
+    /// [`coro_lower::control_flow`], which has the same tokens.
     pub fn certify(&mut self, source: &Verified) -> Result<Certificate, Error> {
-        let (root, options) = (self.root(source)?, self.options.analysis.clone());
-        let certificate = self.run(Stage::Analysis, || coro_analysis::analyze(source, root, &options))?;
+        let root = self.root(source)?;
+        if !coro_lower::is_needed(source) {
+            return self.analyze(source, root);
+        }
+        let (module, root) = self.run(Stage::Lower, || coro_lower::control_flow(source, root))?;
+        self.analyze(&module, root)
+    }
+
+    /// Lowers and certifies `source`, lays out its frame and splits it.
+    pub fn split(&mut self, source: &Verified) -> Result<Continuations, Error> {
+        let root = self.root(source)?;
+        if !coro_lower::is_needed(source) {
+            return self.split_lowered(source, root);
+        }
+        let mut children = ChildStages::new(&self.options);
+        let lowered = self.run(Stage::Lower, || coro_lower::lower(source, root, &mut children));
+        self.dumps.append(&mut children.dumps);
+        let lowered = lowered?;
+        self.dump(Stage::Lower, || lowered.module());
+        // Lowering moves the tokens of recursive coros away from their transfers.
+        if lowered.recurses() && has_exported_transfer(source) {
+            self.certify(source)?;
+        }
+        let mut front = self.split_lowered(lowered.module(), lowered.root())?;
+        front.split = front
+            .split
+            .finish(|module, interface| lowered.finish(module, interface))
+            .map_err(Error::of(Stage::Lower))?;
+        Ok(Continuations { children: children.layouts, ..front })
+    }
+
+    fn analyze(&mut self, module: &Verified, root: Func) -> Result<Certificate, Error> {
+        let options = self.options.analysis.clone();
+        let certificate = self.run(Stage::Analysis, || coro_analysis::analyze(module, root, &options))?;
         self.dump(Stage::Analysis, || dump::certificate(&certificate));
         Ok(certificate)
     }
 
-    /// Certifies `source`, lays out its frame and splits it.
-    pub fn split(&mut self, source: &Verified) -> Result<Continuations, Error> {
-        let certificate = self.certify(source)?;
+    /// The stages of [`Self::split`] that follow lowering.
+    pub(crate) fn split_lowered(&mut self, module: &Verified, root: Func) -> Result<Continuations, Error> {
+        let certificate = self.analyze(module, root)?;
 
-        let layout =
-            self.run(Stage::Layout, || frame_layout::layout(source, &certificate, &Default::default()))?;
+        let mut options = frame_layout::Options::default();
+        options.ref_params = true;
+        let layout = self.run(Stage::Layout, || frame_layout::layout(module, &certificate, &options))?;
         self.dump(Stage::Layout, || frame_layout::explain(&layout));
-        self.check(Stage::Layout, "layout_check", || frame_layout::check(source, &certificate, &layout))?;
+        self.check(Stage::Layout, "layout_check", || frame_layout::check(module, &certificate, &layout))?;
 
         let options = fit_tile(self.options.split.clone(), &layout);
-        let split = self.run(Stage::Split, || coro_split::split(source, &certificate, &layout, &options))?;
+        let split = self.run(Stage::Split, || coro_split::split(module, &certificate, &layout, &options))?;
         self.dump(Stage::Split, || split.module());
         self.check(Stage::Split, "split_check", || coro_split::check(&certificate, &split))?;
 
-        Ok(Continuations { certificate, layout, split })
+        Ok(Continuations { certificate, layout, split, children: Vec::new() })
     }
 
     /// Compiles the plain functions `entries` of `module`, and what they call. Given the only clone of `module`,
@@ -237,6 +276,16 @@ impl Pipeline {
             self.dumps.push((stage, result().to_string()));
         }
     }
+}
+
+/// Whether a branch leads to the `resume` of a `suspend` with exports, which the analysis may have to refuse.
+fn has_exported_transfer(module: &Verified) -> bool {
+    module.funcs.values().filter(|func| func.kind == FuncKind::Coro).any(|func| {
+        let cfg = Cfg::of(func);
+        let exports = |term: &Term| matches!(term, Term::Suspend(suspend) if !suspend.exports.is_empty());
+        let mut terms = func.blocks.values().map(|block| &block.term).filter(|term| exports(term));
+        terms.any(|term| cfg.preds(term.edges()[0].to).len() > 1)
+    })
 }
 
 fn fit_tile(mut options: coro_split::Options, layout: &Layout) -> coro_split::Options {

@@ -26,12 +26,15 @@ pub enum Stage {
     Encode,
     /// Executable memory.
     Map,
+    /// The module without version 2 of XIR in its coros. It comes first.
+    Lower,
 }
 
 impl Stage {
     /// Its name in reports and for `--dump`.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Lower => "lower",
             Self::Analysis => "analysis",
             Self::Layout => "layout",
             Self::Split => "split",

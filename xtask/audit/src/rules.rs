@@ -20,6 +20,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("xir-interp", Only(&[])),
     ("coro-abi", Only(&[])),
     ("xir-analysis", Only(&[])),
+    ("coro-lower", Only(&["coro-abi"])),
     ("coro-analysis", Only(&[])),
     ("frame-layout", Only(&["coro-abi", "coro-analysis"])),
     ("coro-split", Only(&["coro-abi", "coro-analysis", "frame-layout"])),

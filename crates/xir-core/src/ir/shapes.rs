@@ -130,14 +130,6 @@ impl Shapes {
         if let ShapeData::Frame(coro) = *self.data(element) { Some(coro) } else { None }
     }
 
-    /// The coros that frames name, each with the name that it prints as.
-    pub(crate) fn coros(&self) -> impl Iterator<Item = (Func, &str)> {
-        self.aggregates().filter_map(|data| match data {
-            ShapeData::Frame(coro) => Some((*coro, self.coro_name(*coro))),
-            _ => None,
-        })
-    }
-
     pub(crate) fn coro_name(&self, coro: Func) -> &str {
         self.coros.get(&coro).map_or("", |name| name)
     }

@@ -36,12 +36,6 @@ fn declarations(module: &Module) -> Vec<VerifyError> {
     for (id, data) in &module.func_tables {
         faults.push((Place::Table(id), name(&data.name)));
     }
-    for (coro, name) in module.shapes.coros() {
-        if module.funcs.get(coro).is_none_or(|func| func.name != name) {
-            let message = format!("frame<@{name}> names no function of this module");
-            faults.push((Place::Module, Err(Fault(format!("@{name}"), message))));
-        }
-    }
     if module.sources.len() > usize::from(u16::MAX) {
         faults.push((Place::Module, Err(Fault(String::new(), "over the limit of 65535 sources".into()))));
     }
@@ -56,7 +50,12 @@ fn signature(module: &Module, func: &Function) -> Result<(), Fault> {
     if func.params.iter().any(|param| param.as_u32() as usize >= func.values.len()) {
         refuse!(name, "a parameter of {name} belongs to another function");
     }
-    let foreign = |ty| matches!(ty, Type::Ref(shape) if !module.shapes.contains(shape));
+    let misnamed = |coro| module.funcs.get(coro).is_none_or(|it| it.name != module.shapes.coro_name(coro));
+    let foreign = |ty: Type| {
+        ty.pointee().is_some_and(|shape| {
+            !module.shapes.contains(shape) || module.shapes.frame_of(shape).is_some_and(misnamed)
+        })
+    };
     if func.values.keys().any(|value| foreign(func.values.ty(value))) {
         refuse!(name, "{name} uses a type of another module");
     }

@@ -20,8 +20,15 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let input = args.compile.load(&args.file)?;
     let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
-    let layout = stages(&mut pipeline, &input, console, |pipeline| pipeline.split(&input.module))?.layout;
+    let front = stages(&mut pipeline, &input, console, |pipeline| pipeline.split(&input.module))?;
     warn_of_missing_dumps(&pipeline, console);
-    let explanation = frame_layout::explain(&layout);
-    Ok(if args.dot { console.print(explanation.dot()) } else { console.print(explanation) }?)
+    let explanation = frame_layout::explain(&front.layout);
+    if args.dot {
+        return Ok(console.print(explanation.dot())?);
+    }
+    console.print(explanation)?;
+    for child in &front.children {
+        console.print(format_args!("\n{}", frame_layout::explain(child)))?;
+    }
+    Ok(())
 }

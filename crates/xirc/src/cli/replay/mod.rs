@@ -34,7 +34,11 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let mut pipeline = Pipeline::new(options);
     let (front, code, evidence) = stages(&mut pipeline, &input, console, |pipeline| {
         let continuations = pipeline.split(&input.module)?;
-        let front = Front::new(&input, &continuations);
+        // Once recursion is lowered, the order of its tokens no longer shows.
+        let recurses = !input.module.coro_calls().cycles().is_empty();
+        let own =
+            recurses.then(|| Pipeline::new(pipeline.options().clone()).certify(&input.module)).transpose()?;
+        let front = Front::new(&input, own.as_ref().unwrap_or(&continuations.certificate), &continuations);
         let (split, interface) = { continuations }.split.into_parts();
         let code = pipeline.split_code(split, &interface)?;
         let evidence = args.evidence.as_ref().map(|_| code.evidence(input.module.seal())).transpose()?;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use coro_analysis::Certificate;
 use coro_analysis::Transition;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
@@ -72,7 +73,7 @@ impl fmt::Display for Report<'_> {
 pub(super) struct Front<'a> {
     file: &'a str,
     sha256: String,
-    entry: &'a str,
+    entry: String,
     instructions: usize,
     edges: Vec<Edge<'a>>,
     transfers: Vec<Edge<'a>>,
@@ -85,18 +86,19 @@ pub(super) struct Front<'a> {
     frame_bytes: usize,
     frame_align: usize,
     frame_lower_bound: u64,
+    arena: bool,
     split_instructions: usize,
 }
 
 impl<'a> Front<'a> {
-    pub(super) fn new(input: &'a Input, front: &Continuations) -> Self {
-        let (source, certificate, interface) = (&input.module, &front.certificate, front.split.interface());
+    pub(super) fn new(input: &'a Input, certificate: &Certificate, front: &Continuations) -> Self {
+        let (source, interface) = (&input.module, front.split.interface());
         let census = certificate.census();
-        let walk = coro_analysis::path_insensitive(source, certificate.root()).ok();
+        let walk = coro_analysis::path_insensitive(certificate.module(), certificate.root()).ok();
         Self {
             file: &input.name,
             sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
-            entry: &source.funcs[certificate.root()].name,
+            entry: interface.root().into(),
             instructions: source.inst_count(),
             edges: edges(source, certificate.transitions()),
             transfers: edges(source, certificate.transitions().iter().filter(|edge| edge.transfers)),
@@ -111,6 +113,7 @@ impl<'a> Front<'a> {
             frame_bytes: interface.frame_bytes(),
             frame_align: interface.frame_align(),
             frame_lower_bound: front.layout.lower_bound().into(),
+            arena: interface.has_arena(),
             split_instructions: front.split.module().inst_count(),
         }
     }

@@ -1,0 +1,97 @@
+//! What is live at each site.
+
+use xir_core::cfg::{Cfg, Lists};
+use xir_core::entity::packed_option::PackedOption;
+use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::{Block, Function, Inst, Op, Value};
+
+use super::sites::Site;
+
+/// The block that defines each variable.
+pub(super) fn definitions(func: &Function) -> SecondaryMap<Value, PackedOption<Block>> {
+    let mut defs = SecondaryMap::with_capacity(func.values.len());
+    func.params.iter().for_each(|&param| defs[param] = Block::ENTRY.into());
+    func.blocks.iter().for_each(|(block, data)| data.each_def(|value| defs[value] = block.into()));
+    defs
+}
+
+/// Computes each `gep`, `view` and `refcast` again in the other blocks that use it, since a record holds no address.
+/// What is then live across blocks is its slot or parameter, and its indices.
+pub(super) fn rematerialise_refs(func: &mut Function, cfg: &Cfg) {
+    let mut derived = SecondaryMap::<Value, Option<(Block, Inst)>>::new();
+    for &block in cfg.rpo() {
+        for inst in &func.blocks[block].insts {
+            if let Op::Gep { dst, .. } | Op::View { dst, .. } | Op::RefCast { dst, .. } = inst.op {
+                derived[dst] = Some((block, inst.clone()));
+            }
+        }
+    }
+    if derived.is_empty() {
+        return;
+    }
+    let mut copies = hashbrown::HashMap::new();
+    for &block in cfg.rpo() {
+        copies.clear();
+        for mut inst in std::mem::take(&mut func.blocks[block].insts) {
+            inst.op.map_uses(|value| {
+                // The chain of bases that this block lacks, nearest first.
+                let (mut chain, mut base) = (Vec::new(), value);
+                while let Some((_, def)) =
+                    derived[base].as_ref().filter(|it| it.0 != block && !copies.contains_key(&base))
+                {
+                    chain.push(def.clone());
+                    if let Op::Gep { base: next, .. }
+                    | Op::View { base: next, .. }
+                    | Op::RefCast { base: next, .. } = def.op
+                    {
+                        base = next;
+                    }
+                }
+                for mut def in chain.into_iter().rev() {
+                    def.op.map_uses(|operand| copies.get(&operand).copied().unwrap_or(operand));
+                    let dst = &mut def.op.defs_mut()[0];
+                    *dst = *copies.entry(*dst).or_insert(func.values.var(func.values.ty(*dst)));
+                    func.blocks[block].insts.push(def);
+                }
+                copies.get(&value).copied().unwrap_or(value)
+            });
+            func.blocks[block].insts.push(inst);
+        }
+    }
+}
+
+/// The values for which `wanted` holds that are live into each site's `resume` block, by exploring the paths back from
+/// each use to its definition.
+pub(super) fn at_sites(
+    func: &Function,
+    cfg: &Cfg,
+    defs: &SecondaryMap<Value, PackedOption<Block>>,
+    sites: &[Site],
+    wanted: impl Fn(Value) -> bool,
+) -> Lists<Value> {
+    let mut uses = Vec::new();
+    for &block in cfg.rpo() {
+        func.blocks[block].each_use(|value| {
+            if defs[value].expand().is_some_and(|def| def != block) && wanted(value) {
+                uses.push((value.index(), block));
+            }
+        });
+    }
+    let site_at: SecondaryMap<Block, Option<usize>> =
+        sites.iter().enumerate().map(|(at, site)| (site.resume, Some(at))).collect();
+    let mut visited = vec![usize::MAX; func.blocks.len()];
+    let (mut live, mut work) = (Vec::new(), Vec::new());
+    for (index, users) in Lists::from_pairs(func.values.len(), uses.iter().copied()).iter().enumerate() {
+        let value = Value::new(index);
+        work.extend_from_slice(users);
+        while let Some(block) = work.pop() {
+            if defs[value].expand() != Some(block)
+                && std::mem::replace(&mut visited[block.index()], index) != index
+            {
+                live.extend(site_at[block].map(|site| (site, value)));
+                work.extend_from_slice(cfg.preds(block));
+            }
+        }
+    }
+    Lists::from_pairs(sites.len(), live.iter().copied())
+}

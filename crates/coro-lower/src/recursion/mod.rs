@@ -1,0 +1,149 @@
+//! Recursion among coros, by unwinding into the arena.
+//!
+//! The coros that a cycle reaches become plain functions. A call of one is a plain call. To suspend, the innermost
+//! throws; each activation that this unwinds writes a *record* of what is live at its call, and the records form a
+//! chain. To resume, the driver takes the first record off the chain and enters its function, which loads the record
+//! and jumps back to where it was. A caller is brought back only when its callee has returned, so neither step
+//! depends on the depth.
+//!
+//! What is left as coros has no cycle: the callers above, and generated ones that hold the tokens.
+//!
+//! A coro that takes a `ref` lies on no cycle, but may be called from one. It cannot be entered alone, so its record goes
+//! behind its caller's, and the caller calls it again.
+
+mod driver;
+mod entries;
+mod live;
+mod mailbox;
+mod reentry;
+mod sites;
+mod tree;
+
+use xir_core::cfg::CalleeSet;
+use xir_core::{Callee, Func, FuncKind, Function, Module, Op, Term};
+
+use crate::arena::Arena;
+use crate::buffers::Buffers;
+use crate::children::handles::Chains;
+use crate::program::Program;
+use crate::unit::suspensions;
+use crate::{Error, effects, tables};
+use driver::Driver;
+use mailbox::Mailbox;
+
+/// Which coros the pass converts, and what they can do.
+pub(crate) struct Region {
+    /// What a cycle of coros reaches.
+    members: CalleeSet,
+    coros: Vec<Func>,
+    /// What reaches a `suspend` or a `yield`.
+    waits: CalleeSet,
+    /// What reaches a `suspend`.
+    suspends: CalleeSet,
+}
+
+impl Region {
+    pub(crate) fn new(module: &Module) -> Self {
+        let calls = module.coro_calls();
+        let members = calls.reached_from(calls.cycles().items().iter().copied());
+        let coros: Vec<Func> =
+            members.funcs().filter(|&func| module.funcs[func].kind == FuncKind::Coro).collect();
+        let reaching = |is: fn(&Term) -> bool| {
+            calls.reaching(
+                coros.iter().copied().filter(|&coro| suspensions(&module.funcs[coro]).any(|it| is(it.0))),
+            )
+        };
+        let (waits, suspends) = (reaching(|_| true), reaching(|term| matches!(term, Term::Suspend(_))));
+        Self { members, coros, waits, suspends }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.coros.is_empty()
+    }
+
+    /// The coros whose activations can wait in the arena.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = Func> {
+        self.coros.iter().copied().filter(|&coro| self.waits.contains(coro))
+    }
+
+    fn can_wait(&self, callee: Callee) -> bool {
+        self.members.contains(callee) && self.waits.contains(callee)
+    }
+}
+
+/// Which calls into the region can really throw, as opposed to unwinding for a suspension.
+struct Throws {
+    throwers: CalleeSet,
+    /// Whether a value can be thrown into a waiting activation.
+    injected: bool,
+}
+
+impl Throws {
+    fn by(&self, callee: impl Into<Callee>) -> bool {
+        self.injected || self.throwers.contains(callee)
+    }
+}
+
+/// What the parts of the pass share.
+struct Context<'a> {
+    region: &'a Region,
+    throws: Throws,
+    mailbox: Mailbox,
+    driver: Driver,
+}
+
+/// A record in the making: the site's number is at [`SITE`], after the link, and its values follow.
+const SITE: u32 = 4;
+const RECORD_HEADER: u32 = 8;
+
+/// What the driver must know of one place where an activation waits.
+pub(crate) struct SiteInfo {
+    func: Func,
+    bytes: u32,
+    /// Whether its code looks for a throw. Otherwise a throw just drops the record.
+    handles_throws: bool,
+}
+
+fn takes_ref(func: &Function) -> bool {
+    func.param_types().any(|ty| ty.pointee().is_some())
+}
+
+/// Runs the pass. `raises` says whether the module has a `raise`.
+pub(crate) fn lower(
+    program: &mut Program,
+    region: &Region,
+    buffers: &mut Buffers,
+    arena: &mut Arena,
+    raises: bool,
+) -> Result<Chains, Error> {
+    let outside = |program: &Program| -> Vec<Func> {
+        let is_outside =
+            |&id: &Func| program.module.funcs[id].kind == FuncKind::Coro && !region.members.contains(id);
+        program.funcs().filter(is_outside).collect()
+    };
+    tables::expand(program, &outside(program), |table| !region.members.contains(table));
+    let callers = outside(program);
+
+    let module = &program.module;
+    let has_try = |&coro: &Func| module.funcs[coro].ops().any(|op: &Op| op.caught().is_some());
+    let in_root = program.coros_from([program.root]);
+    let injected =
+        raises || in_root.iter().any(|&coro| region.members.contains(coro)) && in_root.iter().any(has_try);
+    let throws = Throws { throwers: effects::throwers(module), injected };
+    let mailbox = Mailbox::new(module, region, arena)?;
+    let driver = Driver::declare(program, buffers, arena.end());
+    let cx = Context { region, throws, mailbox, driver };
+    entries::redirect(program, &callers, buffers, &cx);
+
+    let mut all_sites = Vec::new();
+    for &id in &region.coros {
+        let func = &mut program.module.funcs[id];
+        (func.kind, func.yields, func.takes) = (FuncKind::Fn, Vec::new(), Vec::new());
+        if region.waits.contains(id) {
+            let sites = sites::expose(program, id, &cx);
+            reentry::build(program, id, &sites, buffers, &cx.driver, &mut all_sites)?;
+        }
+    }
+    let may_throw = region.waiting().any(|coro| cx.throws.by(coro));
+    cx.driver.define(program, &all_sites, buffers, (&cx.mailbox, may_throw), arena)
+}
