@@ -75,7 +75,7 @@ impl<'a> Port<'a> {
     }
 
     /// Makes the next step throw `value`. If no code could catch it, that throw is the fault.
-    pub(crate) fn raise(&mut self, value: i64) -> Result<(), Fault> {
+    pub fn raise(&mut self, value: i64) -> Result<(), Fault> {
         let exchange = self.interface.exchange(self.token).ok_or(TrapKind::Frame)?;
         let flag = self.interface.port().filter(|_| exchange.catches()).ok_or(Fault::Throw(value))?;
         (self.out[flag], self.out[flag + 1]) = (1, value as u64);

@@ -16,9 +16,17 @@ const LOOP_DEPTH: usize = 12;
 /// loops, each within an `If`, and for the `If` of a single block.
 const TREE_DEPTH: usize = MAX_DEPTH - 2 * LOOP_DEPTH - 1;
 
-pub(crate) fn structure<N: EntityRef>(cfg: &Cfg<N>) -> (Vec<Step<N>>, Lists<N>) {
+pub(crate) fn structure<N: EntityRef>(cfg: &Cfg<N>, tree_depth: usize) -> (Vec<Step<N>>, Lists<N>) {
     let local = vec![None; cfg.node_count()];
-    let mut builder = Builder { cfg, steps: Vec::new(), guards: Lists::default(), local, depth: 0, loops: 0 };
+    let mut builder = Builder {
+        cfg,
+        steps: Vec::new(),
+        guards: Lists::default(),
+        local,
+        depth: 0,
+        loops: 0,
+        tree_depth: tree_depth.min(TREE_DEPTH),
+    };
     if let Some(&entry) = cfg.rpo().first() {
         if cfg.preds(entry).is_empty() {
             builder.level(cfg.rpo(), &[entry]);
@@ -37,6 +45,7 @@ struct Builder<'a, N> {
     /// How many scopes are open, and how many of them are loops.
     depth: usize,
     loops: usize,
+    tree_depth: usize,
 }
 
 enum Task {
@@ -59,7 +68,7 @@ impl<N: EntityRef> Builder<'_, N> {
             };
             let (blocks, entries) = (&level.blocks[node.index()], &level.entries[node.index()]);
             let guarded = !(nested && level.shares_mask[node.index()]);
-            let holds_children = !guarded || nested && self.depth < TREE_DEPTH;
+            let holds_children = !guarded || nested && self.depth < self.tree_depth;
             if guarded {
                 self.open(Step::If, entries);
             }

@@ -88,7 +88,12 @@ pub struct Nest<N = Block> {
 impl<N: EntityRef> Nest<N> {
     /// Structures `cfg`, in near-linear time.
     pub fn new(cfg: &Cfg<N>) -> Self {
-        let (steps, guards) = build::structure(cfg);
+        Self::with_depth(cfg, MAX_DEPTH)
+    }
+
+    /// The same, but below `depth` scopes only loops nest, so that a target can bound the depth along a chain of calls.
+    pub fn with_depth(cfg: &Cfg<N>, depth: usize) -> Self {
+        let (steps, guards) = build::structure(cfg, depth);
         let mut tested = vec![false; cfg.node_count()];
         guards.items().iter().for_each(|block| tested[block.index()] = true);
 

@@ -1,7 +1,8 @@
-//! Renders the path tracer of `fixtures/workloads/renderer.xir` to a PNG, as checked machine code on every core.
+//! Renders the path tracer of `fixtures/workloads/renderer.xir` to a PNG, as checked machine code on every core,
+//! or with `--gpu` on the best Vulkan device.
 //!
 //! ```text
-//! cargo run --release --example render -- [OUT.png [SIZE [SAMPLES]]]
+//! cargo run --release --example render -- [--gpu] [OUT.png [SIZE [SAMPLES]]]
 //! ```
 
 use std::error::Error;
@@ -9,8 +10,9 @@ use std::{env, fs};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use xirc::runtime::schedule::{Batch, Supervisor, Threads, persistent};
+use xirc::vulkan::{Device, Program};
 use xirc::xir::host::{Buf, Fault, Host};
-use xirc::xir::{Const, Module};
+use xirc::xir::{Const, Module, Verified};
 use xirc::{Options, Pipeline};
 
 const RENDERER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/workloads/renderer.xir");
@@ -28,15 +30,13 @@ impl Supervisor for Progress<'_> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut args = env::args().skip(1);
+    let (flags, args): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|arg| arg == "--gpu");
+    let (on_gpu, mut args) = (!flags.is_empty(), args.into_iter());
     let path = args.next().unwrap_or("render.png".into());
     let size: u16 = args.next().map_or(Ok(320), |text| text.parse())?;
     let samples: u16 = args.next().map_or(Ok(256), |text| text.parse())?;
 
-    // Nobody looks at a path between its stages, so its suspensions may become jumps.
-    let mut options = Options::default();
-    options.split.fused = true;
-    let engine = Pipeline::new(options).compile(&Module::parse(&fs::read_to_string(RENDERER)?)?)?;
+    let source = Module::parse(&fs::read_to_string(RENDERER)?)?;
 
     // One instance renders one pixel: the scheduler puts its number in the first parameter.
     let pixels = u32::from(size).pow(2);
@@ -46,11 +46,35 @@ fn main() -> Result<(), Box<dyn Error>> {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pixels, {eta} left")?;
     let bar = ProgressBar::new(pixels.into()).with_style(style);
     let batch = Batch::new(0..pixels, &scalars, &buffers);
-    persistent(&engine, &batch, &Threads::default(), || Progress(&bar)).into_result()?;
+    if on_gpu { render_on_gpu(&source, &batch, &bar) } else { render(&source, &batch, &bar) }?;
     bar.finish_and_clear();
 
     fs::write(&path, png(&image, size.into())?)?;
     println!("{path}: {size} x {size} pixels, {samples} samples each, in {:.1?}", bar.elapsed());
+    Ok(())
+}
+
+fn render(source: &Verified, batch: &Batch<'_>, bar: &ProgressBar) -> Result<(), Box<dyn Error>> {
+    // Nobody looks at a path between its stages, so its suspensions may become jumps.
+    let mut options = Options::default();
+    options.split.fused = true;
+    let engine = Pipeline::new(options).compile(source)?;
+    bar.reset_elapsed();
+    persistent(&engine, batch, &Threads::default(), || Progress(bar)).into_result()?;
+    Ok(())
+}
+
+fn render_on_gpu(source: &Verified, batch: &Batch<'_>, bar: &ProgressBar) -> Result<(), Box<dyn Error>> {
+    let (device, mut pipeline) = (
+        Device::open(&Default::default()).map_err(|why| why.to_string())?,
+        Pipeline::new(Options::default()),
+    );
+    let (split, interface) = pipeline.split(source)?.split.into_parts();
+    let program =
+        Program::new(&device, pipeline.kernels(split, &interface, &device.description().kernel_options())?)?;
+    println!("on {}", device.description().name);
+    bar.reset_elapsed();
+    program.run(batch, &Default::default(), Progress(bar))?.into_result()?;
     Ok(())
 }
 

@@ -48,3 +48,5 @@ pub use interpreted::{Interpreted, InterpretedRunner};
 pub use pipeline::{Continuations, MachineCode, Options, Pipeline};
 pub use stage::Stage;
 pub use xir_core as xir;
+#[cfg(feature = "vulkan")]
+pub use xir_vulkan as vulkan;

@@ -221,6 +221,21 @@ impl Pipeline {
         Ok(MachineCode { plan, logical, allocation, verdict, checked })
     }
 
+    /// Optimises a `split` module, and writes it as kernels for Vulkan.
+    #[cfg(feature = "vulkan")]
+    pub fn kernels(
+        &mut self,
+        split: Verified,
+        interface: &Interface,
+        options: &xir_spirv::Options,
+    ) -> Result<xir_spirv::Kernels, Error> {
+        let (entries, mut opt) = ([interface.start(), interface.step()], self.options.opt.clone());
+        opt.refs_apart_from_buffers = true;
+        let module = self.run(Stage::Opt, || xir_opt::optimize(split, &entries, &opt))?;
+        self.dump(Stage::Opt, || &module);
+        self.run(Stage::Spirv, || xir_spirv::compile(&module, interface, options))
+    }
+
     /// Compiles a `split` module and maps its code.
     pub fn native(&mut self, split: Verified, interface: Interface) -> Result<Native, Error> {
         let checked = self.split_code(split, &interface)?.checked;

@@ -28,6 +28,8 @@ pub enum Stage {
     Map,
     /// The module without version 2 of XIR in its coros. It comes first.
     Lower,
+    /// SPIR-V kernels.
+    Spirv,
 }
 
 impl Stage {
@@ -45,6 +47,7 @@ impl Stage {
             Self::Proof => "proof",
             Self::Encode => "encode",
             Self::Map => "map",
+            Self::Spirv => "spirv",
         }
     }
 }

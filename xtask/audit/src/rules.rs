@@ -4,6 +4,7 @@ pub(crate) const CORE: &str = "xir-core";
 pub(crate) const PROOF: &str = "x64-template-proof";
 pub(crate) const ENCODER: &str = "x64-encoder";
 pub(crate) const RUNTIME: &str = "coro-runtime";
+pub(crate) const VULKAN: &str = "xir-vulkan";
 pub(crate) const DRIVER: &str = "xirc";
 
 /// The project crates that a crate may have as normal or build dependencies.
@@ -35,6 +36,8 @@ const CRATES: &[(&str, Edges)] = &[
     ("x64-object", Only(&["x64-target", "x64-alloc", "x64-image", "x64-decode-check", "coro-abi"])),
     (RUNTIME, Only(&["coro-abi", "x64-image", "x64-decode-check"])),
     ("xir-llvm", Only(&["coro-abi", "xir-analysis"])),
+    ("xir-spirv", Only(&["coro-abi", "xir-analysis", "xir-structure"])),
+    (VULKAN, Only(&["coro-abi", RUNTIME, "xir-spirv"])),
     ("xir-wasm", Only(&[])),
     ("xir-wasi", Only(&["xir-wasm"])),
     ("xir-gen", Only(&[])),

@@ -3,6 +3,7 @@
 //! Both sides run as processes, turn by turn, and their outputs must agree. Each figure is the best of its rounds.
 
 mod compile;
+mod gpu;
 mod host;
 mod invocation;
 mod outputs;
@@ -27,6 +28,8 @@ enum Part {
     Run,
     /// C kernels through WebAssembly, plain and suspendable, against the same C at -O2
     Wasm,
+    /// The renderer on Vulkan and as PTX, against the CPU. It runs only if it is named
+    Gpu,
 }
 
 /// What LLVM is given.
@@ -42,7 +45,7 @@ enum Peer {
 pub(crate) struct Args {
     /// Modules in place of the large shapes and the workloads. With them, the default part is `run`
     files: Vec<PathBuf>,
-    /// The parts to run [default: all]
+    /// The parts to run [default: all but gpu]
     #[arg(long, value_delimiter = ',')]
     part: Vec<Part>,
     /// Only the shapes and files whose name holds one of these
@@ -51,7 +54,7 @@ pub(crate) struct Args {
     /// How often each side is measured
     #[arg(long, default_value = "3")]
     rounds: NonZero<u32>,
-    /// The instructions in each large shape [default: the shape's own]
+    /// The instructions in each large shape, or the side of the GPU's image [default: the shape's own]
     #[arg(long)]
     size: Option<usize>,
     /// What LLVM is given
@@ -78,7 +81,10 @@ impl Args {
 pub(crate) fn run(args: Args) -> Result<()> {
     let tools = Tools::find(&args)?;
     let compiled = if args.wants(Part::Compile) { compile::compare(&tools, &args)? } else { 0 };
-    let ran = run::compare(&tools, &args)?;
+    let mut ran = run::compare(&tools, &args)?;
+    if args.part.contains(&Part::Gpu) {
+        ran += gpu::compare(&tools, &args)?;
+    }
     let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
     ensure!(compiled + ran + kernels > 0, "nothing was measured: no shape or `;; bench:` line is selected");
     Ok(())

@@ -66,9 +66,15 @@ impl Tools {
         command
     }
 
-    pub(super) fn xirc(&self, subcommand: &str, file: &Path) -> Command {
+    pub(super) fn xirc_command(&self, subcommand: &str) -> Command {
         let mut command = self.command(&self.xirc);
-        command.arg(subcommand).arg(file);
+        command.arg(subcommand);
+        command
+    }
+
+    pub(super) fn xirc(&self, subcommand: &str, file: &Path) -> Command {
+        let mut command = self.xirc_command(subcommand);
+        command.arg(file);
         command
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use frame_layout::Interface;
 
 use super::compile::{CompileArgs, Layout, stages};
+use super::gpu::SpirvArgs;
 use super::input::Input;
 use super::llvm::LlvmArgs;
 use super::{Console, Failure, files, wasm};
@@ -24,17 +25,22 @@ pub(super) struct Args {
     /// Write the split module as LLVM IR text, and its C header.
     #[arg(long, group = "form")]
     llvm: bool,
+    /// Write the split module as SPIR-V kernels for Vulkan, and their C header.
+    #[arg(long, group = "form")]
+    spirv: bool,
     /// Where to write [default: standard output, but an object needs a file].
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// Where to write the C header [default: NAME.h, if OUT is a regular file].
     #[arg(long, value_name = "FILE", conflicts_with = "asm")]
     header: Option<PathBuf>,
-    /// What the symbols start with [default: NAME for an object, xir for LLVM].
+    /// What the symbols start with [default: NAME for an object, xir otherwise].
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
     #[command(flatten)]
     for_llvm: LlvmArgs,
+    #[command(flatten)]
+    for_spirv: SpirvArgs,
     #[command(flatten)]
     compile: CompileArgs,
 }
@@ -44,13 +50,43 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     if args.object {
         return object(args, output, console);
     }
+    if args.spirv {
+        let kernels = args.for_spirv.compile(&args.compile.load(&args.file)?, &args.compile, console)?;
+        let bytes: Vec<u8> = kernels.words().iter().flat_map(|word| word.to_le_bytes()).collect();
+        return write_with_header(
+            args,
+            output,
+            &bytes,
+            Some(kernels.header(args.prefix.as_deref().unwrap_or("xir"))),
+            console,
+        );
+    }
     if args.llvm {
         let input = args.compile.load(&args.file)?;
         let written = args.for_llvm.compile(&input, &args.compile, args.prefix.as_deref(), console)?;
-        return written.save(output, args.header.as_deref(), console);
+        return write_with_header(args, output, written.text.as_bytes(), written.header, console);
     }
     let (code, _) = machine_code(args, &args.compile.load(&args.file)?, console)?;
     files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
+}
+
+/// Writes `code`, and its header if it has one. A host can do without that, so one that cannot go beside the code is
+/// no failure.
+fn write_with_header(
+    args: &Args,
+    output: &Path,
+    code: &[u8],
+    header: Option<String>,
+    console: &Console<'_>,
+) -> Result<(), Failure> {
+    files::write(output, code, console)?;
+    let Some(header) = header else { return Ok(()) };
+    match args.header.clone().map_or_else(|| files::header_beside(output), |path| Ok(Some(path))) {
+        Ok(Some(path)) if path != output => files::write(&path, header.as_bytes(), console)?,
+        Ok(_) => {}
+        Err(why) => console.note(why.to_string().replacen("error", "warning", 1)),
+    }
+    Ok(())
 }
 
 fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failure> {

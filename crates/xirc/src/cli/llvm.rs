@@ -1,13 +1,11 @@
 //! `xirc emit --llvm`.
 
-use std::path::Path;
-
 use super::compile::{CompileArgs, Layout, stages};
 use super::input::Input;
-use super::{Console, Failure, blame, files, wasm};
+use super::{Console, Failure, blame, wasm};
 use crate::Pipeline;
 
-const OTHER_FORMS: [&str; 2] = ["object", "asm"];
+const OTHER_FORMS: [&str; 3] = ["object", "asm", "spirv"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "LLVM")]
@@ -29,8 +27,8 @@ pub(super) struct LlvmArgs {
 
 /// The text of a module, and its C header if it has one.
 pub(super) struct Written {
-    text: String,
-    header: Option<String>,
+    pub(super) text: String,
+    pub(super) header: Option<String>,
 }
 
 impl LlvmArgs {
@@ -68,25 +66,5 @@ impl LlvmArgs {
             let place = blame::header(&input.module, &pipeline.options().entry);
             input.refuse(&why, place.filter(|_| matches!(why, xir_llvm::Error::TooLarge(_))))
         })
-    }
-}
-
-impl Written {
-    /// Writes the text to `output`, and the header to `named` or else beside it.
-    pub(super) fn save(
-        self,
-        output: &Path,
-        named: Option<&Path>,
-        console: &Console<'_>,
-    ) -> Result<(), Failure> {
-        files::write(output, self.text.as_bytes(), console)?;
-        let Some(header) = self.header else { return Ok(()) };
-        // A host needs no header, so one that cannot be written beside the text is no failure.
-        match named.map_or_else(|| files::header_beside(output), |path| Ok(Some(path.into()))) {
-            Ok(Some(path)) => files::write(&path, header.as_bytes(), console)?,
-            Ok(None) => {}
-            Err(why) => console.note(why.to_string().replacen("error", "warning", 1)),
-        }
-        Ok(())
     }
 }

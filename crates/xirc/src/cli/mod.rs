@@ -12,6 +12,7 @@ mod exec;
 mod explain;
 mod failure;
 mod files;
+mod gpu;
 mod input;
 mod llvm;
 mod replay;
@@ -55,8 +56,10 @@ enum Command {
     Verify(verify::Args),
     /// Show what waits in the frame at each token, where, and why.
     Explain(explain::Args),
-    /// Write checked machine code as an object with a C header or as a listing, or write LLVM IR.
+    /// Write checked machine code as an object with a C header or as a listing, or write LLVM IR or SPIR-V.
     Emit(emit::Args),
+    /// List the Vulkan devices, and what each cannot do or promise.
+    Devices,
     /// Write a module as a binary capture.
     Capture(convert::CaptureArgs),
     /// Print a module as text.
@@ -106,6 +109,7 @@ fn dispatch(command: &Command, console: &Console<'_>) -> Result<(), Failure> {
         Command::Verify(args) => verify::run(args, console),
         Command::Explain(args) => explain::run(args, console),
         Command::Emit(args) => emit::run(args, console),
+        Command::Devices => gpu::devices(console),
         Command::Capture(args) => convert::capture(args, console),
         Command::Print(args) => convert::print(args, console),
         Command::Completions { shell } => {

@@ -13,7 +13,7 @@ use xirc::xir::{Const, Scalar, Trap, Type};
 use xirc::{Options, Pipeline, Storage};
 
 /// The seeds to try: `XIR_SEEDS=FROM..TO` in the environment asks for others.
-fn seeds(count: u64) -> std::ops::Range<u64> {
+pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
     let Ok(range) = std::env::var("XIR_SEEDS") else { return 0..count };
     let (from, to) = range.split_once("..").expect("XIR_SEEDS is FROM..TO");
     from.parse().unwrap()..to.parse().unwrap()

@@ -8,6 +8,7 @@ mod files;
 mod fixtures;
 mod formats;
 mod frames;
+mod gpu;
 mod llvm;
 mod objects;
 mod resources;

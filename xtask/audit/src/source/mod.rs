@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 
-use crate::rules::{PROOF, RUNTIME};
+use crate::rules::{PROOF, RUNTIME, VULKAN};
 use crate::syntax::{self, is_punct, is_word};
 use crate::workspace::{Local, Workspace};
 use crate::{Report, Rule};
@@ -52,7 +52,7 @@ impl<'a> Owner<'a> {
         Self {
             package,
             is_proof: package.is_some_and(|it| it.is(PROOF)),
-            is_runtime: package.is_some_and(|it| it.is(RUNTIME)),
+            is_runtime: package.is_some_and(|it| it.is(RUNTIME) || it.is(VULKAN)),
             reaches_proof: dependencies().any(|it| workspace.chain(&it.name, None, |n| n == PROOF).is_some()),
             proof_names: renames.chain(library).chain([PROOF]).map(|it| it.replace('-', "_")).collect(),
         }

@@ -8,7 +8,7 @@ use proc_macro2::{Delimiter, Ident, Span, TokenTree};
 use super::Scan;
 use super::place::{Macro, Place};
 use crate::Rule;
-use crate::rules::{self, PLAIN_MACROS, PROOF, RUNTIME, SEALED_MODULE, SEALED_TYPES};
+use crate::rules::{self, PLAIN_MACROS, PROOF, RUNTIME, SEALED_MODULE, SEALED_TYPES, VULKAN};
 use crate::syntax::{self, is_punct, is_word};
 
 impl Scan<'_> {
@@ -49,7 +49,7 @@ impl Scan<'_> {
 
     pub(super) fn unsafe_code(&mut self, span: Span, place: Place) {
         if !self.owner.is_runtime {
-            self.refuse(Rule::Unsafe, span, format!("unsafe code belongs in `{RUNTIME}`"));
+            self.refuse(Rule::Unsafe, span, format!("unsafe code belongs in `{RUNTIME}` or `{VULKAN}`"));
         } else if place.exported {
             self.refuse(Rule::Unsafe, span, "an exported macro carries unsafe code into other crates");
         }

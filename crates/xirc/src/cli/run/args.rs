@@ -35,6 +35,8 @@ pub(in crate::cli) enum Engine {
     Split,
     /// Run checked machine code.
     Native,
+    /// Run SPIR-V on a Vulkan device.
+    Vulkan,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -99,7 +101,8 @@ pub(in crate::cli) struct Args {
     /// The persistent scheduler's threads [default: one for each core].
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<usize>>, help_heading = "Many instances")]
     pub(super) threads: Option<NonZero<usize>>,
-    /// The most instances that the wavefront scheduler keeps suspended [default: 4096].
+    /// The most instances that the wavefront scheduler keeps suspended, or that a device holds [default: 4096; on a
+    /// device, 262144].
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<u32>>, help_heading = "Many instances")]
     pub(super) pool: Option<NonZero<u32>>,
     /// Have the wavefront scheduler sort each wave by this export.
@@ -126,6 +129,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = crate::cli::wasm::size, help_heading = "WebAssembly")]
     pub(super) max_memory: u64,
 
+    #[command(flatten)]
+    pub(super) vulkan: super::vulkan::VulkanArgs,
     #[command(flatten)]
     pub(super) compile: CompileArgs,
 }
@@ -157,7 +162,8 @@ impl Args {
         let mut options = self
             .compile
             .options(input, if self.scheduler == Scheduler::Wavefront { Layout::Soa } else { Layout::Aos });
-        if self.scheduler == Scheduler::Fused {
+        // A device's kernel keeps the frame in registers anyway, and needs the steps for its budget.
+        if self.scheduler == Scheduler::Fused && self.engine != Engine::Vulkan {
             (options.split.fused, options.split.count) = (true, true);
             if !self.quiet() || self.stop_after.is_some() || self.max_suspends.is_some() || self.replies() {
                 options.split.visible = input.module.tokens.values().cloned().collect();

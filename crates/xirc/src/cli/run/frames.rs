@@ -59,7 +59,7 @@ impl Job<'_, '_> {
         }
     }
 
-    fn one<E: Engine>(&self, engine: &E) -> Result<Outcome, Failure> {
+    pub(super) fn one<E: Engine>(&self, engine: &E) -> Result<Outcome, Failure> {
         let mut session = Session::new(engine, self.buffers, self.shared.host(engine.interface().takes()))?;
         let mut pool = Pool::with_arena_limit(engine.interface(), 1, self.shared.args.arena_bytes())?;
         let mut frame = pool.frame(0);

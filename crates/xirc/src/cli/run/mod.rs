@@ -10,7 +10,9 @@ mod saving;
 mod scripts;
 mod source;
 mod values;
+mod vulkan;
 
+use std::cell::OnceCell;
 use std::time::Instant;
 
 use xir_core::host::Buffer;
@@ -48,8 +50,9 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         (None, Some(manifest), None) => return Err(wasm::no_export(&input.name, manifest, "main")),
         _ => {}
     }
-    let mut pipeline = Pipeline::new(options);
-    let (program, split) = Program::compile(args, &input, restored.as_ref(), &mut pipeline, console)?;
+    let (mut pipeline, device) = (Pipeline::new(options), OnceCell::new());
+    let (program, split) =
+        Program::compile(args, &input, restored.as_ref(), &mut pipeline, &device, console)?;
     let root = stages(&mut pipeline, &input, console, |pipeline| pipeline.root(source))?;
     let compile_time = start.elapsed();
 
@@ -80,6 +83,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         Program::Source => source::run(&shared, source, root, &scalars, &buffers),
         Program::Split(engine) => job.run(&**engine)?,
         Program::Native(engine) => job.run(&**engine)?,
+        Program::Vulkan(program) => vulkan::run(&job, program)?,
     };
     let run_time = start.elapsed();
 

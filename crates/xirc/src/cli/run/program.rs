@@ -1,5 +1,6 @@
 //! Compiling as far as the engine needs.
 
+use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::process;
@@ -15,19 +16,21 @@ use crate::cli::{Console, Failure};
 use crate::{Interpreted, Pipeline};
 
 /// What runs the program.
-pub(super) enum Program {
+pub(super) enum Program<'d> {
     Source,
     Split(Box<Interpreted>),
     Native(Box<Native>),
+    Vulkan(Box<xir_vulkan::Program<'d>>),
 }
 
-impl Program {
+impl<'d> Program<'d> {
     /// The engine that `args` ask for, and the split module if it is to be saved.
     pub(super) fn compile(
         args: &Args,
         input: &Input,
         restored: Option<&Restored>,
         pipeline: &mut Pipeline,
+        device: &'d OnceCell<xir_vulkan::Device>,
         console: &Console<'_>,
     ) -> Result<(Self, Option<Verified>), Failure> {
         if args.engine == Engine::Source && !args.needs_frames() {
@@ -42,6 +45,10 @@ impl Program {
             }
         };
         let kept = args.save.as_ref().map(|_| split.clone());
+        if args.engine == Engine::Vulkan {
+            let program = super::vulkan::compile(args, input, (split, interface), pipeline, device, console)?;
+            return Ok((Self::Vulkan(program.into()), kept));
+        }
         if args.engine != Engine::Native {
             return Ok((Self::Split(Interpreted::new(split, interface)?.into()), kept));
         }
