@@ -1,45 +1,46 @@
-//! The two entries, and the code that finds where a routine continues.
+//! The two entries, and the code that finds where a coro continues.
 
-use frame_layout::inside::{Bits, Entry, Homes, RoutineId};
-use xir_core::{Block, CmpOp, Function, Scalar, Term, TrapKind, Value};
+use coro_prepare::CoroId;
+use frame_layout::{Entry, Slot};
+use xir_analysis::RangeSet;
+use xir_core::{Block, CmpOp, Func, Function, Scalar, Term, TrapKind, Value};
 
 use crate::abi::{Abi, Callee, Roles};
 use crate::tile::Tile;
 use crate::writer::Writer;
 
 /// The entry that starts an instance.
-pub(crate) fn start(abi: &Abi<'_>) -> (Function, Roles) {
-    let program = abi.mode.program;
-    let (mut w, mut roles, params) = entry(abi, abi.interface.start(), true);
-    if program.routines.is_empty() {
-        let results = w.call(program.root, params, abi.interface.results());
+pub(crate) fn start(abi: &Abi<'_>, id: Func, root: &Function) -> (Function, Roles) {
+    let (mut w, mut roles, params) = entry(abi, abi.interface.start(), root, true);
+    if abi.plan.is_empty() {
+        let results = w.call(id, params, abi.interface.results());
         roles.root = true;
         finish(abi, &mut w, roles, &mut tile(abi, roles), &results);
     } else {
         let zero = w.literal(Scalar::I32, 0);
-        tail_call(abi, &mut w, roles, abi.callee(RoutineId::ROOT, 0), zero, params);
+        tail_call(abi, &mut w, roles, abi.callee(CoroId::ROOT, 0), zero, params);
     }
     (w.func, roles)
 }
 
 /// The entry that continues one.
-pub(crate) fn step(abi: &Abi<'_>) -> (Function, Roles) {
-    let (mut w, roles, buffers) = entry(abi, abi.interface.step(), false);
-    if !abi.mode.waits(RoutineId::ROOT) {
+pub(crate) fn step(abi: &Abi<'_>, root: &Function) -> (Function, Roles) {
+    let (mut w, roles, buffers) = entry(abi, abi.interface.step(), root, false);
+    if !abi.fusion.suspends(CoroId::ROOT) {
         w.end(Term::Trap(TrapKind::Frame, 0));
         return (w.func, roles);
     }
-    let (root, callee) = (&abi.mode.program.routines[RoutineId::ROOT], abi.resumer(RoutineId::ROOT));
-    let token = tile(abi, roles).load(&mut w, &abi.mode.frame.token, Scalar::I32);
+    let (root, callee) = (abi.layout.coro(CoroId::ROOT), abi.resumer(CoroId::ROOT));
+    let token = tile(abi, roles).load(&mut w, abi.layout.token_slot(), Scalar::I32);
     // Further down, 0 would be taken for a call.
-    if callee.fresh || root.sites().next().is_some() {
+    if callee.is_called || root.sites().next().is_some() {
         let (waiting, finished) = (w.func.add_block(), w.refusal());
         w.switch(token, waiting.into(), [(0, finished)]);
         w.block = waiting;
     }
     let mut buffers = buffers.into_iter();
     let arg = |&param: &Value| match root.func.values.scalar(param) {
-        Some(ty) => callee.fresh.then(|| w.literal(ty, 0)),
+        Some(ty) => callee.is_called.then(|| w.literal(ty, 0)),
         None => buffers.next(),
     };
     let args = root.func.params.iter().filter_map(arg).collect();
@@ -47,10 +48,9 @@ pub(crate) fn step(abi: &Abi<'_>) -> (Function, Roles) {
     (w.func, roles)
 }
 
-fn entry(abi: &Abi<'_>, name: &str, scalars: bool) -> (Writer, Roles, Vec<Value>) {
+fn entry(abi: &Abi<'_>, name: &str, root: &Function, scalars: bool) -> (Writer, Roles, Vec<Value>) {
     let mut w = Writer::new(name.to_owned(), &[Scalar::I32]);
     let roles = Roles { status: true, ..abi.add_context(&mut w, [true, true, true, false, false]) };
-    let root = &abi.mode.program.module.funcs[abi.mode.program.root];
     let params = root.params.iter().filter(|&&param| scalars || root.values.scalar(param).is_none());
     let params: Vec<_> = params.map(|&param| w.func.values.import(&root.values, param)).collect();
     w.func.params.extend(&params);
@@ -64,7 +64,7 @@ fn tile<'a>(abi: &'a Abi<'_>, roles: Roles) -> Tile<'a> {
 fn tail_call(abi: &Abi<'_>, w: &mut Writer, roles: Roles, callee: Callee, token: Value, own: Vec<Value>) {
     let mut args = abi.context_args(callee, roles, token);
     args.extend(own);
-    let results = w.call(callee.func, args, &abi.results(callee.routine));
+    let results = w.call(callee.func, args, &abi.results(callee.coro));
     w.ret(results);
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn finish(abi: &Abi<'_>, w: &mut Writer, roles: Roles, tile: &mut Til
         w.store(ptr, word);
     }
     let zero = w.literal(Scalar::I32, 0);
-    tile.store(w, vec![(&abi.mode.frame.token, zero)], &Bits::default());
+    tile.store(w, vec![(abi.layout.token_slot(), zero)], &RangeSet::default());
     w.ret([zero]);
 }
 
@@ -83,25 +83,25 @@ pub(crate) fn out_field(w: &mut Writer, roles: Roles, field: usize) -> Value {
     w.view(roles.out.expect("it takes %out"), field as u32 * 8, Scalar::I64.into())
 }
 
-/// The function that calls the unit in which routine `id` continues.
-pub(crate) fn dispatcher(abi: &Abi<'_>, id: RoutineId) -> (Function, Roles) {
-    let (source, this) = (&abi.mode.program.routines[id].func, abi.resumer(id));
+/// The function that calls the continuation function in which coro `id` continues.
+pub(crate) fn dispatcher(abi: &Abi<'_>, id: CoroId) -> (Function, Roles) {
+    let (coro, this) = (abi.layout.coro(id), abi.resumer(id));
     let (mut w, roles) = abi.declare(this, "resume.any");
-    let params = source.params.iter().filter(|&&param| abi.takes(this, param));
-    let params: Vec<_> = params.map(|&param| w.func.values.import(&source.values, param)).collect();
+    let params = coro.func.params.iter().filter(|&&param| abi.takes(this, param));
+    let params: Vec<_> = params.map(|&param| w.func.values.import(&coro.func.values, param)).collect();
     w.func.params.extend(&params);
     let targets: Vec<_> =
-        abi.units[id][1..].iter().map(|unit| (unit.gates[0].entry, w.func.add_block())).collect();
-    let (program, mut tokens, mut sites) = (abi.mode.program, Vec::new(), Vec::new());
+        abi.plan[id][1..].iter().map(|it| (it.entries[0].entry, w.func.add_block())).collect();
+    let (mut tokens, mut sites) = (Vec::new(), Vec::new());
     for &(entry, block) in &targets {
-        let Entry::At(point) = entry else { continue };
-        match program.routines[id].suspend(point) {
-            Some(suspend) => tokens.push((program.numbers.token(suspend.token), block)),
-            None => sites.push((program.routines[id].site_number(point), block)),
+        let Entry::Resume(point) = entry else { continue };
+        match coro.suspend(point) {
+            Some(suspend) => tokens.push((abi.fusion.number(suspend.token), block)),
+            None => sites.push((coro.points[point].site_number, block)),
         }
     }
     if by_token(&mut w, roles, tokens, !sites.is_empty()) {
-        by_selector(&mut w, &mut tile(abi, roles), &abi.mode.frame.homes[id], sites);
+        by_selector(&mut w, &mut tile(abi, roles), coro.selector(), sites);
     }
     for (&(_, block), at) in targets.iter().zip(1..) {
         w.block = block;
@@ -114,7 +114,7 @@ pub(crate) fn token(roles: Roles) -> Value {
     roles.token.expect("it takes a token")
 }
 
-/// Branches on the token. Any but these `own` belongs to a callee if the routine `calls` one: then the code for
+/// Branches on the token. Any but these `own` belongs to a callee if the coro `calls` one: then the code for
 /// that is to follow, and this returns true.
 pub(crate) fn by_token(w: &mut Writer, roles: Roles, own: Vec<(u32, Block)>, calls: bool) -> bool {
     if !own.is_empty() {
@@ -125,11 +125,16 @@ pub(crate) fn by_token(w: &mut Writer, roles: Roles, own: Vec<(u32, Block)>, cal
     calls
 }
 
-/// Branches to the block for the call that the routine waits at, one of `sites`.
-pub(crate) fn by_selector(w: &mut Writer, tile: &mut Tile<'_>, homes: &Homes, sites: Vec<(u32, Block)>) {
+/// Branches to the block for the call that the coro is suspended at, one of `sites`.
+pub(crate) fn by_selector(
+    w: &mut Writer,
+    tile: &mut Tile<'_>,
+    selector: Option<&Slot>,
+    sites: Vec<(u32, Block)>,
+) {
     let count = sites.len() as u64;
-    let Some(selector) = homes.selector else { return w.end(Term::Jump(sites[0].1.into())) };
-    let (site, refusal) = (tile.load(w, &homes.slots[selector], Scalar::I32), w.refusal());
+    let Some(selector) = selector else { return w.end(Term::Jump(sites[0].1.into())) };
+    let (site, refusal) = (tile.load(w, selector, Scalar::I32), w.refusal());
     // If all go one way and are numbered from 0, a comparison does for the table.
     if sites.iter().zip(0..).all(|(site, number)| *site == (number, sites[0].1)) {
         let valid = w.compare(CmpOp::Ult, site, count);

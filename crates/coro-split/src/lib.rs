@@ -30,10 +30,11 @@
 mod abi;
 mod check;
 mod driver;
+mod emit;
 mod link;
+mod plan;
 mod split;
 mod tile;
-mod unit;
 mod writer;
 
 pub use check::{CheckError, check};

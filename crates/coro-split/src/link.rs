@@ -1,95 +1,75 @@
 //! Gathers the generated functions, and the plain ones that they reach, into a module.
 
-use frame_layout::Interface;
+use coro_prepare::Prepared;
 use rayon::prelude::*;
-use xir_core::cfg::CalleeSet;
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Access, Callee, Func, FuncKind, FuncTableData, Function, Module, Op, Scalar, Shapes, Type};
+use xir_core::{Callee, Func, FuncTable, Function, Module, Op, Shapes};
 
 use crate::abi::Roles;
 
-/// A prefix for generated names that no name of `module` starts with.
-pub(crate) fn prefix(module: &Module) -> String {
-    let names = module
-        .funcs
-        .values()
-        .map(|func| &func.name)
-        .chain(module.tables.values().map(|table| &table.name))
-        .chain(module.func_tables.values().map(|table| &table.name));
-    let dots =
-        |name: &String| Some(name.strip_prefix("coro")?.bytes().take_while(|&byte| byte == b'.').count());
-    format!("coro.{}", ".".repeat(names.filter_map(dots).max().unwrap_or(0)))
-}
-
-/// The externs for the `boundary` Extensions.
-pub(crate) fn externs(interface: &Interface) -> impl Iterator<Item = Function> {
-    interface.boundaries().iter().map(|boundary| {
-        let with = |has: fn(Access) -> bool| {
-            boundary.bindings().iter().filter(move |bound| has(bound.0)).map(|bound| bound.1)
-        };
-        let params: Vec<Type> = with(Access::reads).map(Type::from).collect();
-        let results: Vec<Scalar> = with(Access::writes).collect();
-        Function::new(boundary.symbol(), FuncKind::Extern, &params, &results)
-    })
-}
-
-/// The `generated` functions have been called by the ids that follow those of `source`. They come first in the
-/// result, in their order.
+/// The `generated` functions have been called by the ids that follow those of the prepared module. They come first
+/// in the result, in their order. Constant tables and sources are all kept, used or not.
 pub(crate) fn link(
     source: &Module,
+    prepared: &Prepared,
     shapes: Shapes,
-    generated: Vec<(Function, Option<Roles>)>,
+    generated: Vec<(Function, Roles)>,
 ) -> (Module, SecondaryMap<Func, Option<Roles>>) {
-    let (mut funcs, roles): (Vec<_>, Vec<_>) = generated.into_iter().unzip();
-    let mut ids: Vec<Option<Func>> = vec![None; source.funcs.len()];
+    let (mut module, (mut funcs, roles)) =
+        (Module::default(), generated.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
+    let mut ids: Vec<Option<Func>> = vec![None; prepared.module().funcs.len()];
     ids.extend((0..funcs.len()).map(|at| Some(Func::new(at))));
+    let mut table_ids = SecondaryMap::<FuncTable, Option<FuncTable>>::new();
 
-    // Each round copies the plain functions that the last one called for the first time.
-    let (mut done, mut seen) = (0, CalleeSet::default());
+    // Each round copies the functions and tables that the last one called for the first time.
+    let (mut done, mut called) =
+        (0, Vec::from_iter(prepared.boundaries().iter().map(|it| Callee::Func(it.callee))));
     while done < funcs.len() {
-        let (known, mut found) = (funcs.len(), Vec::new());
-        let callees =
-            funcs[done..].iter().flat_map(Function::ops).filter_map(|op| Some(op.as_call()?.callee));
-        let callees: Vec<Callee> = callees.filter(|&callee| seen.insert(callee)).collect();
-        for callee in callees.into_iter().flat_map(|callee| source.callees(callee)) {
-            ids[callee.index()].get_or_insert_with(|| {
-                found.push(callee);
-                Func::new(known + found.len() - 1)
-            });
-        }
-        funcs.par_extend(found.par_iter().map(|&callee| source.funcs[callee].clone()));
-        done = known;
-    }
-    funcs
-        .par_iter_mut()
-        .for_each(|func| calls(func).for_each(|callee| *callee = ids[callee.index()].unwrap_or(*callee)));
-
-    let mut module = Module::default();
-    (module.shapes, module.funcs) = (shapes, funcs.into());
-    for (id, table) in &source.func_tables {
-        // A table that nothing calls keeps its number, and any one function.
-        let entries = if seen.contains(id) {
-            table.entries.iter().filter_map(|it| ids[it.index()]).collect()
-        } else {
-            vec![Func::new(0)]
+        called.par_extend(
+            funcs[done..]
+                .par_iter()
+                .flat_map_iter(|func| func.ops().filter_map(|op| Some(op.as_call()?.callee))),
+        );
+        done = funcs.len();
+        let mut found = Vec::new();
+        let mut id_of = |func: Func| {
+            *ids[func.index()].get_or_insert_with(|| {
+                found.push(func);
+                Func::new(done + found.len() - 1)
+            })
         };
-        module.func_tables.push(FuncTableData::new(&*table.name, entries));
-    }
-    (module.tables, module.sources) = (source.tables.clone(), source.sources.clone());
-    (module, roles.into_iter().enumerate().map(|(at, roles)| (Func::new(at), roles)).collect())
-}
-
-fn calls(func: &mut Function) -> impl Iterator<Item = &mut Func> {
-    let insts = func.blocks.values_mut().flat_map(|block| &mut block.insts);
-    insts.filter_map(|inst| match &mut inst.op {
-        Op::Call(call) => Some(&mut call.callee),
-        Op::Invoke(invoke) => {
-            if let Callee::Func(callee) = &mut invoke.callee {
-                Some(callee)
-            } else {
-                None
+        for callee in called.drain(..) {
+            match callee {
+                Callee::Func(func) => {
+                    id_of(func);
+                }
+                Callee::Table(table) if table_ids[table].is_none() => {
+                    let mut copy = source.func_tables[table].clone();
+                    copy.entries.iter_mut().for_each(|entry| *entry = id_of(*entry));
+                    table_ids[table] = Some(module.func_tables.push(copy));
+                }
+                Callee::Table(_) => {}
             }
         }
-        _ => None,
-    })
+        funcs.par_extend(
+            found.par_iter().map(|&id| source.funcs.get(id).unwrap_or(&prepared.module().funcs[id]).clone()),
+        );
+    }
+    let renumber = |func: &mut Func| *func = ids[func.index()].unwrap_or(*func);
+    funcs.par_iter_mut().for_each(|func| {
+        for inst in func.blocks.values_mut().flat_map(|block| &mut block.insts) {
+            match &mut inst.op {
+                Op::Call(call) => renumber(&mut call.callee),
+                Op::Invoke(invoke) => match &mut invoke.callee {
+                    Callee::Func(func) => renumber(func),
+                    Callee::Table(table) => *table = table_ids[*table].unwrap_or(*table),
+                },
+                _ => {}
+            }
+        }
+    });
+
+    (module.shapes, module.funcs) = (shapes, funcs.into());
+    (module.tables, module.sources) = (prepared.module().tables.clone(), source.sources.clone());
+    (module, roles.into_iter().enumerate().map(|(at, roles)| (Func::new(at), Some(roles))).collect())
 }

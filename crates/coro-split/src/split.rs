@@ -1,16 +1,20 @@
 //! The stage itself.
 
 use coro_analysis::Certificate;
-use frame_layout::inside::{self, Columns, Mode, Program, RoutineId};
-use frame_layout::{Interface, InterfaceError, Layout, Storage};
+use coro_prepare::CoroId;
+use frame_layout::{Columns, Interface, InterfaceError, Layout, Storage};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Func, Function, Op, Scalar, Seal, Shape, ShapeError, Shapes, Token, Verified, limits};
+use xir_core::{
+    Func, Function, Module, Op, Scalar, Seal, Shape, ShapeError, Shapes, Token, Verified, limits,
+};
 
 use crate::abi::{Abi, Roles};
+use crate::emit::{self, Emitted};
+use crate::plan::{self, Fusion};
 use crate::tile::TileShapes;
-use crate::{driver, link, unit};
+use crate::{driver, link};
 
 /// How to split.
 #[derive(Clone, Debug, Default)]
@@ -105,29 +109,30 @@ pub fn split(
     if !layout.is_for(module, certificate) {
         return Err(Error::OtherLayout);
     }
-    let ((program, frame), prefix) = (inside::open(layout), link::prefix(module));
-    let interface = inside::interface(layout, options.storage, &prefix, options.fused && options.count)?;
-    let mode = Mode::new(program, frame, hidden(program, options)?);
+    let interface = layout.interface(options.storage, options.fused && options.count)?;
+    let visible = visible_tokens(module, options)?;
+    let fusion = Fusion::new(layout, |token| options.fused && !visible.contains(&module.tokens[token]));
 
-    let mut shapes = module.shapes.clone();
+    let mut shapes = layout.prepared().module().shapes.clone();
     let tile = TileShapes::new(&mut shapes, Columns::new(layout, options.storage), options.storage)?;
     let out = shapes.record(vec![Scalar::I64.into(); interface.out_words()])?;
-    let types = (tile, out, byte_arrays(program, &mut shapes)?);
-    let mut generated: Vec<_> = link::externs(&interface).map(|func| (func, None)).collect();
-    let abi = Abi::new(&mode, &interface, &prefix, types, module.funcs.len() + generated.len());
+    let types = (tile, out, byte_arrays(layout, &mut shapes)?);
+    let abi = Abi::new(&fusion, plan::plan(&fusion, module.inst_count()), &interface, types);
 
-    let routines = (0..program.routines.len()).into_par_iter().map(|id| unit::emit(&abi, RoutineId::new(id)));
-    let routines = routines.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
-    let entries = [driver::start(&abi), driver::step(&abi)];
-    generated.extend(routines.chain(entries).map(|(func, roles)| (func, Some(roles))));
+    let coros = (0..abi.plan.len()).into_par_iter().map(CoroId::new);
+    let mut emitted: Vec<_> = coros.flat_map_iter(|id| emit::emit(&abi, id)).collect();
+    let (id, root) = (certificate.root(), &module.funcs[certificate.root()]);
+    emitted.extend([driver::start(&abi, id, root), driver::step(&abi, root)].map(Emitted::from));
     drop(abi);
+    let generated = emitted.into_par_iter().map(Emitted::finish).collect::<Result<Vec<_>, _>>();
+    let generated = generated.map_err(|error| Error::Internal(error.to_string()))?;
     if generated.par_iter().any(|(func, _)| slot_bytes(func, &shapes) > limits::LOCAL_BYTES.into()) {
         return Err(Error::SlotsTooLarge(interface.root().into()));
     }
 
-    let (split, roles) = link::link(module, shapes, generated);
+    let (split, roles) = link::link(module, layout.prepared(), shapes, generated);
     let module = split.verify().map_err(|errors| Error::Internal(errors.to_string()))?;
-    Ok(Split { module, interface, certificate: certificate.seal(), roles, hidden: mode.hidden })
+    Ok(Split { module, interface, certificate: certificate.seal(), roles, hidden: fusion.hidden })
 }
 
 fn slot_bytes(func: &Function, shapes: &Shapes) -> u64 {
@@ -138,29 +143,19 @@ fn slot_bytes(func: &Function, shapes: &Shapes) -> u64 {
     slots.map(|shape| u64::from(shapes.size(shape))).sum()
 }
 
-/// The tokens whose suspension becomes a jump.
-fn hidden(program: &Program, options: &Options) -> Result<SecondaryMap<Token, bool>, Error> {
-    let names = &program.module.tokens;
+fn visible_tokens<'a>(module: &Module, options: &'a Options) -> Result<HashSet<&'a String>, Error> {
     let visible: HashSet<&String> = options.visible.iter().collect();
-    let found: HashSet<&String> = names.values().filter(|name| visible.contains(name)).collect();
-    if let Some(unknown) = options.visible.iter().find(|name| !found.contains(name)) {
-        return Err(Error::NoSuchToken(unknown.clone()));
+    let found: HashSet<&String> = module.tokens.values().filter(|name| visible.contains(name)).collect();
+    match options.visible.iter().find(|name| !found.contains(name)) {
+        Some(unknown) => Err(Error::NoSuchToken(unknown.clone())),
+        None => Ok(visible),
     }
-    let mut hidden = SecondaryMap::new();
-    if options.fused {
-        program.numbers.suspending.iter().for_each(|&token| hidden[token] = !visible.contains(&names[token]));
-        for routine in program.routines.values() {
-            let suspends = routine.points.keys().filter_map(|point| routine.suspend(point));
-            suspends.for_each(|suspend| hidden[suspend.token] &= suspend.extensions.is_empty());
-        }
-        program.boundary_tokens().for_each(|token| hidden[token] = false);
-    }
-    Ok(hidden)
 }
 
-/// An array of bytes for each size of atom that is not a scalar.
-fn byte_arrays(program: &Program, shapes: &mut Shapes) -> Result<HashMap<u32, Shape>, ShapeError> {
-    let atoms = program.routines.values().flat_map(|routine| (0..).map_while(|item| routine.atom(item)));
-    let sizes = atoms.filter(|atom| atom.scalar.is_none()).map(|atom| atom.range.len() as u32);
+/// An array of bytes for each size of slice that is not a scalar.
+fn byte_arrays(layout: &Layout, shapes: &mut Shapes) -> Result<HashMap<u32, Shape>, ShapeError> {
+    let slices =
+        layout.prepared().coros().flat_map(|coro| (0..).map_while(move |item| coro.body.items.slice(item)));
+    let sizes = slices.filter(|slice| slice.scalar.is_none()).map(|slice| slice.range.len() as u32);
     sizes.map(|size| Ok((size, shapes.array(size.into(), Scalar::I8)?))).collect()
 }

@@ -1,8 +1,8 @@
 //! Code that reads and writes the slots of a frame.
 
-use frame_layout::Storage;
-use frame_layout::inside::{Bits, Columns, Slot};
+use frame_layout::{Columns, Slot, Storage};
 use hashbrown::HashMap;
+use xir_analysis::RangeSet;
 use xir_core::{BinOp, Block, CmpOp, Op, Scalar, Shape, ShapeError, Shapes, Type, Value};
 
 use crate::writer::{Writer, integer};
@@ -101,8 +101,8 @@ impl<'a> Tile<'a> {
     }
 
     /// Puts each value in its slot. A packed byte is read only if it has other bits that `live` gives.
-    pub(crate) fn store(&mut self, w: &mut Writer, mut values: Vec<(&Slot, Value)>, live: &Bits) {
-        values.sort_unstable_by_key(|(slot, _)| slot.range.start);
+    pub(crate) fn store(&mut self, w: &mut Writer, mut values: Vec<(&Slot, Value)>, live: &RangeSet) {
+        values.sort_unstable_by_key(|(slot, _)| slot.start());
 
         for parts in values.chunk_by(|a, b| a.0.offset() == b.0.offset()) {
             let (slot, value) = parts[0];

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use crate::frame::Slot;
-use crate::{Layout, Storage};
+use coro_abi::Storage;
+
+use crate::homes::Slot;
+use crate::layout::Layout;
 
 /// The columns of a frame: the shortest aligned runs of bytes that no slot crosses. In SoA each is an array over
-/// the lanes, so slots that share room share a column, and never another lane's bytes.
+/// the lanes, so slots that overlap share a column, and never another lane's bytes.
 #[derive(Clone, Debug)]
 pub struct Columns(Vec<Range<u32>>);
 

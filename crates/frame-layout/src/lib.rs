@@ -1,7 +1,8 @@
-//! Frames: what waits at each suspension, and where.
+//! Frames: what is live across each suspension, and where it is kept.
 //!
-//! [`layout`] computes liveness over the certified transitions, field by field, and packs what is live into the
-//! fewest bytes. [`check`] verifies the result and [`explain`] accounts for it. [`Interface`] is what a host needs to look into a frame.
+//! [`layout`] has `coro-prepare` rewrite the code, computes liveness over the certified paths, and packs what is
+//! live across suspension points into the fewest bytes. [`check`] verifies the result and [`explain`] accounts for
+//! it. [`Layout::coro`] gives a splitter the slots, and [`Interface`] is what a host needs to look into a frame.
 //!
 //! This crate makes no code and knows of no target.
 //!
@@ -25,56 +26,35 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod cases;
+mod assign;
 mod check;
-mod code;
+mod clean;
 mod columns;
-mod counter;
-mod dataflow;
-mod describe;
-mod effects;
+mod contexts;
+mod coro;
+mod delta;
 mod explain;
-mod flow;
 mod frame;
+mod homes;
+mod interface;
 mod layout;
-mod liveness;
 mod names;
-mod place;
-mod plan;
-mod program;
-mod recipes;
-mod refill;
-mod routine;
-mod set;
-mod tour;
-mod wait;
-mod worklist;
+mod occupancy;
+mod pack;
+mod positions;
+mod remat;
+mod resident;
+mod saves;
 
 pub use check::{CheckError, check};
+pub use clean::{Clean, Entry};
+pub use columns::Columns;
+pub use coro::{CoroLayout, Restore};
 pub use coro_abi::{
     Binding, Boundary, Export, Extension, FRAME_BYTES, Field, Interface, InterfaceError, Param, Storage,
     TILE_BYTES, TokenInfo,
 };
 pub use explain::{Explanation, Home, Kept, Masks, Waiting, explain};
+pub use homes::Slot;
 pub use layout::{Error, Layout, Options, layout};
-
-/// The inside of a [`Layout`], for the `coro-split` of this very release. It is no part of the API.
-#[doc(hidden)]
-pub mod inside {
-    pub use crate::code::Numbers;
-    pub use crate::columns::Columns;
-    pub use crate::describe::interface;
-    pub use crate::flow::{Body, Flow, Live, Vertex};
-    pub use crate::frame::{Bits, Frame, Homes, Slot};
-    pub use crate::place::Place;
-    pub use crate::plan::{Entry, Gate, Known, Mode, Restore, Unit, Ways};
-    pub use crate::program::Program;
-    pub use crate::routine::{Arms, Atom, Item, PieceId, PointId, Routine, RoutineId, Version};
-    pub use crate::set::Set;
-    pub use crate::worklist::Worklist;
-
-    /// The routines of `layout`, and their frame.
-    pub fn open(layout: &crate::Layout) -> (&Program, &Frame) {
-        (&layout.program, &layout.frame)
-    }
-}
+pub use saves::PointState;

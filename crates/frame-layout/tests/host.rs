@@ -24,8 +24,7 @@ fn lay_out(text: &str, options: &Options) -> Result<Layout, Error> {
 }
 
 fn interface(storage: Storage) -> Interface {
-    frame_layout::inside::interface(&lay_out(SOURCE, &Options::default()).unwrap(), storage, "coro.", false)
-        .unwrap()
+    lay_out(SOURCE, &Options::default()).unwrap().interface(storage, false).unwrap()
 }
 
 #[test]

@@ -15,6 +15,11 @@ pub fn bits_for(max: u64) -> u32 {
     u64::BITS - max.leading_zeros()
 }
 
+/// The width in which a number of `bits` bits is stored: just those up to a byte, and beyond that an integer type's.
+pub fn stored_width(bits: u32) -> u32 {
+    if bits <= 8 { bits.max(1) } else { bits.next_power_of_two() }
+}
+
 /// Every bit up to the highest of `bits`.
 #[inline]
 pub fn up_to(bits: u64) -> u64 {
@@ -60,7 +65,7 @@ pub fn possible(op: &Op, values: &Values, of: impl Fn(Value) -> u64) -> u64 {
 }
 
 /// How many low bits hold each scalar of a function, from the end of the block that defines it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Widths(SecondaryMap<Value, u8>);
 
 impl Widths {

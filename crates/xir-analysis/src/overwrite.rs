@@ -10,6 +10,9 @@ use crate::fill_loops;
 use crate::memory::Memory;
 use crate::ranges::RangeSet;
 
+/// Memory that is dead across suspensions moves from the frame to the stack, so larger roots are not analysed.
+pub const MAX_BYTES: u32 = 256 << 10;
+
 /// Where an [`Overwrite`] starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
@@ -39,6 +42,7 @@ pub fn find(memory: Memory<'_>, cfg: &Cfg) -> Vec<Overwrite> {
         .map(|(block, header, root, range)| Overwrite { block, start: Start::Loop(header), root, range })
         .collect();
     cfg.rpo().iter().for_each(|&block| in_block(memory, block, &mut found));
+    found.retain(|overwrite| memory.places.get(overwrite.root).is_some_and(|root| root.size <= MAX_BYTES));
     found.sort_by_key(|overwrite| (overwrite.block, overwrite.start, overwrite.root, overwrite.range.start));
     found
 }

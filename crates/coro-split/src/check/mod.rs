@@ -11,7 +11,8 @@ mod stores;
 mod tests;
 
 use coro_analysis::Certificate;
-use frame_layout::inside::{Numbers, Set};
+use coro_prepare::Numbers;
+use xir_analysis::Set;
 use xir_core::FuncKind;
 use xir_core::entity::SecondaryMap;
 

@@ -1,6 +1,6 @@
 //! Follows every owner through the emitted code at once, with calls and returns matched.
 
-use frame_layout::inside::{Set, Worklist};
+use xir_analysis::{Set, Worklist};
 use xir_core::cfg::{Cfg, Lists};
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Func, Function, Op, Switch, Term, Value};

@@ -1,230 +1,267 @@
-//! Follows forward which items still have their values. An instruction without effects may compute from lost
-//! ones, and its result is then lost too; nothing else may use one.
+//! Rule 3: a forward must-analysis of the items that are *intact*, which means that they still have their values.
+//!
+//! A suspension point loses all that is not stored, passed again, rematerialised or known to be zero. A write to
+//! memory in place, or a store of a resident item, loses whatever else is kept in those bits. An instruction without
+//! side effects may compute from lost items, and its result is then lost too; nothing else may use one.
 
+use coro_prepare::PointId;
+use xir_analysis::liveness::{self, VertexData};
+use xir_analysis::{Set, Worklist};
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Block, Edge, Op, Term, Value};
+use xir_core::{Block, Op, Term, Value};
 
-use super::{CheckError, disjoint, lost};
-use crate::Layout;
-use crate::flow::{Body, Order, VertexData};
-use crate::liveness::is_pure;
-use crate::routine::{PieceId, PointId, RoutineId};
-use crate::set::Set;
-use crate::tour::{Tally, Tour};
-use crate::worklist::Worklist;
+use super::error::CheckError;
+use crate::coro::CoroLayout;
+use crate::delta::{Cursor, Multiset};
+use crate::homes::SlotId;
+use crate::layout::Layout;
+use crate::names;
 
-pub(super) fn check(layout: &Layout, id: RoutineId) -> Result<(), CheckError> {
-    let (body, flow) = (layout.program.body(id), &layout.program.waits[id].flow);
-    let checker =
-        Checker { layout, id, body, rivals: rivals(layout, id), recomputed: recomputed(layout, id) };
-    let (Order { vertices, rank }, mut heads) = (Order::new(flow), vec![false; flow.len()]);
-    for (from, data) in flow.iter() {
-        data.links
-            .iter()
-            .for_each(|link| heads[link.to.index()] |= rank[link.to.index()] <= rank[from.index()]);
+pub(super) fn check(layout: &Layout, coro: CoroLayout<'_>) -> Result<(), CheckError> {
+    let checker = Checker { layout, coro, interfering: interfering(coro), remat: rematerialised(coro) };
+    let (paths, (vertices, ranks)) = (coro.coro.paths, liveness::order(coro.paths));
+    let mut is_header = vec![false; paths.len()];
+    for (from, to) in paths.iter().flat_map(|(from, data)| data.links.iter().map(move |link| (from, link.to)))
+    {
+        is_header[to.index()] |= ranks[to.index()] <= ranks[from.index()];
     }
-
-    let (mut states, mut work) = (vec![None; flow.len()], Worklist::new(flow.len()));
-    let params: Set = body.routine.func.params.iter().map(|&param| body.routine.item_of(param)).collect();
-    for (vertex, _) in flow.iter().filter(|(_, data)| data.block == Some(Block::ENTRY)) {
-        states[vertex.index()] = Some(params.clone());
-        work.push(rank[vertex.index()]);
+    let (mut states, mut work) = (vec![None; paths.len()], Worklist::new(paths.len()));
+    for (vertex, _) in paths.iter().filter(|(_, data)| data.block == Some(Block::ENTRY)) {
+        states[vertex.index()] =
+            Some(coro.func.params.iter().map(|&param| coro.items.of(param)).collect::<Set>());
+        work.push(ranks[vertex.index()]);
     }
-    // What is lost on one path is lost whatever the others keep, so only the heads of cycles need a memory.
-    while let Some(vertex) = work.pop().map(|at| vertices[at]) {
-        let state = &mut states[vertex.index()];
-        let (data, intact) =
-            (&flow[vertex], if heads[vertex.index()] { state.clone() } else { state.take() });
-        let mut intact = intact.unwrap_or_default();
-        data.block.map_or(Ok(()), |block| checker.block(block, data, &mut intact))?;
+    // What is lost on one path is lost whatever the others keep, so only loop headers need to remember their state.
+    while let Some(vertex) = work.pop().map(|rank| vertices[rank]) {
+        let (data, state) = (&paths[vertex], &mut states[vertex.index()]);
+        let mut intact =
+            if is_header[vertex.index()] { state.clone() } else { state.take() }.unwrap_or_default();
+        let unstored = data.block.map_or(Ok(Vec::new()), |block| checker.block(block, data, &mut intact))?;
         for link in &data.links {
             let mut after = intact.clone();
+            for &item in &unstored {
+                after.remove(item);
+            }
             if let Some((block, arm)) = data.block.zip(link.arm) {
-                checker.pass(
-                    &body.routine.func.blocks[block].term.edges()[arm as usize],
-                    &intact,
-                    &mut after,
-                );
-                body.routine.info[block].point.into_iter().for_each(|point| checker.wait(point, &mut after));
+                for (param, arg) in coro.bindings(&coro.func.blocks[block].term.edges()[arm as usize]) {
+                    after.put(coro.items.of(param), checker.lacks(arg, &intact).is_none());
+                }
+                coro.blocks[block].point.into_iter().for_each(|point| checker.suspend(point, &mut after));
             }
             if Set::meet(&mut states[link.to.index()], &after) {
-                work.push(rank[link.to.index()]);
+                work.push(ranks[link.to.index()]);
             }
         }
     }
     Ok(())
 }
 
-/// For each piece in place, the atoms of the others that share its room.
-fn rivals(layout: &Layout, id: RoutineId) -> SecondaryMap<PieceId, Set> {
-    let (routine, homes) = (&layout.program.routines[id], &layout.frame.homes[id]);
-    let placed =
-        homes.in_place.iter().filter_map(|(piece, slot)| Some((piece, &homes.slots[slot.expand()?])));
-    let mut placed: Vec<_> = placed.collect();
-    placed.sort_by_key(|(_, slot)| (slot.range.start, slot.range.end));
-    let rooms: Vec<_> = placed.chunk_by(|a, b| a.1.range == b.1.range).collect();
-    let atoms = |piece: PieceId| routine.pieces[piece].items.clone();
+/// For the slot of each `alloca` in place and of each resident item: its own items, and those of all such slots
+/// that it overlaps, itself included.
+fn interfering(coro: CoroLayout<'_>) -> SecondaryMap<SlotId, (Set, Set)> {
+    let mut found = SecondaryMap::<SlotId, (Set, Set)>::new();
+    coro.homes
+        .locals_in_place()
+        .for_each(|(local, slot)| found[slot].0.extend(coro.items.locals[local].items.clone()));
+    for (item, slot) in coro.residents().iter().filter_map(|item| Some((item, coro.homes.slot_id(item)?))) {
+        found[slot].0.insert(item);
+    }
+    let slots = found
+        .iter()
+        .filter(|(_, items)| !items.0.is_empty())
+        .map(|(id, _)| (&coro.homes.slots[id].range, id));
+    let mut slots: Vec<_> = slots.map(|(range, id)| ((range.start, range.end), id)).collect();
+    slots.sort_unstable();
+    let groups: Vec<_> = slots.chunk_by(|a, b| a.0 == b.0).collect();
     let own: Vec<Set> =
-        rooms.iter().map(|room| room.iter().flat_map(|tenant| atoms(tenant.0)).collect()).collect();
-    let (mut all, mut rivals) = (own.clone(), SecondaryMap::new());
-    for (at, room) in rooms.iter().enumerate() {
-        for next in (at + 1..rooms.len()).take_while(|&next| rooms[next][0].1.overlaps(room[0].1)) {
+        groups.iter().map(|group| group.iter().flat_map(|it| found[it.1].0.iter()).collect()).collect();
+    let mut all = own.clone();
+    for (at, group) in groups.iter().enumerate() {
+        for next in (at + 1..groups.len()).take_while(|&next| groups[next][0].0.0 < group[0].0.1) {
             all[at].unite(&own[next]);
             all[next].unite(&own[at]);
         }
-        for &(piece, _) in *room {
-            rivals[piece] = all[at].clone();
-            atoms(piece).for_each(|atom| _ = Set::remove(&mut rivals[piece], atom));
-        }
+        group.iter().for_each(|&(_, slot)| found[slot].1 = all[at].clone());
     }
-    rivals
+    found
 }
 
-/// What is computed again after a wait.
-#[derive(Clone, Default)]
-struct Recomputed {
-    results: Set,
-    /// The other items that this takes.
-    inputs: Set,
-}
-
-fn recomputed(layout: &Layout, id: RoutineId) -> SecondaryMap<PointId, Recomputed> {
-    let (routine, waits) = (&layout.program.routines[id], &layout.program.waits[id]);
-    let (mut all, mut now) = (SecondaryMap::new(), Recomputed::default());
-    let (mut steps, mut operands) = (Tour::default(), Tally::default());
-    for point in waits.tour() {
-        for (step, runs) in steps.visit(&waits.points[point].derived).iter() {
-            let op = waits.recipes.op(routine, step);
-            let result = routine.item_of(op.defs()[0]);
-            now.results.put(result, runs);
-            now.inputs.put(result, !runs && operands.set.contains(result));
-            routine.each_input(op, |item| {
+/// For each point, the results of the instructions that run again after it, and the other items that those use.
+fn rematerialised(coro: CoroLayout<'_>) -> SecondaryMap<PointId, (Set, Set)> {
+    let (mut all, mut results, mut inputs) = (SecondaryMap::new(), Set::default(), Set::default());
+    let (mut steps, mut operands) = (Cursor::default(), Multiset::default());
+    for &point in &coro.saves.order {
+        for (step, runs) in steps.visit(&coro.at(point).remat).iter() {
+            let op = coro.saves.cheap.op(coro.coro, step);
+            let result = coro.items.of(op.defs()[0]);
+            results.put(result, runs && is_repeatable(op));
+            inputs.put(result, !runs && operands.set.contains(result));
+            coro.each_input(op, |item| {
                 operands.put(item, runs);
-                now.inputs.put(item, operands.set.contains(item) && !now.results.contains(item));
+                inputs.put(item, operands.set.contains(item) && !results.contains(item));
             });
         }
-        all[point] = now.clone();
+        all[point] = (results.clone(), inputs.clone());
     }
     all
 }
 
+/// Whether `op` gives the same result in a later step. A `len` or a load does not.
+fn is_repeatable(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Unary { .. } | Op::Binary { .. } | Op::Compare { .. } | Op::Select { .. } | Op::Cast { .. }
+    )
+}
+
 struct Checker<'a> {
     layout: &'a Layout,
-    id: RoutineId,
-    body: Body<'a>,
-    rivals: SecondaryMap<PieceId, Set>,
-    recomputed: SecondaryMap<PointId, Recomputed>,
+    coro: CoroLayout<'a>,
+    interfering: SecondaryMap<SlotId, (Set, Set)>,
+    remat: SecondaryMap<PointId, (Set, Set)>,
 }
 
 impl Checker<'_> {
     /// An item that `value` needs and `intact` lacks.
     fn lacks(&self, value: Value, intact: &Set) -> Option<u32> {
         let mut missing = None;
-        self.body
-            .routine
-            .each_need(value, |item| missing = missing.or((!intact.contains(item)).then_some(item)));
+        self.coro.each_need(value, |item| missing = missing.or((!intact.contains(item)).then_some(item)));
         missing
     }
 
-    fn block(&self, block: Block, vertex: &VertexData, intact: &mut Set) -> Result<(), CheckError> {
-        let (routine, program) = (self.body.routine, &self.layout.program);
-        let (data, mut missing) =
-            (&routine.func.blocks[block], vertex.wants.iter().find(|&item| !intact.contains(item)));
-        for inst in &data.insts {
-            self.apart(block, &inst.op)?;
+    /// Whether nothing shows if `op` runs on garbage, but for its result.
+    fn is_harmless(&self, op: &Op) -> bool {
+        let literal = |value| self.coro.func.values.constant(value).map(|literal| literal.signed());
+        match *op {
+            Op::Binary { op, b, .. } if op.divides() => literal(b).is_some_and(|b| b != 0 && b != -1),
+            Op::Gep { dst, .. } => self.coro.items.places.get(dst).is_some_and(|place| place.base != dst),
+            Op::Load { .. } | Op::Len { .. } | Op::View { .. } | Op::RefCast { .. } => true,
+            _ => is_repeatable(op),
+        }
+    }
+
+    /// Runs `block`, and gives the resident items that it assigns and does not store.
+    fn block(&self, block: Block, vertex: &VertexData, intact: &mut Set) -> Result<Vec<u32>, CheckError> {
+        let (coro, data, source) =
+            (self.coro, &self.coro.func.blocks[block], self.layout.certificate.module());
+        let (mut missing, stores) =
+            (vertex.needs.iter().find(|&item| !intact.contains(item)), coro.resident_stores(block));
+        let mut assigned: Vec<_> = coro.saves.residents.incoming[block].iter().collect();
+        for (at, inst) in data.insts.iter().enumerate() {
+            let overlap = |bit| CheckError::Overlap { bit, point: names::block(source, coro.coro, block) };
+            self.check_apart(&inst.op).map_err(overlap)?;
             missing = missing.or(self.run(&inst.op, intact));
+            if !coro.residents().is_empty() && (at + 1 < data.insts.len() || coro.call_op(block).is_none()) {
+                assigned.extend(inst.op.defs().iter().map(|&def| coro.items.of(def)));
+                assigned.extend(coro.slices(&inst.op, |effect, _| effect.writes));
+            }
         }
         if vertex.decides || matches!(data.term, Term::Ret(_)) {
             data.term.each_operand(|value| missing = missing.or(self.lacks(value, intact)));
         }
-        // What the callee needs in order to continue must be there, though the call may never return.
-        if let Some(((callee, call), point)) = routine.site(block).zip(routine.info[block].point) {
-            let (mut kept, wait) = (intact.clone(), &program.waits[self.id].points[point]);
-            missing = missing.or(wait.blank.without(&self.zeros(block)).iter().next());
-            self.wait(point, &mut kept);
-            let again = call.args.iter().zip(&program.routines[callee].func.params);
-            let mut again = again.filter(|pair| program.is_passed_again(callee, *pair.1));
-            missing = missing.or(again.find_map(|(&arg, _)| self.lacks(arg, &kept)));
-            self.body.each_atom(&data.insts[data.insts.len() - 1].op, |atom, effect, _| {
-                let waits = wait.stored.contains(atom) || wait.blank.contains(atom);
-                missing = missing.or((effect.late && !waits).then_some(atom));
-            });
+        match coro.blocks[block].point {
+            // Rule 2 covers the stores of what is in the frame at the point.
+            Some(point) => {
+                let stray = stores.without(&coro.at(point).stored).iter().next();
+                missing = missing.or(stray).or_else(|| self.callee_lacks(point, intact));
+            }
+            None => stores
+                .iter()
+                .filter_map(|item| coro.homes.slot_id(item))
+                .for_each(|it| self.overwrite(it, intact)),
         }
-        missing.map_or(Ok(()), |item| Err(lost(self.layout, self.id, block, item)))
+        let by_call: Set =
+            coro.call_op(block).iter().flat_map(|call| coro.slices(call, |it, _| it.writes)).collect();
+        assigned.retain(|&item| {
+            coro.residents().contains(item) && !stores.contains(item) && !by_call.contains(item)
+        });
+        missing.map_or(Ok(assigned), |item| Err(CheckError::lost(source, coro.coro, block, item)))
     }
 
-    /// The atoms that are zero for as long as the call that ends `block` can wait, and that it is handed.
-    fn zeros(&self, block: Block) -> Set {
-        let (routine, mut zeros, mut handed) = (self.body.routine, Set::default(), Set::default());
-        let Some((call, before)) = routine.func.blocks[block].insts.split_last() else { return zeros };
-        for inst in before {
-            let is_zero = routine.zeroes(&inst.op).is_some();
-            self.body.each_atom(&inst.op, |atom, effect, _| _ = effect.writes && zeros.put(atom, is_zero));
+    /// An item that the callee at `point` needs in order to continue and would not get. It may never return.
+    fn callee_lacks(&self, point: PointId, intact: &Set) -> Option<u32> {
+        let (coro, state, block) = (self.coro, self.coro.at(point), self.coro.points[point].block);
+        let (op, mut kept) = (coro.call_op(block)?, intact.clone());
+        self.suspend(point, &mut kept);
+        let is_kept = |&slice: &u32| state.stored.contains(slice) || state.zeroed.contains(slice);
+        let late = coro.slices(op, |effect, _| effect.reads_late).into_iter().find(|slice| !is_kept(slice));
+        let not_zero = state
+            .zeroed
+            .iter()
+            .next()
+            .and_then(|_| state.zeroed.without(&self.zeros(block, op)).iter().next());
+        coro.args_passed_again(point).find_map(|arg| self.lacks(arg, &kept)).or(late).or(not_zero)
+    }
+
+    /// The slices that `block` passes to its last `call`, and that are zero for as long as that can suspend.
+    fn zeros(&self, block: Block, call: &Op) -> Set {
+        let (coro, mut zeros, mut passed) = (self.coro, Set::default(), Set::default());
+        for op in coro.func.blocks[block].insts.iter().map(|inst| &inst.op) {
+            let is_zero = |byte| coro.func.values.constant(byte).is_some_and(|byte| byte.bits() == 0);
+            let zeroes = matches!(*op, Op::Splat { byte, .. } if is_zero(byte));
+            let is_call = std::ptr::eq(op, call);
+            for slice in
+                coro.slices(op, |effect, _| if is_call { effect.writes_early } else { effect.writes })
+            {
+                zeros.put(slice, zeroes && coro.slices(op, |_, covers| covers).contains(&slice));
+            }
         }
-        self.body.each_atom(&call.op, |atom, effect, _| _ = effect.early && zeros.remove(atom));
-        call.op.each_use(|arg| {
-            let piece = routine.piece_of(arg);
-            handed.extend(piece.into_iter().flat_map(|piece| routine.pieces[piece].items.clone()));
+        call.each_use(|arg| {
+            passed
+                .extend(coro.items.local(arg).into_iter().flat_map(|it| coro.items.locals[it].items.clone()))
         });
-        zeros.intersect(&handed);
-        zeros
+        zeros.common(&passed)
     }
 
     /// Runs `op`, and gives an item that it must have and lacks.
     fn run(&self, op: &Op, intact: &mut Set) -> Option<u32> {
-        let (routine, mut missing) = (self.body.routine, None);
+        let coro = self.coro;
+        let mut missing =
+            coro.slices(op, |effect, _| effect.reads).into_iter().find(|&slice| !intact.contains(slice));
         op.each_use(|value| missing = missing.or(self.lacks(value, intact)));
-        self.body.each_atom(op, |atom, effect, _| {
-            missing = missing.or((effect.reads && !intact.contains(atom)).then_some(atom))
+        intact.extend(coro.slices(op, |effect, covers| effect.kills && covers));
+        coro.each_effect(op, |local, effect| {
+            if let Some(slot) = coro.homes.in_place[local].expand().filter(|_| effect.writes) {
+                self.overwrite(slot, intact);
+            }
         });
-        self.body.each_atom(op, |atom, effect, whole| _ = effect.kills && whole && intact.insert(atom));
-        self.body.each_effect(op, |root, effect| {
-            routine
-                .piece(root)
-                .filter(|_| effect.writes)
-                .into_iter()
-                .for_each(|piece| _ = intact.subtract(&self.rivals[piece]));
-        });
-        op.defs().iter().for_each(|&def| _ = intact.put(routine.item_of(def), missing.is_none()));
-        missing.filter(|_| !is_pure(op))
+        for &def in op.defs().iter().filter(|&&def| coro.func.values.scalar(def).is_some()) {
+            intact.put(coro.items.of(def), missing.is_none());
+        }
+        missing.filter(|_| !self.is_harmless(op))
     }
 
-    /// The pieces that one instruction touches must not share room, whatever is live.
-    fn apart(&self, block: Block, op: &Op) -> Result<(), CheckError> {
-        let (homes, mut slots) = (&self.layout.frame.homes[self.id], Vec::new());
-        self.body.each_effect(op, |root, _| {
-            slots.extend(self.body.routine.piece(root).and_then(|piece| homes.in_place[piece].expand()));
+    fn overwrite(&self, slot: SlotId, intact: &mut Set) {
+        let (own, overlapping) = &self.interfering[slot];
+        intact.subtract(&overlapping.without(own));
+    }
+
+    /// The `alloca`s in place that one instruction touches must not overlap, whatever is live.
+    fn check_apart(&self, op: &Op) -> Result<(), u64> {
+        let mut slots = smallvec::SmallVec::<[_; 4]>::new();
+        self.coro.each_effect(op, |local, _| {
+            slots.extend(self.coro.in_place(local).map(|it| (it.start(), it.range.end, local)))
         });
         slots.sort_unstable();
         slots.dedup();
-        disjoint(slots.iter().map(|&slot| homes.slots[slot].range.clone()).collect())
-            .map_err(|bit| CheckError::Overlap { bit, point: self.layout.program.show_block(self.id, block) })
+        slots.windows(2).find(|pair| pair[1].0 < pair[0].1).map_or(Ok(()), |pair| Err(pair[1].0))
     }
 
-    fn pass(&self, edge: &Edge, before: &Set, after: &mut Set) {
-        let routine = self.body.routine;
-        for (&param, &arg) in routine.func.blocks[edge.to].params.iter().zip(&edge.args) {
-            after.put(routine.item_of(param), self.lacks(arg, before).is_none());
-        }
-    }
-
-    /// Keeps what is there after `point`, whether or not the routine really waited.
-    fn wait(&self, point: PointId, intact: &mut Set) {
-        let (routine, waits) = (self.body.routine, &self.layout.program.waits[self.id]);
-        let (wait, block) = (&waits.points[point], routine.points[point]);
-        let mut kept = wait.stored.clone();
-        kept.unite(&waits.given);
-        kept.unite(&wait.blank);
-        if let Some(call) = routine.info[block].callee.and(routine.func.blocks[block].insts.last()) {
-            kept.extend(call.op.defs().iter().map(|&result| routine.item_of(result)));
-            self.body
-                .each_atom(&call.op, |atom, effect, whole| _ = effect.settles && whole && kept.insert(atom));
+    /// Keeps what is there after `point`, whether or not the coro really suspended.
+    fn suspend(&self, point: PointId, intact: &mut Set) {
+        let (coro, state) = (self.coro, self.coro.at(point));
+        let mut kept = state.stored.clone();
+        kept.unite(&coro.saves.passed_again);
+        kept.unite(&state.zeroed);
+        if let Some(call) = coro.call_op(coro.points[point].block) {
+            kept.extend(call.defs().iter().map(|&result| coro.items.of(result)));
+            kept.extend(coro.slices(call, |effect, covers| effect.kills_late && covers));
         }
         kept.intersect(intact);
-        if self.recomputed[point].inputs.is_within(&kept) {
-            kept.unite(&self.recomputed[point].results);
+        let (results, inputs) = &self.remat[point];
+        if inputs.is_subset(&kept) {
+            kept.unite(&results.common(intact));
         }
-        kept.intersect(intact);
         *intact = kept;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Explanation, Home, Kept, Waiting};
+use super::report::{Explanation, Home, Kept, Waiting};
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -11,6 +11,9 @@ impl fmt::Display for Explanation {
         writeln!(f, "token at offset {}, {}", offset(self.token), size(self.token))?;
         self.tokens.iter().try_for_each(|waiting| section(f, "at", waiting))?;
         self.calls.iter().try_for_each(|waiting| section(f, "during", waiting))?;
+        if self.omits_transitions {
+            return writeln!(f, "\nthere are too many transitions to list");
+        }
         if self.transitions.is_empty() {
             return Ok(());
         }
