@@ -110,14 +110,19 @@ impl Arena {
         bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 16).max(16))
     }
 
+    /// The type of a block of `bytes`, which is a rounded size.
+    pub(crate) fn shape(program: &mut Program, bytes: u32) -> Result<Shape, Error> {
+        Ok(program.module.shapes.array((bytes / 8).into(), I64)?)
+    }
+
     /// The class of the blocks that hold `bytes`.
     pub(crate) fn class(&mut self, program: &mut Program, bytes: u32) -> Result<SizeClass, Error> {
         let bytes = Self::rounded(bytes);
         if let Some(&class) = self.classes.get(&bytes) {
             return Ok(class);
         }
-        let shape = program.module.shapes.array((bytes / 8).into(), I64)?;
-        let class = SizeClass { bytes, shape, free: Cell(self.reserve(4)?, I32) };
+        let class =
+            SizeClass { bytes, shape: Self::shape(program, bytes)?, free: Cell(self.reserve(4)?, I32) };
         self.classes.insert(bytes, class);
         Ok(class)
     }

@@ -14,6 +14,7 @@ pub mod tools;
 mod large;
 mod random;
 mod recorder;
+mod values;
 mod writer;
 
 use std::fmt;
@@ -24,6 +25,7 @@ use xir_core::{Const, Func, Module, Scalar, Verified};
 pub use large::Large;
 pub use random::{Features, boolean, random};
 pub use recorder::Recorder;
+pub use values::values;
 
 /// A module, and arguments with which its root returns or traps soon.
 ///

@@ -80,7 +80,8 @@ pub(crate) fn lower(
         stubs.iter().filter_map(|&(id, _)| Some((id, made_by(program, id)?))).collect();
     tables::expand(program, &program.coros_from(made.iter().map(|it| it.1)), |_| true);
     let (throwers, calls) = (effects::throwers(&program.module), CallGraph::of(&program.module));
-    let users = stubs.iter().filter(|(_, stub)| matches!(stub, Stub::StepHandle(..) | Stub::Free));
+    let users =
+        stubs.iter().filter(|(_, stub)| matches!(stub, Stub::New(_) | Stub::StepHandle(..) | Stub::Free));
     let (reentrant, recursive) =
         (calls.reaching(users.map(|it| it.0)), calls.reaching(chains.map(|it| it.resume)));
 
@@ -213,7 +214,7 @@ impl Handles<'_, '_> {
         let (index, entry) = self.find(&mut code, params[0], invalid);
         let (kind, frame) = (code.load_at(entry, KIND, I32), code.load_at(entry, FRAME, I32));
         let args = [&[kind, frame], &params[1..]].concat();
-        // Only a child that uses handles could meet its own while it runs.
+        // Only a child that uses handles could meet its own while it runs, or move the table.
         let marks = kinds.iter().any(|kind| self.reentrant.contains(kind.coro));
         let recurses = kinds.iter().any(|kind| self.recursive.contains(kind.coro));
         if !marks && !recurses {
@@ -235,7 +236,8 @@ impl Handles<'_, '_> {
             }
             false => (None, code.call(dispatch, args)),
         };
-        let entry = self.entry(&mut code, index);
+        code.exit_if(results[0], invalid);
+        let entry = if marks { self.entry(&mut code, index) } else { entry };
         if marks {
             code.store_at(entry, KIND, I32, kind);
         }

@@ -9,7 +9,7 @@ use xir_core::{
     Block, Callee, CmpOp, Edge, Func, FuncKind, Op, Outcome, Protocol, Term, TrapKind, Type, Value,
 };
 
-use super::driver::{end_unwinding, is_unwinding};
+use super::driver::is_unwinding;
 use super::mailbox::Suspension;
 use super::{Context, takes_ref};
 use crate::arena::{THREW, THROWN, TOKEN};
@@ -101,7 +101,7 @@ impl Entries<'_> {
             code.br(suspending, wait, rethrow);
             code.block = wait;
         }
-        end_unwinding(code);
+        self.cx.driver.end_unwinding(code);
         code.call(drive, buffers.unwrap_or_default());
         if takes_ref(code.func()) {
             let operands = self.cx.driver.reenter(code, index.is_some(), operands.clone());
@@ -210,10 +210,13 @@ impl Entries<'_> {
             let written = code.load(operands[at]);
             code.write(mailbox.cell(at, word.ty), written);
         }
-        let [threw, thrown] = caught.unwrap_or_else(|| [code.typed(Bool, false), code.typed(I64, 0)]);
-        code.write(THREW, threw);
-        if caught.is_some() {
-            code.write(THROWN, thrown);
+        match caught {
+            Some([threw, thrown]) => {
+                code.write(THREW, threw);
+                code.write(THROWN, thrown);
+            }
+            None if self.cx.throws.any => code.write(THREW, false),
+            None => {}
         }
         code.ret([]);
     }

@@ -3,12 +3,18 @@
 use xir_core::cfg::{Cfg, Lists};
 use xir_core::entity::packed_option::PackedOption;
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Block, Function, Inst, Op, Value};
+use xir_core::{Block, Function, Inst, Op, ShapeError, Shapes, Value};
 
 use super::sites::Site;
 
+/// The blocks that the search may visit for each instruction of a function. A block has two or three instructions, so
+/// this is reached when some hundred values are live everywhere.
+const VISITS_PER_INSTRUCTION: usize = 64;
+
 /// The block that defines each variable.
-pub(super) fn definitions(func: &Function) -> SecondaryMap<Value, PackedOption<Block>> {
+pub(super) type Definitions = SecondaryMap<Value, PackedOption<Block>>;
+
+fn definitions(func: &Function) -> Definitions {
     let mut defs = SecondaryMap::with_capacity(func.values.len());
     func.params.iter().for_each(|&param| defs[param] = Block::ENTRY.into());
     func.blocks.iter().for_each(|(block, data)| data.each_def(|value| defs[value] = block.into()));
@@ -60,15 +66,36 @@ pub(super) fn rematerialise_refs(func: &mut Function, cfg: &Cfg) {
     }
 }
 
-/// The values for which `wanted` holds that are live into each site's `resume` block, by exploring the paths back from
-/// each use to its definition.
+/// The blocks that define the values, and those for which `wanted` holds that are live into each site's `resume` block.
+///
+/// Values that are live in most of a large function would make this quadratic, and the code that restores them too. So
+/// past a budget, the rest of the scalars move into one slot, which a record holds whole.
 pub(super) fn at_sites(
-    func: &Function,
+    func: &mut Function,
+    shapes: &mut Shapes,
     cfg: &Cfg,
-    defs: &SecondaryMap<Value, PackedOption<Block>>,
     sites: &[Site],
     wanted: impl Fn(Value) -> bool,
-) -> Lists<Value> {
+) -> Result<(Definitions, Lists<Value>), ShapeError> {
+    let (defs, budget) = (definitions(func), VISITS_PER_INSTRUCTION * func.inst_count());
+    let (live, unexplored) = explore(func, cfg, (&defs, sites), &wanted, budget);
+    if unexplored.is_empty() {
+        return Ok((defs, live));
+    }
+    super::demote::demote(func, shapes, &unexplored)?;
+    let defs = definitions(func);
+    let (live, _) = explore(func, cfg, (&defs, sites), &wanted, usize::MAX);
+    Ok((defs, live))
+}
+
+/// Explores the paths back from each use to its definition. Gives also the scalars that the `budget` did not reach.
+fn explore(
+    func: &Function,
+    cfg: &Cfg,
+    (defs, sites): (&Definitions, &[Site]),
+    wanted: impl Fn(Value) -> bool,
+    mut budget: usize,
+) -> (Lists<Value>, Vec<Value>) {
     let mut uses = Vec::new();
     for &block in cfg.rpo() {
         func.blocks[block].each_use(|value| {
@@ -80,9 +107,13 @@ pub(super) fn at_sites(
     let site_at: SecondaryMap<Block, Option<usize>> =
         sites.iter().enumerate().map(|(at, site)| (site.resume, Some(at))).collect();
     let mut visited = vec![usize::MAX; func.blocks.len()];
-    let (mut live, mut work) = (Vec::new(), Vec::new());
+    let (mut live, mut unexplored, mut work) = (Vec::new(), Vec::new(), Vec::new());
     for (index, users) in Lists::from_pairs(func.values.len(), uses.iter().copied()).iter().enumerate() {
         let value = Value::new(index);
+        if budget == 0 && !users.is_empty() && func.values.scalar(value).is_some() {
+            unexplored.push(value);
+            continue;
+        }
         work.extend_from_slice(users);
         while let Some(block) = work.pop() {
             if defs[value].expand() != Some(block)
@@ -90,8 +121,9 @@ pub(super) fn at_sites(
             {
                 live.extend(site_at[block].map(|site| (site, value)));
                 work.extend_from_slice(cfg.preds(block));
+                budget = budget.saturating_sub(1);
             }
         }
     }
-    Lists::from_pairs(sites.len(), live.iter().copied())
+    (Lists::from_pairs(sites.len(), live.iter().copied()), unexplored)
 }

@@ -11,11 +11,16 @@
 //! A coro that takes a `ref` lies on no cycle, but may be called from one. It cannot be entered alone, so its record goes
 //! behind its caller's, and the caller calls it again.
 
+mod check;
+mod cut;
+mod demote;
 mod driver;
+mod emit;
 mod entries;
 mod live;
 mod mailbox;
-mod reentry;
+mod plan;
+mod resume;
 mod sites;
 mod tree;
 
@@ -76,6 +81,8 @@ struct Throws {
     throwers: CalleeSet,
     /// Whether a value can be thrown into a waiting activation.
     injected: bool,
+    /// Whether any call into the region can throw.
+    any: bool,
 }
 
 impl Throws {
@@ -96,13 +103,8 @@ struct Context<'a> {
 const SITE: u32 = 4;
 const RECORD_HEADER: u32 = 8;
 
-/// What the driver must know of one place where an activation waits.
-pub(crate) struct SiteInfo {
-    func: Func,
-    bytes: u32,
-    /// Whether its code looks for a throw. Otherwise a throw just drops the record.
-    handles_throws: bool,
-}
+/// A region of at most this many instructions may be copied whole. In a larger one, only generators are.
+const SMALL_REGION: usize = 4096;
 
 fn takes_ref(func: &Function) -> bool {
     func.param_types().any(|ty| ty.pointee().is_some())
@@ -129,21 +131,33 @@ pub(crate) fn lower(
     let in_root = program.coros_from([program.root]);
     let injected =
         raises || in_root.iter().any(|&coro| region.members.contains(coro)) && in_root.iter().any(has_try);
-    let throws = Throws { throwers: effects::throwers(module), injected };
+    let throwers = effects::throwers(module);
+    let throws =
+        Throws { any: injected || region.waiting().any(|coro| throwers.contains(coro)), throwers, injected };
+    let is_small =
+        region.waiting().map(|coro| module.funcs[coro].inst_count()).sum::<usize>() <= SMALL_REGION;
+    let any_takes_ref = region.waiting().any(|coro| takes_ref(&module.funcs[coro]));
     let mailbox = Mailbox::new(module, region, arena)?;
-    let driver = Driver::declare(program, buffers, arena.end());
-    let cx = Context { region, throws, mailbox, driver };
+    let driver = Driver::declare(program, buffers, arena.end(), any_takes_ref);
+    let mut cx = Context { region, throws, mailbox, driver };
     entries::redirect(program, &callers, buffers, &cx);
 
-    let mut all_sites = Vec::new();
     for &id in &region.coros {
+        let (module, func) = (&program.module, &program.module.funcs[id]);
+        // A copy's record stays first in the chain, where a callee that takes a ref would need its own.
+        let lends = |op: &Op| {
+            op.as_call()
+                .is_some_and(|call| region.can_wait(call.callee) && takes_ref(module.signature(call.callee)))
+        };
+        let copies = (is_small || !func.yields.is_empty()) && !takes_ref(func) && !func.ops().any(lends);
         let func = &mut program.module.funcs[id];
         (func.kind, func.yields, func.takes) = (FuncKind::Fn, Vec::new(), Vec::new());
         if region.waits.contains(id) {
-            let sites = sites::expose(program, id, &cx);
-            reentry::build(program, id, &sites, buffers, &cx.driver, &mut all_sites)?;
+            let sites = sites::expose(program, id, copies, &cx);
+            cut::cut(program, id, &sites, copies, buffers, &mut cx.driver)?;
         }
     }
-    let may_throw = region.waiting().any(|coro| cx.throws.by(coro));
-    cx.driver.define(program, &all_sites, buffers, (&cx.mailbox, may_throw), arena)
+    let sites = cx.driver.define(program, arena)?;
+    resume::define(program, &sites, buffers, &cx);
+    Ok(Chains { discard: cx.driver.define_discard(program), resume: cx.driver.resume })
 }

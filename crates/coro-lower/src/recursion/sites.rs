@@ -2,7 +2,7 @@
 //!
 //! A call that can suspend gets a `try`. Its cold side leads over the edge to code that finds the call's outcome in the
 //! mailbox. A suspension puts its operands in the mailbox, and after the edge takes out what came back. The function is
-//! still in SSA form, and [`super::reentry`] then cuts those edges.
+//! still in SSA form, and [`super::cut`] then cuts those edges.
 
 use xir_core::Scalar::{Bool, I64};
 use xir_core::{Block, CallSite, Edge, Func, Op, Outcome, Scalar, Term, Value};
@@ -22,8 +22,8 @@ pub(super) struct Site {
     pub(super) handles_throws: bool,
 }
 
-/// Rewrites `id`, and gives its sites.
-pub(super) fn expose(program: &mut Program, id: Func, cx: &Context<'_>) -> Vec<Site> {
+/// Rewrites `id`, and gives its sites. If they must be `exact`, no real throw reaches one.
+pub(super) fn expose(program: &mut Program, id: Func, exact: bool, cx: &Context<'_>) -> Vec<Site> {
     let mut code = Code::new(program, id, Block::ENTRY);
     let mut sites = Vec::new();
     for block in code.func().blocks.keys() {
@@ -32,7 +32,9 @@ pub(super) fn expose(program: &mut Program, id: Func, cx: &Context<'_>) -> Vec<S
         }
     }
     let waits = |op: &Op| op.as_call().is_some_and(|call| cx.region.can_wait(call.callee));
-    code.rewrite(waits, |code, op| sites.extend(op.as_call().map(|call| cx.call(code, call, operands(&op)))));
+    code.rewrite(waits, |code, op| {
+        sites.extend(op.as_call().map(|call| cx.call(code, call, operands(&op), exact)))
+    });
     sites
 }
 
@@ -117,7 +119,9 @@ impl Context<'_> {
         let values: Vec<Value> =
             words.iter().map(|word| if word.is_place { code.load(word.value) } else { word.value }).collect();
         self.mailbox.put(code, &values);
-        code.write(TOKEN, number);
+        if self.mailbox.tokens.len() > 1 {
+            code.write(TOKEN, number);
+        }
         code.write(TAIL, CHAIN.0);
         let nothing = code.typed(I64, 0);
         code.jump(Edge::new(site.save, [nothing]));
@@ -131,7 +135,7 @@ impl Context<'_> {
         site
     }
 
-    fn call(&self, code: &mut Code<'_>, call: CallSite<'_>, operands: Vec<Value>) -> Site {
+    fn call(&self, code: &mut Code<'_>, call: CallSite<'_>, operands: Vec<Value>, exact: bool) -> Site {
         let next = Continuation::new(code, call.caught, call.results);
         let (can_throw, calls_again) =
             (self.throws.by(call.callee), takes_ref(code.program.module.signature(call.callee)));
@@ -140,7 +144,7 @@ impl Context<'_> {
             let ([threw, thrown], results) = code.try_call(call.callee, operands);
             let mut unwound = Edge::new(site.save, [thrown]);
             // Without a `try`, a real throw may as well take the way of a suspension, whose end tells them apart.
-            if can_throw && next.catches {
+            if can_throw && (next.catches || exact) {
                 let test = code.aside("unwound", |code| {
                     let suspending = is_unwinding(code);
                     code.exit_if(suspending, unwound.clone());

@@ -6,10 +6,10 @@
 
 use hashbrown::HashMap;
 use xir_core::cfg::{Lists, Loops};
-use xir_core::entity::packed_option::PackedOption;
 use xir_core::entity::{PrimaryMap, SecondaryMap};
 use xir_core::{Block, Value};
 
+use super::live::Definitions;
 use super::sites::Site;
 
 xir_core::entity::entity_impl!(NodeId);
@@ -42,12 +42,7 @@ pub(super) type Tree = PrimaryMap<NodeId, Node>;
 type Level = Vec<(Vec<Value>, Target)>;
 
 /// The tree of the `sites`, at which `live` is live. It is empty if there are none.
-pub(super) fn build(
-    sites: &[Site],
-    live: &Lists<Value>,
-    loops: &Loops,
-    defs: &SecondaryMap<Value, PackedOption<Block>>,
-) -> Tree {
+pub(super) fn build(sites: &[Site], live: &Lists<Value>, loops: &Loops, defs: &Definitions) -> Tree {
     let mut levels = levels(sites, live, loops, defs);
     let mut tree = Tree::new();
     let mut sites_before = 0;
@@ -93,7 +88,7 @@ fn levels(
     sites: &[Site],
     live: &Lists<Value>,
     loops: &Loops,
-    defs: &SecondaryMap<Value, PackedOption<Block>>,
+    defs: &Definitions,
 ) -> HashMap<Option<Block>, Level> {
     let mut uses = SecondaryMap::<Value, u32>::new();
     live.items().iter().for_each(|&value| uses[value] += 1);
@@ -121,7 +116,7 @@ fn levels(
 }
 
 /// Whether the loop of `header` holds `block`.
-pub(super) fn holds(loops: &Loops, header: Block, block: Block) -> bool {
+fn holds(loops: &Loops, header: Block, block: Block) -> bool {
     let around = std::iter::successors(loops.innermost(block), |&inner| loops.parent(inner));
     around.take_while(|&inner| loops.depth(inner) >= loops.depth(header)).any(|inner| inner == header)
 }

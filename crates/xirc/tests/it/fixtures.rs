@@ -122,7 +122,11 @@ impl<'a> Case<'a> {
 
     fn check_runs(&mut self, file: &Path, budget: &str) {
         for (number, (options, want)) in (1..).zip(self.runs.clone()) {
-            let status = if want.iter().any(|line| line.starts_with("trap ")) { 3 } else { 0 };
+            let status = if want.iter().any(|line| line.starts_with("trap ") || line.starts_with("throw ")) {
+                3
+            } else {
+                0
+            };
             // The first runs of a file are also compiled in one of the other ways each.
             let twisted = TWISTS.get(number - 1);
             for engine in ENGINES.iter().chain(twisted) {

@@ -14,5 +14,6 @@ mod objects;
 mod resources;
 mod saving;
 mod schedulers;
+mod values;
 mod wasm;
 mod wide;

@@ -1,0 +1,92 @@
+//! Cuts the edge of each site of one function: one end saves a record and unwinds, and an entry leads back to the other.
+//!
+//! There are two ways to lay that out.
+//!
+//! - *Shared*: one body serves calls and resumptions, and tests a flag at its entry. Its sites share their code, and
+//!   reach the record in the stage. This adds little code, which suits the thousands of functions of a real program.
+//! - *Copied*: calls enter a body with no way back. A copy takes the record by `ref` and leaves it in the chain, so to
+//!   suspend again it only stores. This suits generators, which do little between suspensions.
+
+use xir_core::{Block, Func, Type, Value, ssa};
+
+use super::check::{Claim, Record, Witness, check};
+use super::driver::{Driver, Entry, SiteInfo};
+use super::emit::{Emitter, Storage};
+use super::plan::Plan;
+use super::sites::Site;
+use crate::Error;
+use crate::arena::{Arena, RESUMING};
+use crate::buffers::Buffers;
+use crate::code::Code;
+use crate::program::Program;
+
+/// Sites of a copied function share no code, so it is copied only while its records hold at most this many values for
+/// each of its instructions.
+const WEIGHT_PER_INSTRUCTION: usize = 2;
+
+/// Rewrites `id`, and tells the driver of its `sites`. It is copied if that is `wanted` and cheap.
+pub(super) fn cut(
+    program: &mut Program,
+    id: Func,
+    sites: &[Site],
+    wanted: bool,
+    buffers: &mut Buffers,
+    driver: &mut Driver,
+) -> Result<(), Error> {
+    let module = &mut program.module;
+    let Some(plan) = Plan::new(&mut module.funcs[id], &mut module.shapes, sites, buffers.tags(id))? else {
+        return Ok(());
+    };
+    let first_number = driver.next_number();
+    let mut bytes: Vec<u32> = plan.sites.iter().map(|&(node, _)| plan.places[node].end).collect();
+    let is_cheap =
+        plan.tags.is_empty() && plan.weight <= WEIGHT_PER_INSTRUCTION * module.funcs[id].inst_count();
+    let emit = |program: &mut Program, func, storage| {
+        Emitter { code: Code::new(program, func, Block::ENTRY), plan: &plan, storage, first_number }.emit();
+    };
+
+    let (resumer, entry, record) = if wanted && is_cheap {
+        // One block must serve each of its sites in turn.
+        let size = Arena::rounded(bytes.iter().copied().max().unwrap_or(0));
+        bytes.fill(size);
+        let (shape, link) = (Arena::shape(program, size)?, driver.link(program, size));
+        let mut copy = program.module.funcs[id].clone();
+        copy.name = program.fresh_name(&format!("{}.resume", copy.name));
+        let record: Value = copy.values.var(Type::Ref(shape));
+        copy.params.push(record);
+        let copy = program.module.funcs.push(copy);
+        buffers.share(id, copy);
+        emit(program, id, Storage::Fresh { link, shape });
+        emit(program, copy, Storage::InPlace(record));
+        (copy, Entry::Copy(copy), Record::Block { link, param: record })
+    } else {
+        emit(program, id, Storage::Stage { offset: driver.stage, push: driver.push });
+        (
+            id,
+            Entry::Shared,
+            Record::Stage { offset: driver.stage.into(), flag: RESUMING.0.into(), push: driver.push },
+        )
+    };
+
+    let mut claims = Vec::new();
+    for ((&(_, site), bytes), number) in plan.sites.iter().zip(bytes).zip(first_number..) {
+        driver.add_site(SiteInfo { func: id, entry, bytes, handles_throws: site.handles_throws });
+        claims.push(Claim { number, bytes: bytes.into(), save: site.save, resume: site.resume });
+    }
+    let witness = Witness {
+        record,
+        tags: plan.tags.iter().map(|&(tag, offset)| (tag, offset.into())).collect(),
+        sites: claims,
+    };
+    let module = &mut program.module;
+    let failed = |module: &xir_core::Module, cause: &dyn std::fmt::Display| {
+        Error::Internal(format!("in @{}, {cause}", module.funcs[id].name))
+    };
+    check(&module.funcs[id], &module.funcs[resumer], &module.shapes, &witness)
+        .map_err(|fault| failed(module, &fault))?;
+
+    let func = &mut module.funcs[resumer];
+    let variables: Vec<Value> =
+        plan.saved.iter().filter(|&value| func.values.scalar(value).is_some()).collect();
+    ssa::construct(func, &variables).map_err(|error| failed(module, &error))
+}
