@@ -117,20 +117,25 @@ impl Frame {
 
 /// A getter for each export and each binding that is read, and a setter for each that is written.
 pub fn accessors(interface: &Interface, frame: Frame) -> String {
-    let (mut names, mut out) = (Names::default(), String::new());
+    accessors_of_root(interface, frame, "", &mut Names::default())
+}
+
+/// As [`accessors`], for one of several roots, whose names have `suffix` after their first word.
+pub fn accessors_of_root(interface: &Interface, frame: Frame, suffix: &str, names: &mut Names) -> String {
+    let mut out = String::new();
     let lane = frame.lane(", size_t lane").unwrap_or("");
     let mut define = |name: String, field: &Field, [gets, sets]: [bool; 2]| {
         let (ty, unused) =
             (ty(field.ty()), frame.lane("(void)frame, (void)lane; ").unwrap_or("(void)frame; "));
         let unused = if field.offset(0).is_none() { unused } else { "" };
         if gets {
-            let (name, value) = (names.fresh(&format!("get_{name}")), frame.load(field));
-            out += &format!("static inline {ty} $_{name}(const $_frame *frame{lane}) {{\n");
+            let (name, value) = (names.fresh(&format!("get{suffix}_{name}")), frame.load(field));
+            out += &format!("static inline {ty} $_{name}(const $_frame{suffix} *frame{lane}) {{\n");
             out += &format!("    {unused}return {value};\n}}\n");
         }
         if sets {
-            let (name, store) = (names.fresh(&format!("set_{name}")), frame.store(field, "value"));
-            out += &format!("static inline void $_{name}($_frame *frame{lane}, {ty} value) {{\n");
+            let (name, store) = (names.fresh(&format!("set{suffix}_{name}")), frame.store(field, "value"));
+            out += &format!("static inline void $_{name}($_frame{suffix} *frame{lane}, {ty} value) {{\n");
             out += &format!("    {unused}{store};\n}}\n");
         }
     };

@@ -1,33 +1,35 @@
 //! The ELF file: the image as `.text`, a symbol for each routine, the table of traps and the unwind tables.
 
+use std::collections::HashMap;
+
 use object::write::{Object, Relocation, SectionId, StandardSection, Symbol, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
-    SymbolFlags, SymbolKind, SymbolScope,
+    SymbolFlags, SymbolKind, SymbolScope, elf,
 };
-use x64_decode_check::Checked;
+use xir_core::Trap;
 
-use crate::{Error, Symbols, unwind};
+use crate::{Error, Symbols, Writer, unwind};
 
 /// The encoder aligns loops on the assumption that the image starts a cache line.
 const CODE_ALIGN: u64 = 64;
 
-pub(crate) fn write(code: &Checked, symbols: &Symbols) -> Result<Vec<u8>, Error> {
+pub(crate) fn write(writer: &Writer<'_>, symbols: &Symbols<'_>) -> Result<Vec<u8>, Error> {
+    let (code, entries) = (writer.code, symbols.entries().collect::<HashMap<_, _>>());
     let format = |error: object::write::Error| Error::Format(error.to_string());
     let mut file = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     let text = file.section_id(StandardSection::Text);
     file.set_section_data(text, &code.image().bytes[..], CODE_ALIGN);
     for (routine, name) in code.image().routines.iter().zip(code.names()) {
-        let (name, scope) = match routine.bytes.start {
-            start if start == symbols.start => (symbols.global("start"), SymbolScope::Dynamic),
-            start if start == symbols.step => (symbols.global("step"), SymbolScope::Dynamic),
-            _ => (format!("{}.{}", symbols.prefix, name.escape_debug()), SymbolScope::Compilation),
+        let (name, scope) = match entries.get(&routine.bytes.start) {
+            Some((what, root)) => (symbols.global(&format!("{what}{}", root.suffix)), SymbolScope::Dynamic),
+            None => (format!("{}.{}", symbols.prefix, name.escape_debug()), SymbolScope::Compilation),
         };
         let symbol = symbol(name, SymbolKind::Text, text, routine.bytes.len());
         file.add_symbol(Symbol { value: routine.bytes.start.into(), scope, ..symbol });
     }
 
-    let words = code.traps().iter().flat_map(|trap| [trap.code, trap.pos.map_or(0, |pos| pos.line())]);
+    let words = code.traps().iter().flat_map(|trap| trap_words(trap, writer.sources().len()));
     let traps: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
     let data = file.section_id(StandardSection::ReadOnlyData);
     file.add_symbol(symbol(symbols.global("traps"), SymbolKind::Data, data, traps.len()));
@@ -44,7 +46,17 @@ pub(crate) fn write(code: &Checked, symbols: &Symbols) -> Result<Vec<u8>, Error>
 
     // Without this note, a linker makes the program's stack executable.
     file.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
+    // Every call has its return, so shadow stacks can stay on. Indirect jumps have no landing pads, so there is no
+    // such claim for branch tracking.
+    file.add_elf_gnu_property_u32(elf::GNU_PROPERTY_X86_FEATURE_1_AND, elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK);
     file.write().map_err(format)
+}
+
+/// A trap's code, line, column and source. The last is 0 unless it is one of the header's `sources`.
+fn trap_words(trap: &Trap, sources: usize) -> [u32; 4] {
+    let Some(pos) = trap.pos else { return [trap.code, 0, 0, 0] };
+    let source = Some(pos.source().get()).filter(|&source| usize::from(source) <= sources);
+    [trap.code, pos.line(), pos.column().into(), source.unwrap_or(0).into()]
 }
 
 /// A global symbol at the start of `section`.

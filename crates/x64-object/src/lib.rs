@@ -25,8 +25,11 @@ mod listing;
 mod symbols;
 mod unwind;
 
+use std::collections::HashSet;
+
 use coro_abi::Interface;
 use x64_decode_check::Checked;
+use xir_core::Module;
 
 pub use listing::listing;
 use symbols::Symbols;
@@ -44,6 +47,9 @@ pub enum Error {
     /// A routine moves the stack pointer in a way that this release cannot describe.
     #[error("no unwind table can be derived for `@{0}`")]
     Unwind(String),
+    /// An extern that is to be called as a C function has a name that no C function has.
+    #[error("`@{0}` cannot be called as a C function: its name is no C identifier")]
+    NotC(String),
     /// The file format cannot hold the code.
     #[error("the object cannot be written: {0}")]
     Format(String),
@@ -76,8 +82,61 @@ impl Object {
 
 /// The object for the `code` of a split module. Every C name starts with `name`, made into an identifier.
 pub fn object(code: &Checked, interface: &Interface, name: &str) -> Result<Object, Error> {
-    let _span = tracing::info_span!("object").entered();
-    let symbols = Symbols::new(code, interface, name)?;
-    let (elf, header) = (elf::write(code, &symbols)?, header::write(code, interface, &symbols)?);
-    Ok(Object { elf, header, prefix: symbols.prefix })
+    Writer::new(code, interface).write(name)
+}
+
+/// Writes an object with more in it than [`object()`] does.
+#[derive(Clone, Debug)]
+pub struct Writer<'a> {
+    code: &'a Checked,
+    roots: &'a [Interface],
+    names_roots: bool,
+    source: Option<&'a Module>,
+    c_externs: HashSet<&'a str>,
+}
+
+impl<'a> Writer<'a> {
+    /// For the `code` of one root.
+    pub fn new(code: &'a Checked, interface: &'a Interface) -> Self {
+        Self { names_roots: false, ..Self::of_roots(code, std::slice::from_ref(interface)) }
+    }
+
+    /// For `code` that has the entries of all these `roots`. They share the context, the externs and the handlers,
+    /// and each other C name has its root's in it.
+    pub fn of_roots(code: &'a Checked, roots: &'a [Interface]) -> Self {
+        Self { code, roots, names_roots: true, source: None, c_externs: HashSet::new() }
+    }
+
+    /// Takes the names of source files and functions from the module that was compiled.
+    #[must_use]
+    pub fn with_source(self, source: &'a Module) -> Self {
+        Self { source: Some(source), ..self }
+    }
+
+    /// Has the header call each of these externs as the C function of its name, which takes no context.
+    #[must_use]
+    pub fn with_c_externs(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        self.c_externs.extend(names);
+        self
+    }
+
+    /// The object. Every C name starts with `name`, made into an identifier.
+    pub fn write(&self, name: &str) -> Result<Object, Error> {
+        let _span = tracing::info_span!("object").entered();
+        if let Some(name) = self.c_externs.iter().filter(|name| !is_c_name(name)).min() {
+            return Err(Error::NotC((*name).into()));
+        }
+        let symbols = Symbols::new(self, name)?;
+        let (elf, header) = (elf::write(self, &symbols)?, header::write(self, &symbols)?);
+        Ok(Object { elf, header, prefix: symbols.prefix })
+    }
+
+    fn sources(&self) -> &'a [String] {
+        self.source.map_or(&[], |source| &source.sources)
+    }
+}
+
+fn is_c_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

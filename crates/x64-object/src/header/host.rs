@@ -7,7 +7,7 @@ use coro_abi::{Binding, Boundary, Extension, Interface};
 use x64_decode_check::{Param, Signature};
 use xir_core::{Access, Lifetime, Scalar};
 
-use crate::Error;
+use crate::{Error, Writer};
 
 type Bindings = Vec<(Access, Scalar)>;
 
@@ -22,16 +22,20 @@ pub(super) struct Host<'a> {
 
 impl<'a> Host<'a> {
     /// A `case` for each of the code's externs, which finds its arguments in `words` and leaves its results there.
-    pub(super) fn calls(&mut self, externs: &[Signature], interface: &'a Interface) -> Result<String, Error> {
-        let boundaries: HashMap<_, _> = interface.boundaries().iter().map(|it| (it.symbol(), it)).collect();
+    pub(super) fn calls(&mut self, writer: &Writer<'a>) -> Result<String, Error> {
+        let boundaries = writer.roots.iter().flat_map(|root| root.boundaries());
+        let boundaries: HashMap<_, _> = boundaries.map(|it| (it.symbol(), it)).collect();
         let case = |(number, signature): (usize, &Signature)| {
             let body = match boundaries.get(signature.name.as_str()) {
                 Some(boundary) => self.boundary(boundary),
-                None => self.call(signature).ok_or_else(|| Error::Parameter(signature.name.clone()))?,
+                None => {
+                    let direct = writer.c_externs.contains(&*signature.name);
+                    self.call(signature, direct).ok_or_else(|| Error::Parameter(signature.name.clone()))?
+                }
             };
             Ok(format!("    case {number}: {{\n{}        break;\n    }}\n", indented(8, &body)))
         };
-        externs.iter().enumerate().map(case).collect()
+        writer.code.externs().iter().enumerate().map(case).collect()
     }
 
     /// A `case` for each token that has `queued` or `resumed` Extensions.
@@ -46,15 +50,21 @@ impl<'a> Host<'a> {
 
     fn on_frame(&mut self, ext: &'a Extension, frame: Frame) -> String {
         let field = |at: usize| ext.bindings()[at].field();
-        let bindings = ext.bindings().iter().map(|it: &Binding| (it.access(), it.field().ty())).collect();
+        let bindings: Bindings =
+            ext.bindings().iter().map(|it: &Binding| (it.access(), it.field().ty())).collect();
         let body = self.handle(
             ext.name(),
-            bindings,
+            bindings.clone(),
             |at| frame.load(field(at)),
             |at, it| frame.store(field(at), it),
         );
         let when = if ext.lifetime() == Lifetime::Queued { "queued" } else { "!queued" };
-        format!("        if ({when} && !context->stop) {{\n{}        }}\n", indented(12, &body))
+        let block = format!("        if ({when} && !context->stop) {{\n{}        }}\n", indented(12, &body));
+        if ext.lifetime() == Lifetime::Queued || !bindings.iter().any(|(access, _)| access.writes()) {
+            return block;
+        }
+        // A host that sets the bindings itself, while the frame waits, can do without the handler.
+        format!("#ifndef $_no_{}\n{block}#endif\n", self.handlers[&(ext.name(), bindings)])
     }
 
     fn boundary(&mut self, boundary: &'a Boundary) -> Vec<String> {
@@ -94,8 +104,15 @@ impl<'a> Host<'a> {
     }
 
     /// Statements that call an extern. One result is returned; several are written through pointers.
-    fn call(&mut self, signature: &Signature) -> Option<Vec<String>> {
-        let (mut params, mut args, mut next) = (String::new(), String::new(), words());
+    ///
+    /// A `direct` extern is the C function of its own name, which takes no context. It is declared under a private
+    /// name, so that it cannot clash with the declaration in its own header.
+    fn call(&mut self, signature: &Signature, direct: bool) -> Option<Vec<String>> {
+        let (mut params, mut args, mut next) = (Vec::new(), Vec::new(), words());
+        if !direct {
+            params.push("$_context *context".to_owned());
+            args.push("context".to_owned());
+        }
         for (at, param) in signature.params.iter().enumerate() {
             let (param, arg) = match *param {
                 Param::Scalar(scalar) => (format!("{} arg_{at}", c::ty(scalar)), c::value(scalar, &next())),
@@ -111,28 +128,28 @@ impl<'a> Host<'a> {
                 }
                 _ => return None,
             };
-            params += &format!(", {param}");
-            args += &format!(", {arg}");
+            params.push(param);
+            args.push(arg);
         }
-        let function = self.names.fresh(&format!("extern_{}", signature.name));
+        let function =
+            self.names.fresh(&format!("extern_{}", signature.name)) + if direct { "_" } else { "" };
+        let call = |args: &[String]| format!("$_{function}({})", args.join(", "));
         let (returns, body) = if let [scalar] = signature.results[..] {
-            (
-                c::ty(scalar),
-                vec![format!("words[0] = {}", c::word(scalar, &format!("$_{function}(context{args})")))],
-            )
+            (c::ty(scalar), vec![format!("words[0] = {}", c::word(scalar, &call(&args)))])
         } else {
             let (mut body, mut after) = (Vec::new(), Vec::new());
             for (at, &scalar) in signature.results.iter().enumerate() {
                 body.push(format!("{} r{at} = 0", c::ty(scalar)));
                 after.push(format!("words[{at}] = {}", c::word(scalar, &format!("r{at}"))));
-                params += &format!(", {} *result_{at}", c::ty(scalar));
-                args += &format!(", &r{at}");
+                params.push(format!("{} *result_{at}", c::ty(scalar)));
+                args.push(format!("&r{at}"));
             }
-            ("void", [body, vec![format!("$_{function}(context{args})")], after].concat())
+            ("void", [body, vec![call(&args)], after].concat())
         };
         let name = c::text(&signature.name);
-        self.supplied +=
-            &format!("{returns} $_{function}($_context *context{params}); /* extern {name} */\n");
+        let params = if params.is_empty() { "void".into() } else { params.join(", ") };
+        let label = if direct { format!(" __asm__(\"{name}\")") } else { String::new() };
+        self.supplied += &format!("{returns} $_{function}({params}){label}; /* extern {name} */\n");
         Some(body)
     }
 }

@@ -1,8 +1,11 @@
 //! `xirc emit`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use frame_layout::Interface;
+use x64_object::Writer;
+use xir_core::FuncKind;
 
 use super::compile::{CompileArgs, Layout, stages};
 use super::gpu::SpirvArgs;
@@ -37,6 +40,9 @@ pub(super) struct Args {
     /// What the symbols start with [default: NAME for an object, xir otherwise].
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
+    /// Call these externs, or with no list all of them, as the C functions of their names, with no context.
+    #[arg(long, value_name = "NAME,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', requires = "object")]
+    c_externs: Option<Vec<String>>,
     #[command(flatten)]
     for_llvm: LlvmArgs,
     #[command(flatten)]
@@ -98,12 +104,26 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
     let input = args.compile.load(&args.file)?;
     let (code, interface) = machine_code(args, &input, console)?;
-    let object = x64_object::object(&code.checked, &interface, &prefix)
-        .map_err(|why| Failure::refused(files::name(&args.file), why))?;
+    let writer = Writer::new(&code.checked, &interface).with_source(&input.module);
+    let writer = writer.with_c_externs(c_externs(args, &input)?);
+    let object = writer.write(&prefix).map_err(|why| Failure::refused(&input.name, why))?;
     files::write(output, object.elf(), console)?;
     let Some(header) = header else { return Ok(()) };
     let instance = input.manifest.map(|manifest| wasm::c_definitions(&manifest, object.prefix()));
     files::write(&header, [object.header(), &instance.unwrap_or_default()].concat().as_bytes(), console)
+}
+
+/// The externs that `--c-externs` selects.
+fn c_externs<'a>(args: &'a Args, input: &'a Input) -> Result<Vec<&'a str>, Failure> {
+    let Some(named) = &args.c_externs else { return Ok(Vec::new()) };
+    let externs = input.module.funcs.values().filter(|func| func.kind == FuncKind::Extern);
+    let all: BTreeSet<_> = externs.map(|func| func.name.as_str()).collect();
+    let find = |name: &'a String| {
+        let name = name.strip_prefix('@').unwrap_or(name);
+        let unknown = || Failure::usage(format_args!("--c-externs: the module has no extern `@{name}`"));
+        all.get(name).copied().ok_or_else(unknown)
+    };
+    if named.is_empty() { Ok(all.into_iter().collect()) } else { named.iter().map(find).collect() }
 }
 
 fn machine_code(
