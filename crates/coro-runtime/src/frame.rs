@@ -44,7 +44,8 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn reborrow(&mut self) -> Frame<'_> {
         self.replaced = true;
-        let arena = self.arena.as_mut().map(|(arenas, index)| (&mut **arenas, *index));
+        let arena =
+            if let Some((arenas, index)) = &mut self.arena { Some((&mut **arenas, *index)) } else { None };
         Frame { arena, ..Frame::of(self.interface, self.tile, self.lane) }
     }
 

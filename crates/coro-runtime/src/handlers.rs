@@ -22,7 +22,7 @@ pub struct Handlers<'a> {
     scratch: Scratch,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Plan<'a> {
     /// The `write` bindings that have no handler, and that the host may leave unset.
     zeroed: Vec<Field>,
@@ -31,10 +31,9 @@ struct Plan<'a> {
 }
 
 /// The handlers of one lifetime at one token. The commonest shapes need no loop.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[repr(u8)]
 enum Run<'a> {
-    #[default]
     Nothing,
     /// One shortcut that reads one field.
     Read(Link, Field),
@@ -76,26 +75,59 @@ impl<'a> Handlers<'a> {
     }
 
     /// Prepares a `frame` that has just suspended at `token`, before the host sees it.
-    #[inline(always)]
-    pub fn suspended(&self, frame: &mut Frame<'_>, token: u32) {
-        if let Some(plan) = self.plans.get((token as usize).wrapping_sub(1)) {
-            plan.zeroed.iter().for_each(|field| field.write_bits(frame.tile, frame.lane, 0));
-        }
+    #[inline]
+    pub fn suspended(&mut self, frame: &mut Frame<'_>, token: u32) {
+        self.at(token).suspended(frame);
     }
 
     /// Runs the `queued` handlers of `token`.
-    #[inline(always)]
+    #[inline]
     pub fn queued(&mut self, host: &mut impl Host, frame: &mut Frame<'_>, token: u32) -> Result<(), Fault> {
-        let plan = self.plans.get((token as usize).wrapping_sub(1));
-        plan.map_or(Ok(()), |plan| plan.queued.run(host, frame.tile, frame.lane, &mut self.scratch))
+        self.at(token).queued(host, frame)
     }
 
     /// Runs the `resumed` handlers of `token`.
-    #[inline(always)]
+    #[inline]
     pub fn resumed(&mut self, host: &mut impl Host, frame: &mut Frame<'_>, token: u32) -> Result<(), Fault> {
-        let plan = self.plans.get((token as usize).wrapping_sub(1));
-        plan.map_or(Ok(()), |plan| plan.resumed.run(host, frame.tile, frame.lane, &mut self.scratch))
+        self.at(token).resumed(host, frame)
     }
+
+    #[inline(always)]
+    pub(crate) fn at(&mut self, token: u32) -> AtToken<'_, 'a> {
+        static NOTHING: Plan<'_> = Plan { zeroed: Vec::new(), queued: Run::Nothing, resumed: Run::Nothing };
+        let plan = self.plans.get((token as usize).wrapping_sub(1)).unwrap_or(&NOTHING);
+        AtToken { plan, scratch: &mut self.scratch }
+    }
+}
+
+/// The handlers of one token, found once for a whole suspension.
+pub(crate) struct AtToken<'h, 'a> {
+    plan: &'h Plan<'a>,
+    scratch: &'h mut Scratch,
+}
+
+impl AtToken<'_, '_> {
+    #[inline(always)]
+    pub(crate) fn suspended(&self, frame: &mut Frame<'_>) {
+        if !self.plan.zeroed.is_empty() {
+            zero(&self.plan.zeroed, frame.tile, frame.lane);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn queued(&mut self, host: &mut impl Host, frame: &mut Frame<'_>) -> Result<(), Fault> {
+        self.plan.queued.run(host, frame.tile, frame.lane, self.scratch)
+    }
+
+    #[inline(always)]
+    pub(crate) fn resumed(&mut self, host: &mut impl Host, frame: &mut Frame<'_>) -> Result<(), Fault> {
+        self.plan.resumed.run(host, frame.tile, frame.lane, self.scratch)
+    }
+}
+
+#[inline(never)]
+fn zero(fields: &[Field], tile: &mut [u8], lane: usize) {
+    fields.iter().for_each(|field| field.write_bits(tile, lane, 0));
 }
 
 impl<'a> Plan<'a> {
@@ -144,20 +176,18 @@ impl<'a> Run<'a> {
         lane: usize,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
-        if let Self::Nothing = self {
-            return Ok(());
-        }
-        if let Self::Write(link, field) = self {
-            let mut word = [0];
-            host.call_words(*link, &mut word)?;
-            field.write_bits(tile, lane, word[0]);
-            return Ok(());
-        }
+        // Each arm passes its own fault on. Results that met in memory would stall the load that tests them.
         match self {
-            Self::Read(link, field) => host.call_words(*link, &mut [field.read_bits(tile, lane)]),
-            Self::Each(handlers) => scratch.run(handlers, host, tile, lane),
-            _ => Ok(()),
+            Self::Nothing => {}
+            Self::Write(link, field) => {
+                let mut word = [0];
+                host.call_words(*link, &mut word)?;
+                field.write_bits(tile, lane, word[0]);
+            }
+            Self::Read(link, field) => host.call_words(*link, &mut [field.read_bits(tile, lane)])?,
+            Self::Each(handlers) => scratch.run(handlers, host, tile, lane)?,
         }
+        Ok(())
     }
 }
 

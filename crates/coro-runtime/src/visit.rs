@@ -21,9 +21,9 @@ pub(crate) fn visit<const HANDLERS: bool, H: Host>(
     mut port: Port<'_>,
     watch: &mut impl FnMut(&mut H, &mut Frame<'_>, &mut Port<'_>) -> Result<ControlFlow<()>, Fault>,
 ) -> Result<bool, Fault> {
-    let token = port.token();
+    let mut here = handlers.at(port.token());
     if HANDLERS {
-        handlers.suspended(&mut frame, token);
+        here.suspended(&mut frame);
     }
     let mut seen = frame.reborrow();
     let (flow, replaced) = (watch(host, &mut seen, &mut port.reborrow()), seen.replaced);
@@ -35,13 +35,25 @@ pub(crate) fn visit<const HANDLERS: bool, H: Host>(
         }
     };
     if HANDLERS {
-        handlers.queued(host, &mut frame, token)?;
-        if go_on {
-            let token = if replaced { frame.waiting_at() } else { token };
-            handlers.resumed(host, &mut frame, token)?;
+        here.queued(host, &mut frame)?;
+        if go_on && replaced {
+            resume_anywhere(handlers, host, frame.reborrow())?;
+        } else if go_on {
+            here.resumed(host, &mut frame)?;
         }
     }
     Ok(go_on)
+}
+
+/// Runs the `resumed` handlers of a frame that the watcher may have overwritten.
+#[inline(never)]
+fn resume_anywhere(
+    handlers: &mut Handlers<'_>,
+    host: &mut impl Host,
+    mut frame: Frame<'_>,
+) -> Result<(), Fault> {
+    let token = frame.waiting_at();
+    handlers.resumed(host, &mut frame, token)
 }
 
 /// The end of [`visit`] when the watcher has given a `fault`.
@@ -57,6 +69,6 @@ fn throw_in(
     let Fault::Throw(value) = fault else { return Err(fault) };
     handlers.queued(host, &mut frame, port.token())?;
     port.token = frame.waiting_at();
-    handlers.resumed(host, &mut frame, port.token())?;
+    resume_anywhere(handlers, host, frame)?;
     port.raise(value)
 }

@@ -1,9 +1,9 @@
 //! A C host that runs LLVM's code as `xirc run` would run ours.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use xir_core::{Term, TrapKind};
+use anyhow::Result;
+use xir_core::TrapKind;
 
 use super::Peer;
 use super::invocation::{Argument, Invocation};
@@ -13,18 +13,20 @@ const SPLIT_FRAME_BYTES: usize = 256 << 20;
 
 impl Invocation {
     /// The C source of the host.
-    pub(super) fn host(&self, peer: Peer) -> String {
+    pub(super) fn host(&self, peer: Peer) -> Result<String> {
         let kinds: String = TrapKind::ALL.iter().map(|kind| format!("\"{kind}\",")).collect();
         let instances = self.instances.unwrap_or(1);
         let mut c = format!(
             "#define TRAP_KINDS {kinds}\n#define INSTANCES {instances}\n{}\n",
             include_str!("host.c")
         );
-        self.write_data(&mut c).and_then(|()| self.write_run(&mut c, peer)).expect("a String takes any text");
-        c
+        self.write_data(&mut c)?;
+        self.write_handlers(&mut c)?;
+        self.write_run(&mut c, peer)?;
+        Ok(c)
     }
 
-    /// The buffers, what prints the outcome, and handlers that leave their bindings as they find them.
+    /// The buffers, and what prints the outcome.
     fn write_data(&self, c: &mut String) -> std::fmt::Result {
         let mut show = String::new();
         for (at, arg) in self.args.iter().enumerate() {
@@ -54,16 +56,7 @@ impl Invocation {
                 results.map(|(at, ty)| format!(r#"show("{ty}", results[{at}]); "#)).collect();
             writeln!(c, r#"printf("return"); {results}puts("");"#)?;
         }
-        writeln!(c, "}}")?;
-        let mut handlers = BTreeSet::new();
-        for block in self.module.funcs.values().flat_map(|func| func.blocks.values()) {
-            if let Term::Suspend(suspend) = &block.term {
-                handlers.extend(suspend.extensions.iter().map(|ext| &ext.name));
-            }
-        }
-        handlers.iter().enumerate().try_for_each(|(at, name)| {
-            writeln!(c, "void handler{at}(uint64_t *) __asm__(\"xir_extension_{name}\");\nvoid handler{at}(uint64_t *bindings) {{}}")
-        })
+        writeln!(c, "}}")
     }
 
     /// The function that runs one instance to its end.
@@ -120,7 +113,7 @@ impl Invocation {
         };
         writeln!(
             c,
-            "static uint64_t *run(uint64_t instance, uint64_t *suspensions) {{\nuint64_t count = 0;\n{body}"
+            "static uint64_t *run(uint64_t instance, uint64_t *suspensions) {{\nuint64_t count = 0;\nrewind_scripts();\n{body}"
         )?;
         writeln!(c, "*suspensions += count;\nreturn results;\n}}")
     }
@@ -163,7 +156,7 @@ mod tests {
                     .unwrap();
             let form = (peer == Peer::Coro).then_some("--unsplit");
             xirc(&["emit", "--llvm", &source, "-o", &text].into_iter().chain(form).collect::<Vec<_>>());
-            std::fs::write(&host, invocation.host(peer)).unwrap();
+            std::fs::write(&host, invocation.host(peer).unwrap()).unwrap();
             let level = if seed % 2 == 0 { "-O0" } else { "-O2" };
             let mut clang = Command::new(CLANG);
             assert!(

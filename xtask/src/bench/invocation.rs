@@ -1,5 +1,7 @@
 //! One run of a program, as the options of `xirc run` describe it.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use xir_core::{Const, Func, Scalar, Type, Verified};
 
@@ -18,6 +20,8 @@ pub(super) struct Invocation {
     options: Vec<String>,
     pub(super) instances: Option<u64>,
     pub(super) args: Vec<Argument>,
+    /// The values of each `--ext`, by name.
+    pub(super) scripts: BTreeMap<String, String>,
 }
 
 impl Invocation {
@@ -26,7 +30,9 @@ impl Invocation {
         let options: Vec<_> =
             options.split_whitespace().map(|word| word.trim_matches(['\'', '"']).to_owned()).collect();
         let (mut entry, mut instances, mut texts) = ("main", None, Vec::new());
-        let mut words = options.iter().flat_map(|word| word.splitn(2, '='));
+        let mut scripts = BTreeMap::new();
+        let mut words =
+            options.iter().flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='));
         while let Some(option) = words.next() {
             let mut value = || words.next().with_context(|| format!("{option} needs a value"));
             match option {
@@ -34,6 +40,10 @@ impl Invocation {
                 "--entry" => entry = value()?,
                 "--instances" => instances = Some(value()?.parse()?),
                 "--arg" => texts.push(value()?),
+                "--ext" => {
+                    let (name, list) = value()?.split_once('=').context("--ext needs NAME=V,...")?;
+                    scripts.insert(name.to_owned(), list.to_owned());
+                }
                 // These change how we run, but not what the run does.
                 "--scheduler" | "--layout" | "--threads" => _ = value()?,
                 _ => bail!("LLVM's host has no option {option}"),
@@ -54,7 +64,7 @@ impl Invocation {
             _ => bail!("{} cannot be given", func.show(param)),
         });
         let args = args.collect::<Result<_>>()?;
-        Ok(Self { module, root, options, instances, args })
+        Ok(Self { module, root, options, instances, args, scripts })
     }
 
     pub(super) fn entry(&self) -> &str {

@@ -2,8 +2,10 @@
 //!
 //! Both sides run as processes, turn by turn, and their outputs must agree. Each figure is the best of its rounds.
 
+mod boundary;
 mod compile;
 mod gpu;
+mod handlers;
 mod host;
 mod invocation;
 mod outputs;
@@ -20,6 +22,8 @@ use tools::Tools;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
+    /// An extern from a Rust host, against one from a C host
+    Boundary,
     /// Compile time and peak memory on large modules, against -O0
     Compile,
     /// One suspension and resumption, against -O2
@@ -84,6 +88,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let mut ran = run::compare(&tools, &args)?;
     if args.part.contains(&Part::Gpu) {
         ran += gpu::compare(&tools, &args)?;
+    }
+    if args.wants(Part::Boundary) {
+        ran += boundary::compare(&tools, &args)?;
     }
     let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
     ensure!(compiled + ran + kernels > 0, "nothing was measured: no shape or `;; bench:` line is selected");

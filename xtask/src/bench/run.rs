@@ -73,7 +73,7 @@ fn measure(tools: &Tools, args: &Args, file: &Path, text: &str, options: &str) -
 /// Builds the peer's program from `code` and a host. The two are compiled apart, so each step is a real call.
 pub(super) fn link(tools: &Tools, invocation: &Invocation, code: &Path) -> Result<PathBuf> {
     let (host, program) = (tools.path("host.c"), tools.path("peer"));
-    fs::write(&host, invocation.host(tools.peer))?;
+    fs::write(&host, invocation.host(tools.peer)?)?;
     tools.complete(tools.clang("-O2", &program).arg(code).arg(host).arg("-lm"))?;
     Ok(program)
 }

@@ -194,17 +194,47 @@ impl<'a, H: Host> Bound<'a, H> {
     }
 }
 
-/// A panic is caught here, and goes on once the code has returned.
+/// The hook for externs. It holds only the path of a shortcut, which then needs few registers.
 unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
     // SAFETY: The code passes on the pointer that `Bound::<H>::call` made from its exclusive borrow.
     let bound = unsafe { &mut *env.cast::<Bound<H>>() };
-    let Bound { externs, host, stop, .. } = bound;
+    let Some(Some(shortcut)) = bound.externs.get(number).map(Extern::shortcut) else {
+        // SAFETY: The words are the code's.
+        return unsafe { call_any_extern(words, number, bound) };
+    };
+    let Bound { host, stop, .. } = bound;
     // SAFETY: The words are the code's.
-    match catch_unwind(AssertUnwindSafe(|| unsafe { externs[number].call(host, words) })) {
-        Ok(Ok(())) => 0,
-        Ok(Err(fault)) => Stop::Fault(fault).keep_in(stop),
-        Err(payload) => Stop::Panic(payload).keep_in(stop),
-    }
+    status_of(
+        stop,
+        #[inline(always)]
+        || unsafe { shortcut.call(host, words) },
+    )
+}
+
+/// # Safety
+/// `words` are what the code passes to the extern `number`.
+#[inline(never)]
+unsafe extern "C" fn call_any_extern<H: Host>(words: *mut u64, number: usize, bound: &mut Bound<H>) -> u32 {
+    let Bound { externs, host, stop, .. } = bound;
+    // SAFETY: The caller vouches for the words.
+    status_of(
+        stop,
+        #[inline(always)]
+        || unsafe { externs[number].call(host, words) },
+    )
+}
+
+/// Runs the host's `work`. A fault or a panic is kept in `stop`, and goes on once the code has returned.
+#[inline(always)]
+fn status_of(stop: &mut Option<Stop>, work: impl FnOnce() -> Result<(), Fault>) -> u32 {
+    let status = catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || match work() {
+            Ok(()) => 0,
+            Err(fault) => Stop::Fault(fault).keep_in(stop),
+        },
+    ));
+    status.unwrap_or_else(|payload| Stop::Panic(payload).keep_in(stop))
 }
 
 // Threads may share a buffer, so these copy as machine code does. Behind `black_box`, the compiler cannot take

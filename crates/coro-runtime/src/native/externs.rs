@@ -1,6 +1,7 @@
 //! Calls from machine code to the host's externs.
 
 use std::mem::MaybeUninit;
+use std::num::NonZero;
 use std::sync::atomic::AtomicU8;
 use std::{ptr, slice};
 
@@ -20,14 +21,36 @@ pub(super) struct Extern<'a> {
 
 #[derive(Clone, Copy)]
 enum Way {
-    /// The host works on the code's own words, of which there are `len`. `mask` has the bits of the first result.
-    Words {
-        link: Link,
-        len: usize,
-        mask: u64,
-    },
+    /// The host works on the code's own words, and there is at most one result.
+    Short(Shortcut),
+    Words(Link),
     Args(Link),
     Missing,
+}
+
+/// The usual kind of shortcut, with all that a call needs.
+#[derive(Clone, Copy)]
+pub(super) struct Shortcut {
+    link: Link,
+    /// The words that the code passes.
+    len: NonZero<usize>,
+    /// The bits of the result.
+    mask: u64,
+}
+
+impl Shortcut {
+    /// # Safety
+    /// As for [`Extern::call`].
+    #[inline(always)]
+    pub(super) unsafe fn call(self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
+        // SAFETY: As in `Extern::call`.
+        let words = unsafe { slice::from_raw_parts_mut(words, self.len.get()) };
+        host.call_words(self.link, words)?;
+        if self.mask != u64::MAX {
+            words[0] &= self.mask;
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Extern<'a> {
@@ -44,14 +67,22 @@ impl<'a> Extern<'a> {
             return Self { signature, way: Way::Missing };
         };
         let scalars = params.iter().all(|param| matches!(param, Param::Scalar(_)));
-        let way = match scalars.then(|| host.shortcut(Linked::Extern(link))).flatten() {
-            Some(link) => {
-                let mask = results.first().map_or(0, |&ty| Const::new(ty, u64::MAX).bits());
-                Way::Words { link, len: params.len().max(results.len()), mask }
+        let len = NonZero::new(params.len().max(results.len()));
+        let way = match (scalars.then(|| host.shortcut(Linked::Extern(link))).flatten(), len, &results[..]) {
+            (Some(link), Some(len), []) => Way::Short(Shortcut { link, len, mask: u64::MAX }),
+            (Some(link), Some(len), &[ty]) => {
+                Way::Short(Shortcut { link, len, mask: Const::new(ty, u64::MAX).bits() })
             }
-            None => Way::Args(link),
+            (Some(link), ..) => Way::Words(link),
+            (None, ..) => Way::Args(link),
         };
         Self { signature, way }
+    }
+
+    /// The quicker way to call it, if it has one.
+    #[inline(always)]
+    pub(super) fn shortcut(&self) -> Option<Shortcut> {
+        if let Way::Short(shortcut) = self.way { Some(shortcut) } else { None }
     }
 
     /// Whatever the host does, the results are left zero-extended, as the code expects.
@@ -60,35 +91,27 @@ impl<'a> Extern<'a> {
     /// `words` are what the code passes to this extern, with room for its results.
     #[inline(always)]
     pub(super) unsafe fn call(&self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
-        let Way::Words { link, len, mask } = self.way else {
+        let Signature { name, params, results, .. } = self.signature;
+        match self.way {
             // SAFETY: The caller vouches for the words.
-            return unsafe { self.call_with_args(host, words) };
-        };
-        // SAFETY: There is a word for each scalar or result, in the code's own stack frame, which nothing else
-        // reaches. Those that are only for results hold whatever the machine's stack held, and any bits are a `u64`.
-        let words = unsafe { slice::from_raw_parts_mut(words, len) };
-        host.call_words(link, words)?;
-        if let [first, rest @ ..] = words {
-            *first &= mask;
-            if self.signature.results.len() > 1 {
-                self.mask_further(rest);
+            Way::Args(link) => unsafe { self.call_with_args(host, link, words) }?,
+            Way::Short(Shortcut { link, .. }) | Way::Words(link) => {
+                // SAFETY: There is a word for each scalar or result in the code's own stack frame, which nothing else
+                // reaches. Those that are only for results hold what the machine's stack held, and any bits are a `u64`.
+                let words = unsafe { slice::from_raw_parts_mut(words, params.len().max(results.len())) };
+                host.call_words(link, words)?;
+                words.iter_mut().zip(results).for_each(|(word, &ty)| *word = Const::new(ty, *word).bits());
             }
+            Way::Missing => return Err(Fault::NoExtern(name.as_str().into())),
         }
         Ok(())
     }
 
-    #[inline(never)]
-    fn mask_further(&self, words: &mut [u64]) {
-        let results = words.iter_mut().zip(&self.signature.results[1..]);
-        results.for_each(|(word, &ty)| *word = Const::new(ty, *word).bits());
-    }
-
     /// # Safety
     /// As for [`Self::call`].
-    #[inline(never)]
-    unsafe fn call_with_args(&self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
-        let Signature { name, params, results: types, .. } = self.signature;
-        let Way::Args(link) = self.way else { return Err(Fault::NoExtern(name.as_str().into())) };
+    #[inline(always)]
+    unsafe fn call_with_args(&self, host: &mut impl Host, link: Link, words: *mut u64) -> Result<(), Fault> {
+        let Signature { params, results: types, .. } = self.signature;
         let (mut short_args, mut short_results) =
             ([MaybeUninit::uninit(); SHORT], [MaybeUninit::uninit(); SHORT]);
         let mut long;

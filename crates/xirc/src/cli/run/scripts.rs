@@ -55,9 +55,12 @@ impl Script {
 /// The item at `cursor`, or after the last the first. The cursor moves on.
 #[inline(always)]
 pub(super) fn advance<'a, T>(items: &'a [T], cursor: &mut usize) -> &'a T {
-    let at = if *cursor < items.len() { *cursor } else { 0 };
-    *cursor = at + 1;
-    &items[at]
+    if let Some(item) = items.get(*cursor) {
+        *cursor += 1;
+        return item;
+    }
+    *cursor = 1;
+    &items[0]
 }
 
 /// One instance's place in each option.
