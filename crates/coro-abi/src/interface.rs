@@ -67,6 +67,16 @@ impl Interface {
         &self.parts.step
     }
 
+    /// The same, for a module in which the entries and the externs of the boundaries have been renamed.
+    #[must_use]
+    pub fn with_symbols(mut self, mut rename: impl FnMut(&str) -> String) -> Self {
+        let Parts { start, step, boundaries, .. } = &mut self.parts;
+        for symbol in [start, step].into_iter().chain(boundaries.iter_mut().map(|it| &mut it.symbol)) {
+            *symbol = rename(symbol);
+        }
+        self
+    }
+
     /// The root's parameters.
     pub fn params(&self) -> &[Param] {
         &self.parts.params

@@ -3,10 +3,12 @@
 //! Linking decides, for each token, exactly which fields move and which of the host's functions run. A suspension
 //! then only follows that plan.
 
+use std::hint::cold_path;
+
 use coro_abi::{Binding, Extension, Field, Interface, TokenInfo};
 use smallvec::SmallVec;
 use xir_core::host::{Fault, Host, Link, Linked};
-use xir_core::{Const, Lifetime};
+use xir_core::{Access, Const, Lifetime};
 
 use crate::Frame;
 
@@ -30,15 +32,17 @@ struct Plan<'a> {
     resumed: Run<'a>,
 }
 
-/// The handlers of one lifetime at one token. The commonest shapes need no loop.
+/// The handlers of one lifetime at one token. With more variants, a match would cost an indirect jump.
 #[derive(Debug)]
 #[repr(u8)]
 enum Run<'a> {
     Nothing,
-    /// One shortcut that reads one field.
-    Read(Link, Field),
-    /// One shortcut that writes one field.
-    Write(Link, Field),
+    /// One shortcut, whose one binding is either read or written.
+    One {
+        writes: bool,
+        link: Link,
+        field: Field,
+    },
     Each(Vec<(&'a Extension, Way)>),
 }
 
@@ -95,7 +99,10 @@ impl<'a> Handlers<'a> {
     #[inline(always)]
     pub(crate) fn at(&mut self, token: u32) -> AtToken<'_, 'a> {
         static NOTHING: Plan<'_> = Plan { zeroed: Vec::new(), queued: Run::Nothing, resumed: Run::Nothing };
-        let plan = self.plans.get((token as usize).wrapping_sub(1)).unwrap_or(&NOTHING);
+        let plan = self.plans.get((token as usize).wrapping_sub(1)).unwrap_or_else(|| {
+            cold_path();
+            &NOTHING
+        });
         AtToken { plan, scratch: &mut self.scratch }
     }
 }
@@ -110,6 +117,7 @@ impl AtToken<'_, '_> {
     #[inline(always)]
     pub(crate) fn suspended(&self, frame: &mut Frame<'_>) {
         if !self.plan.zeroed.is_empty() {
+            cold_path();
             zero(&self.plan.zeroed, frame.tile, frame.lane);
         }
     }
@@ -160,8 +168,9 @@ impl<'a> Run<'a> {
         match handlers[..] {
             [] => Self::Nothing,
             [(ext, Way::Words(link))] => match ext.bindings() {
-                [only] if !only.access().writes() => Self::Read(link, *only.field()),
-                [only] if !only.access().reads() => Self::Write(link, *only.field()),
+                [only] if only.access() != Access::ReadWrite => {
+                    Self::One { writes: only.access().writes(), link, field: *only.field() }
+                }
                 _ => Self::Each(handlers),
             },
             _ => Self::Each(handlers),
@@ -179,13 +188,18 @@ impl<'a> Run<'a> {
         // Each arm passes its own fault on. Results that met in memory would stall the load that tests them.
         match self {
             Self::Nothing => {}
-            Self::Write(link, field) => {
+            Self::One { writes: true, link, field } => {
                 let mut word = [0];
                 host.call_words(*link, &mut word)?;
                 field.write_bits(tile, lane, word[0]);
             }
-            Self::Read(link, field) => host.call_words(*link, &mut [field.read_bits(tile, lane)])?,
-            Self::Each(handlers) => scratch.run(handlers, host, tile, lane)?,
+            Self::One { writes: false, link, field } => {
+                host.call_words(*link, &mut [field.read_bits(tile, lane)])?
+            }
+            Self::Each(handlers) => {
+                cold_path();
+                scratch.run(handlers, host, tile, lane)?;
+            }
         }
         Ok(())
     }

@@ -189,7 +189,7 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         }
         let token = match (interface.has_arena() || interface.port().is_some(), self.handlers.is_empty()) {
             (false, true) => self.drive::<false>(frame, entry, watch),
-            (false, false) => self.drive::<true>(frame, entry, watch),
+            (false, false) => self.drive_with_handlers(frame, entry, watch),
             (true, _) => self.drive_step_by_step(frame, entry, watch),
         };
         match token {
@@ -206,7 +206,7 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
 
     /// The loop for a program with no port and no arena, which the engine checks only once. Without `HANDLERS`,
     /// it has nothing in it but the step and `watch`.
-    #[inline]
+    #[inline(always)]
     fn drive<const HANDLERS: bool>(
         &mut self,
         frame: &mut Frame<'_>,
@@ -227,8 +227,19 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         )
     }
 
+    /// Each of the larger loops is a function of its own, so that it has the registers to itself.
+    #[inline(never)]
+    fn drive_with_handlers(
+        &mut self,
+        frame: &mut Frame<'_>,
+        entry: Entry<'_>,
+        watch: impl FnMut(&mut H, &mut Frame<'_>, &mut Port<'_>) -> Result<ControlFlow<()>, Fault>,
+    ) -> Result<u32, Fault> {
+        self.drive::<true>(frame, entry, watch)
+    }
+
     /// The loop for any program. The arena and `%out` are lent anew for each step, since `watch` uses them between.
-    #[inline]
+    #[inline(never)]
     fn drive_step_by_step(
         &mut self,
         frame: &mut Frame<'_>,
@@ -258,7 +269,11 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
                 return Ok(token);
             }
             let port = Port::new(interface, token, out);
-            if !visit::<true, H>(&mut self.handlers, host, frame.reborrow(), port, &mut watch)? {
+            let go_on = match self.handlers.is_empty() {
+                true => visit::<false, H>(&mut self.handlers, host, frame.reborrow(), port, &mut watch)?,
+                false => visit::<true, H>(&mut self.handlers, host, frame.reborrow(), port, &mut watch)?,
+            };
+            if !go_on {
                 return Ok(token);
             }
         }

@@ -46,6 +46,7 @@ pub(crate) fn visit<const HANDLERS: bool, H: Host>(
 }
 
 /// Runs the `resumed` handlers of a frame that the watcher may have overwritten.
+#[cold]
 #[inline(never)]
 fn resume_anywhere(
     handlers: &mut Handlers<'_>,

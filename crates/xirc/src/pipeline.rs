@@ -1,5 +1,7 @@
 //! The stages, in order.
 
+mod roots;
+
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -186,9 +188,7 @@ impl Pipeline {
     /// As [`Self::machine_code`], for the two entries of a `split` module. The code is faster for knowing that no
     /// buffer overlaps the frame.
     pub fn split_code(&mut self, split: Verified, interface: &Interface) -> Result<MachineCode, Error> {
-        let mut options = self.options.opt.clone();
-        options.refs_apart_from_buffers = true;
-        self.back_end(split, &[interface.start(), interface.step()], options)
+        self.roots_code(split, std::slice::from_ref(interface))
     }
 
     fn back_end(

@@ -26,6 +26,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("coro-prepare", Only(&["coro-analysis", "xir-analysis"])),
     ("frame-layout", Only(&["coro-abi", "coro-analysis", "coro-prepare", "xir-analysis"])),
     ("coro-split", Only(&["coro-abi", "coro-analysis", "frame-layout", "coro-prepare", "xir-analysis"])),
+    ("coro-link", Only(&["coro-abi"])),
     ("xir-opt", Only(&[])),
     ("xir-structure", Only(&[])),
     ("x64-target", Only(&[])),

@@ -1,11 +1,12 @@
 //! The machine code of a split module as an [`Engine`].
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use coro_abi::Interface;
 use x64_decode_check::{Checked, Param};
 use xir_core::host::{Buf, Fault, Host, Memory};
-use xir_core::{Const, Scalar, Type};
+use xir_core::{Const, Scalar, Type, limits};
 
 use super::env::{Bound, Entry, pass};
 use super::{Executable, MapError};
@@ -17,7 +18,7 @@ const ROOT_WORDS: usize = 3;
 /// A split module as machine code.
 #[derive(Debug)]
 pub struct Native {
-    code: Executable,
+    code: Arc<Executable>,
     interface: Interface,
     start: Entry,
     step: Entry,
@@ -30,7 +31,16 @@ pub struct Native {
 impl Native {
     /// Maps `code`, which must have the entries that `interface` describes.
     pub fn map(code: Checked, interface: Interface) -> Result<Self, MapError> {
-        let code = Executable::map(code)?;
+        Self::new(Executable::map(code)?.into(), interface)
+    }
+
+    /// Maps `code` once, and gives an engine for each of the `roots` whose entries it has.
+    pub fn map_roots(code: Checked, roots: Vec<Interface>) -> Result<Vec<Self>, MapError> {
+        let code = Arc::new(Executable::map(code)?);
+        roots.into_iter().map(|root| Self::new(code.clone(), root)).collect()
+    }
+
+    fn new(code: Arc<Executable>, interface: Interface) -> Result<Self, MapError> {
         let param = |param: &coro_abi::Param| match param.ty() {
             Type::Scalar(ty) => Ok(Param::Scalar(ty)),
             ty => ty.element().map(Param::Buf).ok_or_else(|| MapError::Entry(interface.start().into())),
@@ -92,6 +102,7 @@ impl Engine for Native {
             step: self.step,
             tile_bytes: self.interface.tile_bytes(),
             uses_arena: self.code.code.uses_arena(),
+            unused_arena: Vec::new(),
             words,
             out_words,
             step_words,
@@ -111,6 +122,8 @@ pub struct NativeRunner<'a, H> {
     step: Entry,
     tile_bytes: usize,
     uses_arena: bool,
+    /// What is lent to code that has an arena only for other roots. No check says which entries reach it.
+    unused_arena: Vec<u8>,
     /// `%out`, the words of `start` and those of `step`, in one allocation that is never resized.
     words: Vec<u64>,
     out_words: usize,
@@ -159,10 +172,18 @@ impl<H: Host> NativeRunner<'_, H> {
         scalars: Option<&[Const]>,
     ) -> Result<u32, Fault> {
         if self.uses_arena {
+            self.lend_unused_arena()?;
+        }
+        // SAFETY: It uses none, or has just been lent one that only the code touches and that lives as long as `self`.
+        unsafe { self.enter(tile, lane, scalars) }
+    }
+
+    fn lend_unused_arena(&mut self) -> Result<(), Fault> {
+        if self.native.interface.has_arena() {
             return Err(mismatch("the code needs an arena"));
         }
-        // SAFETY: It uses none.
-        unsafe { self.enter(tile, lane, scalars) }
+        self.unused_arena.resize(limits::ARENA_MIN_BYTES as usize, 0);
+        self.bound.lend(Memory::new(&mut self.unused_arena))
     }
 
     /// Puts `scalars` among the words of `start`, and gives where those begin.
@@ -223,10 +244,11 @@ impl<H: Host> Runner for NativeRunner<'_, H> {
     ) -> Result<u32, Fault> {
         let mut token = self.enter_without_arena(tile, lane, scalars)?;
         self.bound.pass(self.words.as_ptr().wrapping_add(self.step_words));
+        let (step, [_, _, out]) = (self.step, self.place(tile, lane));
         while token != 0 && go_on(&mut self.bound.host, tile, token)? {
-            let place = self.place(tile, lane);
+            let place = [tile.as_mut_ptr().expose_provenance() as u64, lane as u64, out];
             // SAFETY: As in `enter`, which checked this tile and this stack. `go_on` can change neither.
-            token = unsafe { self.bound.call_again(self.step, place) }? as u32;
+            token = unsafe { self.bound.call_again(step, place) }? as u32;
         }
         Ok(token)
     }

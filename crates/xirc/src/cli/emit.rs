@@ -40,6 +40,9 @@ pub(super) struct Args {
     /// What the symbols start with [default: NAME for an object, xir otherwise].
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
+    /// Compile these roots together, in place of --entry. They share their functions, and each has its own frame.
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["entry", "llvm"])]
+    roots: Vec<String>,
     /// Call these externs, or with no list all of them, as the C functions of their names, with no context.
     #[arg(long, value_name = "NAME,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', requires = "object")]
     c_externs: Option<Vec<String>>,
@@ -103,9 +106,13 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
     let header = if args.header.is_some() { Some(named) } else { files::header_beside(output)? };
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
     let input = args.compile.load(&args.file)?;
-    let (code, interface) = machine_code(args, &input, console)?;
-    let writer = Writer::new(&code.checked, &interface).with_source(&input.module);
-    let writer = writer.with_c_externs(c_externs(args, &input)?);
+    let (code, roots) = machine_code(args, &input, console)?;
+    let writer = if args.roots.is_empty() {
+        Writer::new(&code.checked, &roots[0])
+    } else {
+        Writer::of_roots(&code.checked, &roots)
+    };
+    let writer = writer.with_source(&input.module).with_c_externs(c_externs(args, &input)?);
     let object = writer.write(&prefix).map_err(|why| Failure::refused(&input.name, why))?;
     files::write(output, object.elf(), console)?;
     let Some(header) = header else { return Ok(()) };
@@ -126,13 +133,27 @@ fn c_externs<'a>(args: &'a Args, input: &'a Input) -> Result<Vec<&'a str>, Failu
     if named.is_empty() { Ok(all.into_iter().collect()) } else { named.iter().map(find).collect() }
 }
 
+/// The code, and the interface of each root.
 fn machine_code(
     args: &Args,
     input: &Input,
     console: &Console<'_>,
-) -> Result<(MachineCode, Interface), Failure> {
+) -> Result<(MachineCode, Vec<Interface>), Failure> {
+    let (mut roots, mut seen) = (Vec::new(), BTreeSet::new());
+    for name in &args.roots {
+        let root = input.root_named(name)?;
+        if !seen.insert(root.clone()) {
+            return Err(Failure::usage(format_args!("--roots names `{name}` twice")));
+        }
+        roots.push(root);
+    }
     stages(&mut Pipeline::new(args.compile.options(input, Layout::Aos)), input, console, |pipeline| {
-        let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
-        Ok((pipeline.split_code(split, &interface)?, interface))
+        let (split, roots) = if roots.is_empty() {
+            let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
+            (split, vec![interface])
+        } else {
+            pipeline.split_roots(&input.module, &roots.iter().map(String::as_str).collect::<Vec<_>>())?
+        };
+        Ok((pipeline.roots_code(split, &roots)?, roots))
     })
 }

@@ -56,6 +56,12 @@ impl Input {
         Ok(Self { name, bytes, module, manifest, root, time: start.elapsed() })
     }
 
+    /// The function that `entry` selects on the command line.
+    pub(super) fn root_named(&self, entry: &str) -> Result<String, Failure> {
+        let exported = self.manifest.as_ref().map(|manifest| wasm::root(&self.name, manifest, Some(entry)));
+        Ok(exported.transpose()?.flatten().unwrap_or_else(|| entry.strip_prefix('@').unwrap_or(entry).into()))
+    }
+
     /// What a saved instance names it by.
     pub(super) fn origin(&self) -> Seal {
         self.manifest.as_ref().map_or_else(|| self.module.seal(), Manifest::origin)

@@ -100,18 +100,16 @@ impl Job<'_, '_> {
         entry: Entry<'_>,
     ) -> (u64, Result<State, Fault>) {
         let earlier = session.host().cursors.current.suspensions;
-        let (mut count, mut notable) = (0, self.shared.next_notable(0, earlier));
+        let notable = self.shared.next_notable(0, earlier);
+        let mut clock = Clock { left: notable, notable, earlier };
         let state = session.run_from(
             frame,
             entry,
             #[inline(always)]
             |host, frame, port| {
-                count += 1;
-                if count >= notable {
-                    notable = self.shared.next_notable(count, earlier);
-                    if self.note(count, earlier, frame.reborrow(), port.reborrow())? {
-                        return Ok(ControlFlow::Break(()));
-                    }
+                clock.left -= 1;
+                if clock.left == 0 && self.note(&mut clock, frame.reborrow(), port.reborrow())? {
+                    return Ok(ControlFlow::Break(()));
                 }
                 if port.is_yield() {
                     host.send(port)?;
@@ -119,17 +117,31 @@ impl Job<'_, '_> {
                 Ok(ControlFlow::Continue(()))
             },
         );
-        (count, state)
+        (clock.notable - clock.left, state)
     }
 
-    /// Prints the run's `count`th suspension, and tells whether to stop there. The fault may be one to throw in.
+    /// Prints a notable suspension, and tells whether to stop there. The fault may be one to throw in.
     #[cold]
     #[inline(never)]
-    fn note(&self, count: u64, earlier: u64, frame: Frame<'_>, port: Port<'_>) -> Result<bool, Fault> {
+    fn note(&self, clock: &mut Clock, frame: Frame<'_>, port: Port<'_>) -> Result<bool, Fault> {
+        let count = clock.notable;
+        clock.notable = self.shared.next_notable(count, clock.earlier);
+        clock.left = clock.notable - count;
         let token = frame.token().map_or("?", |token| token.name());
         if self.shared.suspension(count, token, frame.exports(), port.yielded())? {
             return Ok(true);
         }
-        self.shared.thrown(earlier.saturating_add(count)).map_or(Ok(false), |value| Err(Fault::Throw(value)))
+        self.shared
+            .thrown(clock.earlier.saturating_add(count))
+            .map_or(Ok(false), |value| Err(Fault::Throw(value)))
     }
+}
+
+/// Counts the suspensions of a run down to the next at which anything is to be done.
+struct Clock {
+    left: u64,
+    /// The count of that one.
+    notable: u64,
+    /// The instance's suspensions before this run.
+    earlier: u64,
 }

@@ -104,7 +104,7 @@ impl<'a, 'io> Shared<'a, 'io> {
         let thrown =
             self.throws.range(earlier.saturating_add(count + 1)..).next().map(|(at, _)| at - earlier);
         let counts = [(!self.args.quiet()).then_some(1), stop_after.map(u64::from), max_suspends, thrown];
-        counts.into_iter().flatten().min().unwrap_or(u64::MAX)
+        counts.into_iter().flatten().min().map_or(u64::MAX, |first| first.max(count + 1))
     }
 
     fn allow(&self, count: u64) -> Result<(), Fault> {

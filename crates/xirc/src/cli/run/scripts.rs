@@ -59,6 +59,7 @@ pub(super) fn advance<'a, T>(items: &'a [T], cursor: &mut usize) -> &'a T {
         *cursor += 1;
         return item;
     }
+    std::hint::cold_path();
     *cursor = 1;
     &items[0]
 }

@@ -57,6 +57,36 @@ fn a_tile_runs_lane_by_lane_from_a_shared_library() {
 }
 
 #[test]
+fn several_roots_yield_throw_and_recurse_in_one_object() {
+    let scratch = Scratch::new();
+    emit(&scratch, &sample("tally.xir"), "tally", "--roots tally,dive,span --c-externs");
+    for command in [format!("{C} {STRICT} -O2"), format!("{CXX} {STRICT}")] {
+        passes(&scratch, &command, "tally.c", "tally.o -lm");
+    }
+    let notes = finish(Command::new("readelf").arg("-n").arg(scratch.path("tally.o"))).done();
+    assert!(notes.contains("SHSTK") && !notes.contains("IBT"), "{notes}");
+}
+
+#[test]
+fn calls_that_nest_through_an_extern_share_the_stack_limit() {
+    let scratch = Scratch::new();
+    let source =
+        scratch.write("in.xir", text("extern @again() | fn @main() { | s: | call @again() | ret | }"));
+    emit(&scratch, &source, "nested", "");
+    passes(&scratch, &format!("{C} {STRICT} -O1"), "nested.c", "nested.o");
+}
+
+#[test]
+fn only_an_extern_with_a_c_name_can_be_a_c_function() {
+    let scratch = Scratch::new();
+    let source = scratch.write("in.xir", text("extern @a.b() | fn @main() { | s: | call @a.b() | ret | }"));
+    let emit =
+        |option| xirc("emit", &source, &format!("--object -o {} {option}", scratch.path("p.o").display()));
+    emit("--c-externs").assert_fails(1, "`@a.b` cannot be called as a C function");
+    emit("--c-externs=main").assert_fails(2, "no extern `@main`");
+}
+
+#[test]
 fn the_stack_unwinds_from_every_instruction() {
     let scratch = Scratch::new();
     emit(&scratch, &sample("deep.xir"), "deep", "");
