@@ -1,7 +1,8 @@
-//! The ELF file: the image as `.text`, a symbol for each routine, the table of traps and the unwind tables.
+//! The ELF file: the image as `.text`, a symbol for each routine, the table of traps, the unwind tables and DWARF.
 
 use std::collections::HashMap;
 
+use gimli::write::{RelocationTarget, Sections};
 use object::write::{Object, Relocation, SectionId, StandardSection, Symbol, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
@@ -9,7 +10,8 @@ use object::{
 };
 use xir_core::Trap;
 
-use crate::{Error, Symbols, Writer, unwind};
+use crate::section::Section;
+use crate::{Error, Symbols, Writer, debug, unwind};
 
 /// The encoder aligns loops on the assumption that the image starts a cache line.
 const CODE_ALIGN: u64 = 64;
@@ -44,12 +46,45 @@ pub(crate) fn write(writer: &Writer<'_>, symbols: &Symbols<'_>) -> Result<Vec<u8
             .map_err(format)?;
     }
 
+    if let Some(inputs) = writer.source.zip(writer.plan) {
+        let sections =
+            debug::sections(writer, inputs, symbols).map_err(|error| Error::Format(error.to_string()))?;
+        sections.map_or(Ok(()), |sections| add_debug(&mut file, text, &sections)).map_err(format)?;
+    }
+
     // Without this note, a linker makes the program's stack executable.
     file.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
     // Every call has its return, so shadow stacks can stay on. Indirect jumps have no landing pads, so there is no
     // such claim for branch tracking.
     file.add_elf_gnu_property_u32(elf::GNU_PROPERTY_X86_FEATURE_1_AND, elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK);
     file.write().map_err(format)
+}
+
+/// Adds DWARF's `sections`, which refer to `text` and to each other.
+fn add_debug(
+    file: &mut Object<'_>,
+    text: SectionId,
+    sections: &Sections<Section>,
+) -> object::write::Result<()> {
+    let (mut ids, mut relocations) = (HashMap::new(), Vec::new());
+    sections.for_each(|name, section| {
+        if !section.bytes.slice().is_empty() {
+            let id = file.add_section(Vec::new(), name.name().into(), SectionKind::Debug);
+            file.set_section_data(id, section.bytes.slice().to_vec(), 1);
+            ids.insert(name, id);
+            relocations.extend(section.relocations.iter().map(|&relocation| (id, relocation)));
+        }
+        object::write::Result::Ok(())
+    })?;
+    relocations.into_iter().try_for_each(
+        |(section, gimli::write::Relocation { offset, size, target, addend, .. })| {
+            let target = if let RelocationTarget::Section(name) = target { ids[&name] } else { text };
+            let (kind, encoding) = (RelocationKind::Absolute, RelocationEncoding::Generic);
+            let (symbol, flags) =
+                (file.section_symbol(target), RelocationFlags::Generic { kind, encoding, size: 8 * size });
+            file.add_relocation(section, Relocation { offset: offset as u64, symbol, addend, flags })
+        },
+    )
 }
 
 /// A trap's code, line, column and source. The last is 0 unless it is one of the header's `sources`.

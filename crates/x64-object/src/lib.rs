@@ -19,9 +19,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod debug;
 mod elf;
 mod header;
 mod listing;
+mod section;
 mod symbols;
 mod unwind;
 
@@ -29,6 +31,7 @@ use std::collections::HashSet;
 
 use coro_abi::Interface;
 use x64_decode_check::Checked;
+use x64_target::Plan;
 use xir_core::Module;
 
 pub use listing::listing;
@@ -92,6 +95,7 @@ pub struct Writer<'a> {
     roots: &'a [Interface],
     names_roots: bool,
     source: Option<&'a Module>,
+    plan: Option<&'a Plan>,
     c_externs: HashSet<&'a str>,
 }
 
@@ -104,13 +108,19 @@ impl<'a> Writer<'a> {
     /// For `code` that has the entries of all these `roots`. They share the context, the externs and the handlers,
     /// and each other C name has its root's in it.
     pub fn of_roots(code: &'a Checked, roots: &'a [Interface]) -> Self {
-        Self { code, roots, names_roots: true, source: None, c_externs: HashSet::new() }
+        Self { code, roots, names_roots: true, source: None, plan: None, c_externs: HashSet::new() }
     }
 
     /// Takes the names of source files and functions from the module that was compiled.
     #[must_use]
     pub fn with_source(self, source: &'a Module) -> Self {
         Self { source: Some(source), ..self }
+    }
+
+    /// Adds DWARF lines and function names, from the `plan` of the code. It needs [`Self::with_source`].
+    #[must_use]
+    pub fn with_debug_info(self, plan: &'a Plan) -> Self {
+        Self { plan: Some(plan), ..self }
     }
 
     /// Has the header call each of these externs as the C function of its name, which takes no context.

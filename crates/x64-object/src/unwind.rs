@@ -7,15 +7,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, FrameDescriptionEntry,
-    FrameTable, RelocateWriter, Relocation,
+    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, FrameDescriptionEntry, FrameTable,
 };
-use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, Encoding, Format, LittleEndian, X86_64};
+use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, Encoding, Format, X86_64};
 use iced_x86::{ConditionCode, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use x64_decode_check::Checked;
 use x64_image::{Code, SiteKind};
 
 use crate::Error;
+use crate::section::Section;
 
 /// The registers that a caller may rely on, by the decoder's name and by DWARF's.
 const SAVED: [(Register, gimli::Register); 6] = [
@@ -27,30 +27,8 @@ const SAVED: [(Register, gimli::Register); 6] = [
     (Register::R15, X86_64::R15),
 ];
 
-/// The content of `.eh_frame`.
-pub(crate) struct Tables {
-    pub(crate) bytes: EndianVec<LittleEndian>,
-    /// The 32-bit distances to fill in. Each addend is an offset in the image.
-    pub(crate) relocations: Vec<Relocation>,
-}
-
-impl RelocateWriter for Tables {
-    type Writer = EndianVec<LittleEndian>;
-
-    fn writer(&self) -> &Self::Writer {
-        &self.bytes
-    }
-
-    fn writer_mut(&mut self) -> &mut Self::Writer {
-        &mut self.bytes
-    }
-
-    fn relocate(&mut self, relocation: Relocation) {
-        self.relocations.push(relocation);
-    }
-}
-
-pub(crate) fn tables(code: &Checked) -> Result<Tables, Error> {
+/// The content of `.eh_frame`, whose relocations are 32-bit distances.
+pub(crate) fn tables(code: &Checked) -> Result<Section, Error> {
     let encoding = Encoding { format: Format::Dwarf32, version: 1, address_size: 8 };
     let mut common = CommonInformationEntry::new(encoding, 1, -8, X86_64::RA);
     common.fde_address_encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
@@ -62,7 +40,7 @@ pub(crate) fn tables(code: &Checked) -> Result<Tables, Error> {
         let rows = rows(&code.image().bytes, routine).ok_or_else(|| Error::Unwind(name.clone()))?;
         table.add_fde(common, describe(&routine.bytes, &rows));
     }
-    let mut section = EhFrame(Tables { bytes: EndianVec::new(LittleEndian), relocations: Vec::new() });
+    let mut section = EhFrame(Section::default());
     table.write_eh_frame(&mut section).map_err(|error| Error::Format(error.to_string()))?;
     Ok(section.0)
 }

@@ -17,6 +17,7 @@ mod catalog;
 mod inst;
 mod lower;
 mod plan;
+mod positions;
 mod reg;
 mod show;
 mod verify;

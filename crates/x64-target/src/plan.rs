@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use xir_core::cfg::Cfg;
 use xir_core::{Scalar, Seal, Shape, Trap, id};
 
+use crate::positions::Positions;
 use crate::{Inst, PlanError, Test, abi, verify};
 
 id! {
@@ -151,6 +152,8 @@ pub struct Block {
     pub term: Term,
     /// An estimate of how often it runs, relative to the first block. It only guides choices.
     pub weight: u32,
+    #[serde(skip)]
+    pub(crate) positions: Positions,
 }
 
 impl Block {

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use xir_core::{Pos, Trap, TrapKind};
 
 use crate::Bank::{Float, Int};
+use crate::positions::Positions;
 use crate::{
     Addr, AluOp, Bank, Base, Block, Cond, ConvertOp, Edge, FloatOp, Inst, Label, Routine, Size, Term, Test,
     TestOp, TrapId, UnaryOp, Width, Word, WordData, abi,
@@ -27,6 +28,7 @@ pub(super) struct Emitter {
     /// The arena's address, if this block has loaded it since its last call.
     loaded_arena: Option<Word>,
     insts: Vec<Inst>,
+    positions: Positions,
     traps: HashMap<Trap, TrapId>,
 }
 
@@ -52,6 +54,7 @@ impl Emitter {
             arena,
             loaded_arena: None,
             insts: Vec::new(),
+            positions: Positions::default(),
             traps: HashMap::new(),
         };
         emitter.trap(TrapKind::Stack, 0);
@@ -93,6 +96,7 @@ impl Emitter {
             insts: Vec::new(),
             term: Term::Trap(Routine::OVERFLOW),
             weight: 0,
+            positions: Default::default(),
         })
     }
 
@@ -106,6 +110,7 @@ impl Emitter {
         let block = &mut self.routine.blocks[self.label];
         block.insts = self.insts.drain(..).collect();
         block.term = term;
+        block.positions = self.positions.finish(self.routine.words.len(), self.pos);
     }
 
     pub(super) fn push(&mut self, inst: Inst) {
@@ -117,6 +122,7 @@ impl Emitter {
             self.finish(Term::Jump(next.into()));
             self.enter(next);
         }
+        self.positions.push(&inst, self.routine.words.len(), self.pos);
         self.insts.push(inst);
     }
 

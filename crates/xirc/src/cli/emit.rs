@@ -43,6 +43,9 @@ pub(super) struct Args {
     /// Compile these roots together, in place of --entry. They share their functions, and each has its own frame.
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["entry", "llvm"])]
     roots: Vec<String>,
+    /// Leave the source lines and function names of DWARF out of the object.
+    #[arg(long, requires = "object")]
+    strip: bool,
     /// Call these externs, or with no list all of them, as the C functions of their names, with no context.
     #[arg(long, value_name = "NAME,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', requires = "object")]
     c_externs: Option<Vec<String>>,
@@ -113,6 +116,7 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
         Writer::of_roots(&code.checked, &roots)
     };
     let writer = writer.with_source(&input.module).with_c_externs(c_externs(args, &input)?);
+    let writer = if args.strip { writer } else { writer.with_debug_info(&code.plan) };
     let object = writer.write(&prefix).map_err(|why| Failure::refused(&input.name, why))?;
     files::write(output, object.elf(), console)?;
     let Some(header) = header else { return Ok(()) };
