@@ -38,6 +38,8 @@ pub(crate) fn sections(
     let top = unit.root();
     describe(unit, top, Some(first), 0..image.bytes.len() as u32);
     unit.get_mut(top).set(gimli::DW_AT_producer, AttributeValue::String(b"xirc".to_vec()));
+    // Tools take the names as they are only in a language that mangles none.
+    unit.get_mut(top).set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C99));
     let mut functions = Functions::new(source);
     for (routine, code) in plan.routines.values().zip(&image.routines) {
         let rows = rows(routine, code);

@@ -45,3 +45,18 @@ fn a_version_1_instance_of_webassembly_continues_from_the_module_and_from_its_ca
         }
     }
 }
+
+#[test]
+fn version_2_instances_continue_with_their_arena_and_their_place_in_the_options() {
+    let replies = "--entry tally --send=10,-1,30 --throw 2=100 --throw 5=-200";
+    for (saved, options, rest) in [
+        ("version-2.arena.saved", "--entry dive --ext Divisor=8", "ext Divisor\nreturn 335\n"),
+        ("version-2.saved", replies, "yield Total -86 true\nyield Total -56 true\nreturn 144\n"),
+    ] {
+        let restore = format!("{options} --restore {}", fixture("formats").join(saved).display());
+        for engine in ENGINES {
+            let run = xirc("run", &fixture("formats/tally.xir"), &format!("{restore} --engine {engine}"));
+            assert_eq!(run.done(), rest);
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod command_line;
 mod common;
 mod differential;
 mod files;
+mod first_release;
 mod fixtures;
 mod formats;
 mod frames;

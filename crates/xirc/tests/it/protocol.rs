@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use xirc::runtime::schedule::{Batch, Supervisor, Waves, serial, wavefront};
 use xirc::runtime::{Accessor, Arenas, Engine, Frame, Pool, Port, Session, State};
 use xirc::xir::host::{Fault, Host, Registry};
 use xirc::xir::{Const, Module, TrapKind, Verified};
 
-use crate::common::{ENGINES, FRAMED, SCHEDULERS, Scratch, each_engine, parse, xirc};
+use crate::common::{ENGINES, FRAMED, SCHEDULERS, Scratch, each_engine, fixture, parse, xirc};
 
 fn tally() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/objects/tally.xir")
+    fixture("formats/tally.xir")
 }
 
 /// The sample, with `root` as its `main`.

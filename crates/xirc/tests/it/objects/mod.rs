@@ -59,12 +59,39 @@ fn a_tile_runs_lane_by_lane_from_a_shared_library() {
 #[test]
 fn several_roots_yield_throw_and_recurse_in_one_object() {
     let scratch = Scratch::new();
-    emit(&scratch, &sample("tally.xir"), "tally", "--roots tally,dive,span --c-externs");
+    emit(&scratch, &fixture("formats/tally.xir"), "tally", "--roots tally,dive,span --c-externs");
     for command in [format!("{C} {STRICT} -O2"), format!("{CXX} {STRICT}")] {
         passes(&scratch, &command, "tally.c", "tally.o -lm");
     }
     let notes = finish(Command::new("readelf").arg("-n").arg(scratch.path("tally.o"))).done();
     assert!(notes.contains("SHSTK") && !notes.contains("IBT"), "{notes}");
+}
+
+#[test]
+fn the_code_after_a_resume_has_its_source_line_and_function() {
+    let scratch = Scratch::new();
+    emit(&scratch, &fixture("formats/tally.xir"), "tally", "--roots tally,dive,span --c-externs");
+    compile(&scratch, C, &sample("tally.c"), "tally.o -lm").done();
+    let tool =
+        |name, args: &[&str]| finish(Command::new(name).args(args).current_dir(scratch.path(""))).done();
+    let code = tool("objdump", &["-d", "--no-show-raw-insn", "a.out"]);
+    // Where each instruction of one entry that has `word` in it comes from.
+    let origins = |entry: &str, word: &str| {
+        let routine =
+            code.split("\n\n").find(|it| it.lines().next().is_some_and(|head| head.contains(entry))).unwrap();
+        let found = routine.lines().filter(|line| line.contains(word));
+        let addresses: Vec<_> = found.map(|line| line.split(':').next().unwrap().trim()).collect();
+        assert!(!addresses.is_empty(), "{routine}");
+        tool("addr2line", &[&["-fsp", "-e", "a.out"], &addresses[..]].concat())
+    };
+    let step =
+        code.lines().find_map(|line| line.split_once("<tally_step_span_")?.1.strip_suffix(">:")).unwrap();
+    let step = format!("<tally_step_span_{step}>");
+    assert_eq!(origins(&step, "call   *"), "span at tally.src:22\n");
+    assert_eq!(origins(&step, "idiv"), "weigh at tally.src:2\n");
+
+    emit(&scratch, &fixture("formats/tally.xir"), "bare", "--entry span --strip");
+    assert!(!tool("objdump", &["-h", "bare.o"]).contains(".debug"));
 }
 
 #[test]
