@@ -2,9 +2,11 @@
 
 mod engines;
 mod module;
+mod sandbox;
 
 pub use engines::{compare, continue_briefly};
 pub use module::{exercise, is_loop_free};
+pub use sandbox::Sandbox;
 
 use xir_core::Envelope;
 

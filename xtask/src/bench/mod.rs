@@ -9,6 +9,7 @@ mod handlers;
 mod host;
 mod invocation;
 mod outputs;
+mod programs;
 mod run;
 mod tools;
 mod wasm;
@@ -34,6 +35,8 @@ enum Part {
     Wasm,
     /// The renderer on Vulkan and as PTX, against the CPU. It runs only if it is named
     Gpu,
+    /// The WASI programs in the folder of --programs, plain and suspendable, against wasmtime
+    Programs,
 }
 
 /// What LLVM is given.
@@ -52,6 +55,10 @@ pub(crate) struct Args {
     /// The parts to run [default: all but gpu]
     #[arg(long, value_delimiter = ',')]
     part: Vec<Part>,
+    /// A folder of NAME.wasm, each perhaps with NAME.args, NAME.stdin and NAME.data. With it, the default part is
+    /// `programs`
+    #[arg(long, value_name = "DIR", required_if_eq("part", "programs"))]
+    programs: Option<PathBuf>,
     /// Only the shapes and files whose name holds one of these
     #[arg(long, value_name = "TEXT", value_delimiter = ',')]
     filter: Vec<String>,
@@ -74,7 +81,12 @@ pub(crate) struct Args {
 
 impl Args {
     fn wants(&self, part: Part) -> bool {
-        self.part.contains(&part) || self.part.is_empty() && (self.files.is_empty() || part == Part::Run)
+        let by_default = match part {
+            Part::Programs => true,
+            Part::Run if !self.files.is_empty() => true,
+            _ => self.files.is_empty() && self.programs.is_none(),
+        };
+        self.part.contains(&part) || self.part.is_empty() && by_default
     }
 
     fn selects(&self, name: &str) -> bool {
@@ -93,7 +105,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ran += boundary::compare(&tools, &args)?;
     }
     let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
-    ensure!(compiled + ran + kernels > 0, "nothing was measured: no shape or `;; bench:` line is selected");
+    let folder = args.programs.as_deref().filter(|_| args.wants(Part::Programs));
+    let programs = folder.map_or(Ok(0), |folder| programs::compare(&tools, &args, folder))?;
+    ensure!(
+        compiled + ran + kernels + programs > 0,
+        "nothing was measured: no shape or `;; bench:` line is selected"
+    );
     Ok(())
 }
 

@@ -31,9 +31,11 @@ fn clang_version() -> Option<String> {
 /// What a process did.
 pub(super) struct Finished {
     pub(super) seconds: f64,
+    pub(super) cpu_seconds: f64,
     pub(super) peak_bytes: u64,
     pub(super) timed_out: bool,
     pub(super) stdout: String,
+    pub(super) stdout_bytes: Vec<u8>,
     pub(super) stderr: String,
 }
 
@@ -94,28 +96,38 @@ impl Tools {
 
     /// Runs `command`, which may time out or end in a trap, but must not fail otherwise.
     pub(super) fn measure(&self, command: &mut Command) -> Result<Finished> {
+        self.measure_on(command, Stdio::null())
+    }
+
+    fn measure_on(&self, command: &mut Command, input: Stdio) -> Result<Finished> {
         let (stdout, stderr) = (self.path("stdout"), self.path("stderr"));
-        command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
+        command.stdin(input).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
         let start = Instant::now();
         let usage = command.spawn().context("cannot run `timeout`")?.wait4()?;
         let seconds = start.elapsed().as_secs_f64();
-        let (stdout, stderr, status) =
-            (fs::read_to_string(stdout)?, fs::read_to_string(stderr)?, usage.status);
+        let (stdout_bytes, stderr, status) = (fs::read(stdout)?, fs::read_to_string(stderr)?, usage.status);
         if !matches!(status.code(), Some(0 | TRAPPED | TIMED_OUT)) {
             bail!("{} failed ({status}):\n{stderr}", program(command));
         }
         Ok(Finished {
             seconds,
+            cpu_seconds: (usage.rusage.utime + usage.rusage.stime).as_secs_f64(),
             peak_bytes: usage.rusage.maxrss,
             timed_out: status.code() == Some(TIMED_OUT),
-            stdout,
+            stdout: String::from_utf8_lossy(&stdout_bytes).into(),
+            stdout_bytes,
             stderr,
         })
     }
 
     /// The same, but it must end in time.
     pub(super) fn complete(&self, command: &mut Command) -> Result<Finished> {
-        let finished = self.measure(command)?;
+        self.complete_on(command, "/dev/null".as_ref())
+    }
+
+    /// The same, with the file `input` as its standard input.
+    pub(super) fn complete_on(&self, command: &mut Command, input: &Path) -> Result<Finished> {
+        let finished = self.measure_on(command, File::open(input)?.into())?;
         ensure!(!finished.timed_out, "{} took more than {} s; see --timeout", program(command), self.timeout);
         Ok(finished)
     }

@@ -1,11 +1,15 @@
 //! A module, compiled once for all its exports.
 
-use xir_interp::{Interpreter, Limits};
+use std::ops::ControlFlow;
+
+use xir_interp::{Event, Interpreter, Limits};
 use xir_wasm::ANY_EXPORT;
 use xirc::runtime::{Engine as _, Native, Pool, Session};
-use xirc::xir::host::{Buf, Fault, Host};
+use xirc::xir::host::{Buf, Fault};
 use xirc::xir::{Func, Verified};
 use xirc::{Options, Pipeline};
+
+use super::imports::Imports;
 
 /// Far more calls than a script makes, unless it means to exhaust the stack.
 const DEPTH: u32 = 20_000;
@@ -34,17 +38,30 @@ impl Code {
     }
 
     /// Calls [`ANY_EXPORT`].
-    pub(super) fn call(&self, export: i32, buffers: [Buf<'_>; 2], host: impl Host) -> Result<(), Fault> {
+    pub(super) fn call(&self, export: i32, buffers: [Buf<'_>; 2], host: Imports<'_>) -> Result<(), Fault> {
         match self {
             Self::Interpreted(module, root) => {
                 let mut limits = Limits::default();
                 limits.depth = DEPTH;
                 let args = [export.into(), buffers[0].into(), buffers[1].into()];
-                Interpreter::new(module, host).with_limits(limits).call(*root, &args).map(drop)
+                let mut interpreter = Interpreter::new(module, host).with_limits(limits);
+                let mut call = interpreter.start(*root, &args)?;
+                while let Event::Suspended { token, .. } = interpreter.step(&mut call)? {
+                    match interpreter.host().serve(&module.tokens[token], call.exports()) {
+                        Err(Fault::Throw(thrown)) => call.throw(thrown)?,
+                        served => served?,
+                    }
+                }
+                Ok(())
             }
             Self::Native(native) => {
                 let mut pool = Pool::new(native.interface(), 1).map_err(Fault::host)?;
-                Session::new(&**native, &buffers, host)?.start(&mut pool.frame(0), &[export.into()]).map(drop)
+                let mut session = Session::new(&**native, &buffers, host)?;
+                let state = session.run(&mut pool.frame(0), Some(&[export.into()]), |host, frame, _| {
+                    let token = frame.token().map_or("", |token| token.name());
+                    host.serve(token, frame.exports()).map(ControlFlow::Continue)
+                });
+                state.map(drop)
             }
         }
     }

@@ -8,16 +8,20 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use xir_wasm::{Function, Global, Item, Manifest, PAGE_BYTES};
-use xirc::xir::host::{Arg, Buf, Buffer, Fault, Host, Link};
-use xirc::xir::{Const, Scalar, Trap, Type};
+use xirc::xir::host::{Buf, Buffer, Fault, Link};
+use xirc::xir::{Const, Trap};
 
 use super::engine::Code;
+use super::imports::Imports;
+use super::tags::{Exception, Tags};
 
 /// Why an action has no results.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Stop {
     #[error("{0}")]
     Trap(Trap),
+    #[error("an exception")]
+    Thrown(Exception),
     #[error("unlinkable: {0}")]
     Unlinkable(String),
     #[error("{0}")]
@@ -56,6 +60,9 @@ pub(super) struct Links {
     memory: Option<Rc<Instance>>,
     /// Each mutable global, with its owner and the owner's global.
     globals: Vec<(Global, Rc<Instance>, Global)>,
+    tags: Tags,
+    /// Whether an exception can leave the instance.
+    pub(super) throws: bool,
 }
 
 impl Links {
@@ -74,6 +81,9 @@ impl Links {
             }
             (Item::Memory(_), Some(Item::Memory(_))) => {
                 self.memory = Some(from.links.memory.as_ref().unwrap_or(from).clone());
+            }
+            (Item::Tag(own), Some(Item::Tag(it))) if own.params() == it.params() => {
+                self.tags.add(own, from.tags().identity(it));
             }
             (Item::Table(_), Some(Item::Table(_))) => {}
             (Item::Omitted, _) | (_, Some(Item::Omitted)) => return Err(omitted(name)),
@@ -94,7 +104,12 @@ pub(super) struct Instance {
 
 impl Instance {
     /// Sets an instance up, and runs its start function.
-    pub(super) fn new(manifest: Manifest, code: Code, links: Links) -> Result<Self, Stop> {
+    pub(super) fn new(manifest: Manifest, code: Code, mut links: Links) -> Result<Self, Stop> {
+        for export in manifest.exports() {
+            if let Item::Tag(tag) = &export.item {
+                links.tags.add(tag, links.tags.identity(tag));
+            }
+        }
         let buffer = RefCell::new(manifest.instance(u64::MAX).map_err(Stop::error)?);
         let instance = Self { manifest, code, links, buffer, lost: OnceCell::new() };
         instance.run(-1, &mut []).map(|()| instance)
@@ -139,7 +154,7 @@ impl Instance {
     /// Gives up on its state, and on all that it can change.
     pub(super) fn lose(&self, why: &str) {
         if self.lost.set(why.into()).is_ok() {
-            let Links { functions, memory, globals } = &self.links;
+            let Links { functions, memory, globals, .. } = &self.links;
             let reached =
                 functions.iter().map(|it| &it.1).chain(memory).chain(globals.iter().map(|it| &it.1));
             reached.for_each(|instance| instance.lose(why));
@@ -147,7 +162,36 @@ impl Instance {
     }
 
     fn run(&self, export: i32, words: &mut [i64]) -> Result<(), Stop> {
-        self.with(|own| Ok(self.code.call(export, [Buf::new(words), own], Imports(self))?))
+        self.with(|own| match self.code.call(export, [Buf::new(words), own], Imports::new(self, own)) {
+            Err(Fault::Throw(thrown)) => Err(Stop::Thrown(self.tags().read(own, thrown))),
+            other => Ok(other?),
+        })
+    }
+
+    pub(super) fn tags(&self) -> &Tags {
+        &self.links.tags
+    }
+
+    pub(super) fn throws(&self) -> bool {
+        self.links.throws
+    }
+
+    /// The imported function whose name in XIR is `symbol`.
+    pub(super) fn link(&self, symbol: &str) -> Option<Link> {
+        self.links.functions.iter().position(|(known, ..)| known == symbol)
+    }
+
+    /// Calls an imported function for the code that runs on `own`.
+    pub(super) fn call_import(
+        &self,
+        link: Link,
+        own: Buf<'_>,
+        args: &[Option<Const>],
+    ) -> Result<Vec<Const>, Stop> {
+        let (_, callee, name) = &self.links.functions[link];
+        self.give_back(own)?;
+        let outcome = callee.invoke(name, args);
+        self.fetch(own).and(outcome)
     }
 
     /// Lends its buffer, with what it imports up to date.
@@ -188,25 +232,4 @@ fn copy_memory(from: (&Manifest, Buf<'_>), (manifest, to): (&Manifest, Buf<'_>))
         manifest.grow(to, missing).ok_or_else(|| Stop::error("a shared memory cannot grow"))?;
     }
     Ok(manifest.memory(to).copy(0, bytes)?)
-}
-
-/// The host of an instance.
-struct Imports<'a>(&'a Instance);
-
-impl Host for Imports<'_> {
-    fn link_extern(&mut self, name: &str, _: &[Type], _: &[Scalar]) -> Option<Link> {
-        self.0.links.functions.iter().position(|(symbol, ..)| symbol == name)
-    }
-
-    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
-        let (_, callee, name) = &self.0.links.functions[link];
-        let mut call = || {
-            let own = args[0].buf().ok_or_else(|| Stop::error("an import takes the instance first"))?;
-            self.0.give_back(own)?;
-            let outcome = callee.invoke(name, &args[1..].iter().map(|arg| arg.scalar()).collect::<Vec<_>>());
-            results.copy_from_slice(&self.0.fetch(own).and(outcome)?);
-            Ok(())
-        };
-        call().map_err(|stop: Stop| Fault::host(stop))
-    }
 }

@@ -3,9 +3,11 @@
 //! A command counts once, and passes only if it passes on both.
 
 mod engine;
+mod imports;
 mod instance;
 mod script;
 mod store;
+mod tags;
 mod verdict;
 
 use std::fs;

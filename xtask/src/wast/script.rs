@@ -40,6 +40,7 @@ pub(super) enum Outcome {
     Results(Vec<Pattern>),
     /// With the reference interpreter's message.
     Traps(String),
+    Throws,
     Unlinkable,
 }
 
@@ -132,9 +133,9 @@ fn command(directive: WastDirective<'_>) -> Command {
         AssertUnlinkable { module, .. } => {
             Command::Expect(action(WastExecute::Wat(module)), Outcome::Unlinkable)
         }
-        AssertException { .. } => Command::Other(Feature::Exceptions),
+        AssertException { exec, .. } => Command::Expect(action(exec), Outcome::Throws),
         Thread(_) | Wait { .. } => Command::Other(Feature::Threads),
-        _ => Command::Other(Feature::Other("a script command later than 2.0")),
+        _ => Command::Other(Feature::Other("a script command of another proposal")),
     }
 }
 

@@ -97,7 +97,10 @@ impl Store {
         for import in imports {
             let exporter = exporters.entry(import.module).or_insert_with(|| self.registered(import.module));
             let key = (import.module.into(), import.name.into());
-            options.supplies.extend(supply(&*exporter.clone()?, import.name)?.map(|supply| (key, supply)));
+            let exporter = exporter.clone()?;
+            options.supplies.extend(supply(&exporter, import.name)?.map(|supply| (key, supply)));
+            let path = format!("{}.{}", import.module, import.name);
+            options.suspend_if_imported.extend(exporter.throws().then_some(path));
         }
         let translate = |options: &Options| {
             xir_wasm::translate(bytes, options).map_err(|error| match error {
@@ -115,6 +118,9 @@ impl Store {
             (module, manifest) = translate(&options)?;
         }
         let mut links = Links::default();
+        let mut sections = Parser::new(0).parse_all(bytes);
+        links.throws = !options.suspend_if_imported.is_empty()
+            || sections.any(|it| matches!(it, Ok(Payload::TagSection(_))));
         for import in manifest.imports() {
             links.bind(&import.item, &exporters[&*import.module].clone()?, &import.name)?;
         }
@@ -153,6 +159,7 @@ fn judge(outcome: Result<Vec<Const>, Stop>, expected: &Outcome) -> Verdict {
     let passed = match (&outcome, expected) {
         (Err(Stop::Skip(why)), _) => return Verdict::Skipped(why.clone()),
         (Ok(_), Outcome::Returns) | (Err(Stop::Unlinkable(_)), Outcome::Unlinkable) => true,
+        (Err(Stop::Thrown(_)), Outcome::Throws) => true,
         (Ok(values), Outcome::Results(patterns)) => {
             values.len() == patterns.len()
                 && patterns.iter().zip(values).all(|(it, &value)| it.matches(value))
@@ -167,6 +174,7 @@ fn judge(outcome: Result<Vec<Const>, Stop>, expected: &Outcome) -> Verdict {
         Outcome::Returns => "no fault".into(),
         Outcome::Results(patterns) => format!("{patterns:?}"),
         Outcome::Traps(message) => format!("the trap `{message}`"),
+        Outcome::Throws => "an exception".into(),
         Outcome::Unlinkable => "an unlinkable module".into(),
     };
     let show = |values: Vec<_>| format!("{:?}", values.into_iter().map(Pattern::Exactly).collect::<Vec<_>>());
@@ -182,6 +190,7 @@ fn is_trap(Trap { kind, code, .. }: Trap, message: &str) -> bool {
         (TrapKind::User, 0) => &["unreachable"],
         (TrapKind::User, trap::NULL_ENTRY) => &["uninitialized"],
         (TrapKind::User, trap::WRONG_TYPE) => &["indirect call"],
+        (TrapKind::User, trap::NULL_EXCEPTION) => &["null exception"],
         (TrapKind::Bounds, 0) => &["out of bounds", "undefined"],
         (TrapKind::DivZero, 0) => &["integer divide by zero"],
         (TrapKind::Overflow, 0) => &["integer overflow"],
@@ -192,7 +201,7 @@ fn is_trap(Trap { kind, code, .. }: Trap, message: &str) -> bool {
     starts.iter().any(|start| message.starts_with(start))
 }
 
-/// What needs a proposal later than 2.0 is invalid there, so that refusal passes too.
+/// What needs a proposal that a suite does not have is invalid there, so that refusal passes too.
 fn judge_refusal(binary: &Binary) -> Verdict {
     let Ok(binary) = binary else { return Verdict::Passed };
     match xir_wasm::translate(binary, &Options::default()) {

@@ -55,3 +55,22 @@ fn instances_share_memory_and_globals_until_one_is_skipped() {
         (assert_return (invoke $owner "sum") (i32.const 0))"#;
     assert_eq!(letters(script), "ppppss");
 }
+
+#[test]
+fn an_exception_keeps_its_tag_and_payload_through_an_instance_that_does_not_know_them() {
+    let script = r#"
+        (module (tag $e (export "e") (param i64)) (func (export "throw") (throw $e (i64.const 7))) (func (export "ok")))
+        (assert_exception (invoke "throw"))
+        (assert_exception (invoke "ok"))
+        (assert_return (invoke "throw"))
+        (register "first")
+        (module (func $throw (import "first" "throw")) (tag $own (param i64))
+          (func (export "pass") (result i64)
+            (throw_ref (block (result exnref) (try_table (catch $own 1) (catch_all_ref 0) (call $throw)) (unreachable)))))
+        (register "second")
+        (module (tag $e (import "first" "e") (param i64)) (func $pass (import "second" "pass") (result i64))
+          (func (export "catch") (result i64) (try_table (catch $e 0) (drop (call $pass))) (i64.const 0)))
+        (assert_return (invoke "catch") (i64.const 7))
+        (assert_unlinkable (module (tag (import "first" "e") (param i32))) "incompatible")"#;
+    assert_eq!(letters(script), "ppFFpppp");
+}

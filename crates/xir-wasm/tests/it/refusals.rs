@@ -154,3 +154,16 @@ fn xir_is_not_taken_for_webassembly() {
     assert!(is_wasm(b"\0asm") && is_wasm(b";; a comment\n(module)"));
     assert!(!is_wasm(b"xir 1") && !is_wasm(b"; (a comment)\nxir 1") && !is_wasm(b""));
 }
+
+#[test]
+fn each_version_of_the_manifest_opens() {
+    let open = |capture| Manifest::of(&xir_core::read(capture).unwrap()).unwrap().unwrap();
+    let read = |name| {
+        std::fs::read(format!("{}/../../fixtures/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    let [first, second] = ["version-1.wasm.capture", "version-2.wasm.capture"].map(read);
+    let (first, second) = (open(&first), open(&second));
+    assert!(first.function("decode").is_some() && first.stack_pointer().is_none());
+    assert!(matches!(&second.exports()[0].item, Item::Tag(tag) if tag.params().len() == 2));
+    assert!(second.stack_pointer().is_some());
+}

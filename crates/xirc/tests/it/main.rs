@@ -4,6 +4,8 @@ mod api;
 mod command_line;
 mod common;
 mod differential;
+#[cfg(unix)]
+mod exec;
 mod files;
 mod first_release;
 mod fixtures;

@@ -139,3 +139,30 @@ fn each_refusal_says_what_to_do() {
     xirc("print", &scratch.write("bad.wat", "(module\n (fun))"), "").assert_fails(1, "bad.wat:2:3: ");
     xirc("print", &scratch.write("cut.wasm", b"\0asm\x01"), "").assert_fails(1, "invalid WebAssembly");
 }
+
+#[test]
+fn a_fixture_prints_what_its_comments_say() {
+    for name in ["wasm/layered-readers.wat", "wasm/shared-c-stack.wat"] {
+        let text = std::fs::read_to_string(fixture(name)).unwrap();
+        let after = |start| text.lines().filter_map(move |line| line.strip_prefix(start));
+        let expected: String = after(";; > ").map(|line| format!("{line}\n")).collect();
+        for (options, engine) in
+            after(";; run: ").flat_map(|it| ENGINES.iter().map(move |engine| (it, engine)))
+        {
+            assert_eq!(
+                run(&fixture(name), &format!("{options} --engine {engine}")),
+                expected,
+                "{name} {engine}"
+            );
+        }
+    }
+}
+
+#[test]
+fn ext_takes_an_imports_real_name_or_its_name_in_xir() {
+    for name in ["my-host.read-byte", "my_host.read_byte"] {
+        let options = format!("--suspend my-host.read-byte --ext {name}=7 -q");
+        let output = xirc("run", &fixture("wasm/respelt-import.wat"), &options);
+        assert_eq!((&*output.out, &*output.err), ("suspends 1\nreturn 7\n", ""));
+    }
+}

@@ -1,0 +1,1 @@
+../../../../fixtures/wasi/nest.wat
