@@ -147,6 +147,14 @@ impl<'m> FunctionBuilder<'m> {
         }
         ssa::construct(&mut self.func, &self.variables)?;
         self.func.compact();
+        // The copies are gone, and a module is kept for long. An allocator may ignore a request to shrink in place.
+        for block in self.func.blocks.values_mut().filter(|block| block.insts.len() < block.insts.capacity())
+        {
+            let mut exact = Vec::with_capacity(block.insts.len());
+            exact.append(&mut block.insts);
+            block.insts = exact;
+        }
+        self.func.blocks.shrink_to_fit();
         self.module.install(self.id, self.func, self.tokens.into())
     }
 

@@ -26,6 +26,8 @@ pub(super) enum Slot {
     Literal(Const),
     /// An `i32` that is 0 or 1, as a `bool`. Most go straight to a branch.
     Flag(Val),
+    /// What a local holds now. Most are used at once, and so need no copy: see [`Body::settle`].
+    Local(Var),
 }
 
 pub(super) struct Body<'a> {
@@ -101,7 +103,7 @@ impl Body<'_> {
         match *op {
             Nop => {}
             Unreachable => self.unreachable()?,
-            Block { blockty } => self.block(blockty),
+            Block { blockty } => self.block(blockty)?,
             Loop { blockty } => self.repeat(blockty)?,
             If { blockty } => self.when(blockty)?,
             Else => self.otherwise()?,
@@ -116,7 +118,7 @@ impl Body<'_> {
             ReturnCallIndirect { type_index, table_index } => {
                 self.call_indirect(table_index, type_index, Tail)?
             }
-            TryTable { ref try_table } => self.try_table(try_table),
+            TryTable { ref try_table } => self.try_table(try_table)?,
             Throw { tag_index } => self.throw(tag_index)?,
             ThrowRef => self.throw_ref()?,
             RefNull { .. } => self.ref_null(),
@@ -206,6 +208,7 @@ impl Body<'_> {
             Slot::Flag(flag) => flag.into(),
             Slot::Literal(value) => (value.bits() != 0).into(),
             Slot::Value(value) => self.b.compare(CmpOp::Ne, value, 0)?.into(),
+            Slot::Local(var) => self.b.compare(CmpOp::Ne, var, 0)?.into(),
         })
     }
 
@@ -214,6 +217,7 @@ impl Body<'_> {
         let wide = match self.pop_slot() {
             Slot::Literal(value) => return Ok(Const::new(Scalar::I64, value.bits() + offset).into()),
             Slot::Value(value) | Slot::Flag(value) => self.b.cast(CastOp::Zext, value, Scalar::I64)?,
+            Slot::Local(var) => self.b.cast(CastOp::Zext, var, Scalar::I64)?,
         };
         Ok(if offset == 0 { wide } else { self.b.binary(xir_core::BinOp::Add, wide, offset)? }.into())
     }
@@ -237,6 +241,7 @@ impl Body<'_> {
         Ok(match slot {
             Slot::Value(value) => value.into(),
             Slot::Literal(value) => value.into(),
+            Slot::Local(var) => var.into(),
             Slot::Flag(flag) => self.b.cast(CastOp::Zext, flag, Scalar::I32)?.into(),
         })
     }

@@ -55,17 +55,18 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn frame(&self, ty: BlockType) -> Frame<'a> {
+    fn frame(&mut self, ty: BlockType) -> Result<Frame<'a>> {
+        self.settle()?;
         let (params, results) = self.block_type(ty);
-        Frame { height: self.stack.len() - params.len(), ..Frame::function(results) }
+        Ok(Frame { height: self.stack.len() - params.len(), ..Frame::function(results) })
     }
 
-    pub(super) fn block(&mut self, ty: BlockType) {
-        self.frames.push(self.frame(ty));
+    pub(super) fn block(&mut self, ty: BlockType) -> Result {
+        self.frame(ty).map(|frame| self.frames.push(frame))
     }
 
     pub(super) fn repeat(&mut self, ty: BlockType) -> Result {
-        let (frame, (carried, _)) = (self.frame(ty), self.block_type(ty));
+        let (frame, (carried, _)) = (self.frame(ty)?, self.block_type(ty));
         let (head, params) = self.b.block_with(carried);
         let args = self.take(carried.len())?;
         self.b.jump(head.with(args))?;
@@ -76,8 +77,8 @@ impl<'a> Body<'a> {
 
     pub(super) fn when(&mut self, ty: BlockType) -> Result {
         let (cond, yes, no) = (self.pop_flag()?, self.b.block(), self.b.block());
+        let frame = self.frame(ty)?;
         self.b.br(cond, yes, no)?;
-        let frame = self.frame(ty);
         self.frames.push(Frame { otherwise: Some((no, self.stack[frame.height..].to_vec())), ..frame });
         self.enter(yes, Vec::new())
     }

@@ -20,11 +20,12 @@ pub(super) struct Try {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn try_table(&mut self, table: &TryTable) {
-        self.block(table.ty);
+    pub(super) fn try_table(&mut self, table: &TryTable) -> Result {
+        self.block(table.ty)?;
         if !table.catches.is_empty() {
             self.tries.push(Try { depth: self.frames.len(), clauses: table.catches.clone(), landing: None });
         }
+        Ok(())
     }
 
     /// Where a throw goes from here, unless it leaves the function.

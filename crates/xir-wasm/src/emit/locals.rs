@@ -19,6 +19,8 @@ pub(super) struct Locals<'a> {
     /// Each local's place in `vars`, or an empty range.
     places: Vec<Range<u32>>,
     vars: Vec<Var>,
+    /// No entry of the operand stack below this is a [`Slot::Local`].
+    settled: usize,
 }
 
 impl<'a> Locals<'a> {
@@ -34,14 +36,14 @@ impl<'a> Locals<'a> {
             end += count;
             runs.push((end, wasm.types.scalars(ty)));
         }
-        Ok(Self { runs, places: Vec::new(), vars: Vec::new() })
+        Ok(Self { runs, places: Vec::new(), vars: Vec::new(), settled: 0 })
     }
 }
 
 impl Body<'_> {
     /// The places of the variables of the local `index`.
     fn local(&mut self, index: u32) -> Result<Range<usize>> {
-        let Locals { runs, places, vars } = &mut self.locals;
+        let Locals { runs, places, vars, .. } = &mut self.locals;
         if places.len() <= index as usize {
             places.resize(index as usize + 1, 0..0);
         }
@@ -66,15 +68,27 @@ impl Body<'_> {
     }
 
     pub(super) fn local_get(&mut self, index: u32) -> Result {
-        for at in self.local(index)? {
-            let value = self.b.read(self.locals.vars[at])?;
-            self.push(value);
+        let places = self.local(index)?;
+        self.locals.settled = self.locals.settled.min(self.stack.len());
+        self.stack.extend(self.locals.vars[places].iter().map(|&var| Slot::Local(var)));
+        Ok(())
+    }
+
+    /// Copies the locals that wait on the operand stack. That must come before any local is set, and before a
+    /// construct opens, in which one might be set on only some paths.
+    pub(super) fn settle(&mut self) -> Result {
+        let settled = std::mem::replace(&mut self.locals.settled, usize::MAX);
+        for slot in self.stack.iter_mut().skip(settled) {
+            if let Slot::Local(var) = *slot {
+                *slot = Slot::Value(self.b.read(var)?);
+            }
         }
         Ok(())
     }
 
     /// Gives the local the value on top of the stack, and tells how many entries that is.
     pub(super) fn local_tee(&mut self, index: u32) -> Result<usize> {
+        self.settle()?;
         let places = self.local(index)?;
         for (at, entry) in places.clone().zip(self.stack.len() - places.len()..) {
             if let Slot::Value(value) = self.stack[entry] {

@@ -219,3 +219,15 @@ fn a_call_that_is_resumed_on_a_moved_c_stack_traps() {
     assert_eq!(moved.unwrap_err().trap().unwrap().code, trap::SHARED_STACK);
     assert!(Instance::new("(module (global (mut i32) (i32.const 64)))").manifest.stack_pointer().is_none());
 }
+
+#[test]
+fn a_local_on_the_stack_keeps_its_value_when_the_local_is_set() {
+    let mut it = Instance::new(
+        r#"(module (func (export "f") (param $x i32) (param $c i32) (result i32 i32 i32 i32)
+             (local.get $x) (local.set $x (i32.const 1))
+             (local.get $x) (if (local.get $c) (then (local.set $x (i32.const 2))))
+             (local.get $x) (loop (br_if 0 (i32.lt_u (local.tee $x (i32.add (local.get $x) (i32.const 1))) (i32.const 9))))
+             (local.get $x)))"#,
+    );
+    assert_eq!([0, 1].map(|c| it.call("f", &[7, c]).unwrap()), [[7, 1, 1, 9], [7, 1, 2, 9]]);
+}

@@ -135,6 +135,7 @@ fn each_refusal_says_what_to_do() {
     xirc("run", &reader(), "--entry decode --max-memory 1M").assert_fails(2, "needs 1: %seed\n");
     xirc("run", &reader(), "--entry decode --arg=0 --max-memory 1M")
         .assert_fails(1, "try --suspend env.read");
+    xirc("run", &fixture("wasi/nest.wat"), "").assert_fails(1, "only `xirc exec` supplies WASI");
     xirc("print", &reader(), "--suspend env.reed").assert_fails(1, "it imports env.read, env.print_i32");
     xirc("print", &scratch.write("bad.wat", "(module\n (fun))"), "").assert_fails(1, "bad.wat:2:3: ");
     xirc("print", &scratch.write("cut.wasm", b"\0asm\x01"), "").assert_fails(1, "invalid WebAssembly");

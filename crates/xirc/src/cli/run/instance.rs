@@ -56,6 +56,9 @@ pub(super) fn prints(name: &str, params: &[Type]) -> bool {
 pub(super) fn explain(fault: Fault, input: &Input) -> Failure {
     let mut imports = wasm::imports(input.manifest.as_ref());
     match imports.find(|(_, symbol)| matches!(&fault, Fault::NoExtern(name) if **name == **symbol)) {
+        Some((path, _)) if path.starts_with("wasi_snapshot_preview1.") => {
+            Failure::refused(&input.name, format_args!("it called `{path}`; only `xirc exec` supplies WASI"))
+        }
         Some((path, _)) => Failure::refused(
             &input.name,
             format_args!("it called the import `{path}`, which nothing supplies; try --suspend {path}"),

@@ -6,7 +6,7 @@ use xir_core::{Const, Trap};
 use super::values::Named;
 use super::{Args, instance};
 use crate::cli::input::Input;
-use crate::cli::{Console, Failure, files};
+use crate::cli::{Console, Failure, files, wasm};
 
 pub(super) enum Ending {
     Returned(Vec<Const>),
@@ -92,6 +92,7 @@ fn locate(trap: Trap, instance: Option<u32>, input: &Input, console: &Console<'_
     if trap.pos.is_some() || trap.code != 0 || instance.is_some() {
         let place = trap.pos.map_or_else(|| input.name.clone(), |pos| input.module.show_pos(pos).to_string());
         let instance = instance.map(|number| format!(" in instance {number}")).unwrap_or_default();
-        console.note(format_args!("{place}: {trap}{instance}"));
+        let cause = input.manifest.as_ref().map(|_| wasm::cause(trap)).unwrap_or_default();
+        console.note(format_args!("{place}: {trap}{instance}{cause}"));
     }
 }
