@@ -6,7 +6,7 @@ use std::ops::Deref;
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 use x64_target::abi::{CALLEE_SAVED, Passed};
-use x64_target::{BANK, Bank, Edge, Label, Plan, Reg, Regs, Routine, RoutineId, Word};
+use x64_target::{BANK, BORROWABLE, Bank, Edge, Label, Plan, Reg, Regs, Routine, RoutineId, Word};
 use xir_core::Seal;
 
 use crate::{Error, Logical, Move, check};
@@ -14,7 +14,8 @@ use crate::{Error, Logical, Move, check};
 pub(crate) const STAGE: &str = "allocation";
 
 /// Registers outside the bank that may hold a word. They are never operands of a transition.
-pub(crate) const EXTRA: Regs = CALLEE_SAVED.or(Regs::of(Reg::ALL.split_at(Reg::Xmm8 as usize).1));
+pub(crate) const EXTRA: Regs =
+    CALLEE_SAVED.or(BORROWABLE).or(Regs::of(Reg::ALL.split_at(Reg::Xmm8 as usize).1));
 
 /// Every register that may be a home.
 pub(crate) const HOMES: Regs = BANK.or(EXTRA);
@@ -166,6 +167,12 @@ pub struct Homes {
 }
 
 impl Homes {
+    /// The registers of [`BORROWABLE`] that are homes.
+    pub fn borrowed(&self) -> Regs {
+        let is_home = |reg: &Reg| self.words.values().any(|&home| home == Loc::Reg(*reg));
+        Regs::of(&BORROWABLE.iter().filter(is_home).collect::<Vec<_>>())
+    }
+
     /// The parallel copy that `edge` of `routine` asks for, with the words that stay where they are.
     ///
     /// # Panics

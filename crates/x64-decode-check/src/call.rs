@@ -64,7 +64,7 @@ impl Checker<'_> {
                 Ok(Sym::Image(self.image.routines[id.index()].bytes.start))
             }
             Callee::Hook(hook) => {
-                let env = self.value(self.routine.params()[0])?;
+                let env = self.value(call.args[0])?;
                 let addr = self.machine.terms.sum(8, env, (Sym::Imm(0), 1), abi::env_hook(hook) as u64);
                 self.machine.happened(&[Event::Load { size: 8, addr }])?;
                 Ok(self.machine.terms.one(Op::Load, 8, addr))

@@ -45,6 +45,12 @@ fn word_size(inst: &Instruction, at: u32) -> Result<u32> {
     Some(size(inst, at)).filter(|size| matches!(size, 4 | 8)).ok_or(UNKNOWN)
 }
 
+/// Whether both operands are one register.
+fn is_on_itself(inst: &Instruction) -> bool {
+    (inst.op0_kind(), inst.op1_kind()) == (OpKind::Register, OpKind::Register)
+        && inst.op0_register() == inst.op1_register()
+}
+
 impl Machine<'_> {
     /// Runs `insts`, of which only the last may be a jump.
     #[inline]
@@ -108,6 +114,9 @@ impl Machine<'_> {
             Bsf => self.unary(inst, UnaryOp::Bsf, 1),
             Bsr => self.unary(inst, UnaryOp::Bsr, 1),
             Cmp => self.test(inst, TestOp::Cmp, word_size(inst, 0)?),
+            Test if inst.code() == Code::Test_rm8_imm8 && inst.immediate8() < 0x80 => {
+                self.test(inst, TestOp::And, 1)
+            }
             Test => self.test(inst, TestOp::And, word_size(inst, 0)?),
             Ucomiss => self.test(inst, TestOp::Float, 4),
             Ucomisd => self.test(inst, TestOp::Float, 8),
@@ -142,7 +151,9 @@ impl Machine<'_> {
         let pick = |index: Option<u8>| index.map(usize::from).filter(|_| inst.op_count() == 3).ok_or(UNKNOWN);
         let mut binary = |op| {
             let (a, b) = (self.read(inst, 0)?, self.read(inst, 1)?);
-            let value = self.terms.float(op, bytes, a, b);
+            let zeroes = op == FloatOp::Xor && is_on_itself(inst);
+            let value = if zeroes { Sym::Imm(0) } else { self.terms.float(op, bytes, a, b) };
+            let value = if single { self.terms.partly(4, value) } else { value };
             self.write(inst, 8, value)
         };
         let op = match mnemonic {
@@ -174,6 +185,8 @@ impl Machine<'_> {
         };
         let a = self.read(inst, 1)?;
         let value = self.terms.convert(op, bytes, a);
+        let gives_single = if op == ConvertOp::Resize { !single } else { single && op != ConvertOp::ToInt };
+        let value = if gives_single { self.terms.partly(4, value) } else { value };
         self.write(inst, 8, value)
     }
 
@@ -196,15 +209,18 @@ impl Machine<'_> {
     fn alu(&mut self, inst: &Instruction, op: AluOp) -> Result {
         let (size, first) = (word_size(inst, 0)?, inst.op_count() - 2);
         let (a, b) = (self.read(inst, first)?, self.read(inst, first + 1)?);
-        let value = self.terms.alu(op, size, a, b);
-        self.flags = Some(Sym::Lost);
+        let value =
+            if op == AluOp::Xor && is_on_itself(inst) { Sym::Imm(0) } else { self.terms.alu(op, size, a, b) };
+        self.lose_flags();
         self.write(inst, size, value)
     }
 
     fn unary(&mut self, inst: &Instruction, op: UnaryOp, source: u32) -> Result {
         let (size, a) = (word_size(inst, 0)?, self.read(inst, source)?);
         let value = self.terms.unary(op, size, a);
-        self.flags = Some(Sym::Lost);
+        let value =
+            if matches!(op, UnaryOp::Bsf | UnaryOp::Bsr) { self.terms.partly(0, value) } else { value };
+        self.lose_flags();
         self.write(inst, size, value)
     }
 
@@ -213,13 +229,13 @@ impl Machine<'_> {
         let size = word_size(inst, 0)?;
         let args = [self.reg(Rax), quotient.map_or(Sym::Imm(0), |_| self.reg(Rdx)), self.read(inst, 0)?];
         let (low, high) = (
-            quotient.map_or(Sym::Lost, |op| self.terms.wide(op, size, args)),
+            quotient.map_or(self.terms.unknown(), |op| self.terms.wide(op, size, args)),
             self.terms.wide(high, size, args),
         );
         self.events.extend(quotient.map(|_| Event::Divide { quotient: low }));
         self.set_reg(Rax, low);
         self.set_reg(Rdx, high);
-        self.flags = Some(Sym::Lost);
+        self.lose_flags();
         Ok(())
     }
 
@@ -237,27 +253,30 @@ impl Machine<'_> {
     }
 
     /// Flags from before the site mean nothing.
-    fn current_flags(&self) -> Sym {
-        self.flags.unwrap_or(Sym::Lost)
+    fn current_flags(&mut self) -> Sym {
+        self.flags.unwrap_or_else(|| self.terms.unknown())
     }
 
     fn branch(&mut self, inst: &Instruction) -> Result {
         let Sym::Image(to) = self.destination(inst)? else { return Err(UNKNOWN) };
-        let question = self.terms.question(condition(inst)?, self.current_flags());
+        let flags = self.current_flags();
+        let question = self.terms.question(condition(inst)?, flags);
         self.events.push(Event::Branch { question, to });
         Ok(())
     }
 
     fn choose(&mut self, inst: &Instruction) -> Result {
         require(size(inst, 0) == 8, UNKNOWN)?;
-        let (old, new) = (self.read(inst, 0)?, self.read(inst, 1)?);
-        let value = self.terms.choice(condition(inst)?, self.current_flags(), new, old);
+        let (old, new, flags) = (self.read(inst, 0)?, self.read(inst, 1)?, self.current_flags());
+        let value = self.terms.choice(condition(inst)?, flags, new, old);
         self.write(inst, 8, value)
     }
 
     fn set_byte(&mut self, inst: &Instruction) -> Result {
         require(inst.op0_kind() == OpKind::Register, UNKNOWN)?;
-        let value = self.terms.one(Op::Byte(condition(inst)?), 1, self.current_flags());
+        let flags = self.current_flags();
+        let flag = self.terms.one(Op::Flag(condition(inst)?), 1, flags);
+        let value = self.terms.partly(1, flag);
         self.set_reg(register(inst.op0_register())?, value);
         Ok(())
     }

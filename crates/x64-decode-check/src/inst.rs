@@ -1,6 +1,6 @@
 //! What each instruction of the plan should do.
 
-use x64_target::{Addr, Base, Cond, Inst, Reg, Size, Test, TestOp, UnaryOp, WideOp, Word};
+use x64_target::{Addr, Base, Cond, Inst, Reg, Size, Test, TestOp, UnaryOp, WideOp, Window, Word};
 
 use crate::Result;
 use crate::machine::Event;
@@ -18,21 +18,26 @@ impl Checker<'_> {
             }
             Inst::Unary { op, width, dst, a } => {
                 let a = self.value(a)?;
-                (dst, self.machine.terms.unary(op, width.size().bytes(), a))
+                let value = self.machine.terms.unary(op, width.size().bytes(), a);
+                if matches!(op, UnaryOp::Bsf | UnaryOp::Bsr) {
+                    return self.machine.account_part(self.homes.words[dst], 0, value);
+                }
+                (dst, value)
             }
             Inst::Wide { op, width, dst, a, b } => (dst, self.wide(op, width.size().bytes(), a, b)?),
             Inst::Float { op, width, dst, a, b } => {
                 let (a, b) = (self.value(a)?, self.value(b)?);
-                (dst, self.machine.terms.float(op, width.size().bytes(), a, b))
+                let value = self.machine.terms.float(op, width.size().bytes(), a, b);
+                return self.machine.account_part(self.homes.words[dst], 4, value);
             }
             Inst::Convert { op, width, dst, a } => {
                 let a = self.value(a)?;
-                (dst, self.machine.terms.convert(op, width.size().bytes(), a))
+                let value = self.machine.terms.convert(op, width.size().bytes(), a);
+                return self.machine.account_part(self.homes.words[dst], 4, value);
             }
             Inst::Set { dst, test } => {
                 let flags = self.flags(test)?;
-                let byte = self.machine.terms.one(Op::Byte(test.cond), 1, flags);
-                (dst, self.machine.terms.unary(UnaryOp::Zext(Size::B1), 4, byte))
+                (dst, self.machine.terms.one(Op::Flag(test.cond), 1, flags))
             }
             Inst::Select { dst, test, a, b } => {
                 let (flags, a, b) = (self.flags(test)?, self.value(a)?, self.value(b)?);
@@ -61,6 +66,18 @@ impl Checker<'_> {
                     value: low(self.value(src)?, size),
                 }]);
             }
+            Inst::Copy { dst, a, .. } => (dst, self.value(a)?),
+            Inst::Peek { size, dst, at } => {
+                let ((check, addr), size) = (self.window(size, at)?, size.bytes());
+                self.machine.happened(&[check, Event::Load { size, addr }])?;
+                (dst, self.machine.terms.one(Op::Load, size, addr))
+            }
+            Inst::Poke { size, at, src } => {
+                let ((check, addr), size) = (self.window(size, at)?, size.bytes());
+                return self
+                    .machine
+                    .happened(&[check, Event::Store { size, addr, value: low(self.value(src)?, size) }]);
+            }
             Inst::Guard { test, trap } => {
                 let exit = self.branch(test, self.map.trap(trap)?)?;
                 return self.machine.happened(&[exit]);
@@ -68,6 +85,14 @@ impl Checker<'_> {
             _ => return Err("the plan's instruction is of no known kind"),
         };
         self.machine.account(self.homes.words[dst], value)
+    }
+
+    /// The check of an access of `size` through `at`, and its address.
+    fn window(&mut self, size: Size, at: Window) -> Result<(Event, Sym)> {
+        let (start, end, terms) = (self.value(at.start)?, self.value(at.end)?, &mut self.machine.terms);
+        let past = terms.sum(8, start, (Sym::Imm(0), 1), u64::from(at.disp + size.bytes()));
+        let question = (Cond::B, terms.flags(TestOp::Cmp, 8, end, past));
+        Ok((Event::Branch { question, to: self.map.trap(at.trap)? }, self.address(at.addr(), 8)?))
     }
 
     fn wide(&mut self, op: WideOp, size: u32, a: Word, b: Word) -> Result<Sym> {

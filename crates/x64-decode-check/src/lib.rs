@@ -23,6 +23,7 @@
 mod call;
 mod control;
 mod execute;
+mod exits;
 mod inst;
 mod machine;
 mod map;

@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
             terms: Terms::default(),
             events: Vec::new(),
             flags: None,
-            regs: [Sym::Lost; 32],
+            regs: [Sym::Imm(0); 32],
             written: Regs::default(),
             cells: vec![None; (frame.locals + incoming) as usize / 8],
             written_cells: Vec::new(),
@@ -149,11 +149,25 @@ impl<'a> Machine<'a> {
 
     /// What a callee may do.
     pub(crate) fn lose(&mut self, regs: Regs) {
-        regs.iter().for_each(|reg| self.set_reg(reg, Sym::Lost));
-        self.flags = Some(Sym::Lost);
-        for &offset in self.written_cells.iter().filter(|&&offset| offset < self.frame.spills) {
-            self.cells[offset as usize / 8] = Some(Sym::Lost);
+        for reg in regs.iter() {
+            let unknown = self.terms.unknown();
+            self.set_reg(reg, unknown);
         }
+        self.lose_flags();
+        for &offset in self.written_cells.iter().filter(|&&offset| offset < self.frame.spills) {
+            self.cells[offset as usize / 8] = Some(self.terms.unknown());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lose_flags(&mut self) {
+        self.flags = Some(self.terms.unknown());
+    }
+
+    /// As [`Self::account`], for a result of which the plan defines only `size` bytes: see [`Terms::partly`].
+    pub(crate) fn account_part(&mut self, loc: Loc, size: u32, value: Sym) -> Result {
+        self.set(loc, self.terms.defined_part(size, self.get(loc)?))?;
+        self.account(loc, value)
     }
 
     /// Requires `value` in `loc`, and no longer counts `loc` as written.

@@ -51,6 +51,8 @@ pub(crate) struct Map {
     traps: Vec<Option<u32>>,
     tables: Vec<Option<u32>>,
     catches: Vec<Option<u32>>,
+    /// Each group of traps, in order, with its first.
+    groups: Vec<(u32, TrapId)>,
     unwind: Option<u32>,
     overflow: Option<u32>,
     pub(crate) constants: Range<u32>,
@@ -68,6 +70,7 @@ impl Map {
             traps: vec![None; routine.traps.len()],
             tables: vec![None; blocks],
             catches: vec![None; blocks],
+            groups: Vec::new(),
             unwind: None,
             overflow: None,
             constants: 0..0,
@@ -91,7 +94,12 @@ impl Map {
                     }
                     map.edges[number as usize].get_mut(usize::from(arm))
                 }
-                SiteKind::Trap { trap } => map.traps.get_mut(trap as usize),
+                SiteKind::TrapGroup { first } => {
+                    require(routine.traps.is_valid(TrapId::from_u32(first)), "a site names no trap")?;
+                    map.groups.push((span.start, TrapId::from_u32(first)));
+                    continue;
+                }
+                SiteKind::Trap { trap } | SiteKind::ShortTrap { trap } => map.traps.get_mut(trap as usize),
                 SiteKind::JumpTable { block } => map.tables.get_mut(block as usize),
                 SiteKind::Catch { block } => map.catches.get_mut(block as usize),
                 SiteKind::Unwind => Some(&mut map.unwind),
@@ -129,6 +137,12 @@ impl Map {
 
     pub(crate) fn catch(&self, label: Label) -> Result<u32> {
         self.catches[label.index()].ok_or(MISSING)
+    }
+
+    /// The first trap of the group at `address`.
+    pub(crate) fn group(&self, address: u32) -> Result<TrapId> {
+        let at = self.groups.binary_search_by_key(&address, |group| group.0).map_err(|_| MISSING)?;
+        Ok(self.groups[at].1)
     }
 
     pub(crate) fn unwind(&self) -> Result<u32> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use x64_alloc::{Homes, Loc};
 use x64_image::{Code, Image, SiteKind};
-use x64_target::{Class, Inst, Label, Plan, Routine, Term, TrapId, Word, abi};
+use x64_target::{BORROWABLE, Class, Inst, Label, Plan, Routine, Term, TrapId, Word, abi};
 
 use crate::execute::Exit;
 use crate::machine::Machine;
@@ -23,7 +23,7 @@ pub(crate) struct Checker<'a> {
     pub(crate) map: Map,
     pub(crate) machine: Machine<'a>,
     /// Where control arrives by falling out of the current site, before and after any no-ops.
-    falls_to: [u32; 2],
+    pub(crate) falls_to: [u32; 2],
 }
 
 /// The sites in order, decoded one at a time.
@@ -106,6 +106,8 @@ impl Checker<'_> {
             SiteKind::Trap { trap } => {
                 self.fail(self.routine.status(TrapId::from_u32(trap)), sites.decode()?)
             }
+            SiteKind::ShortTrap { trap } => self.short_trap(TrapId::from_u32(trap), sites.decode()?),
+            SiteKind::TrapGroup { first } => self.trap_group(TrapId::from_u32(first), sites.decode()?),
             SiteKind::Catch { block } => self.catch(Label::from_u32(block), sites.decode()?),
             SiteKind::Unwind => {
                 require(self.epilogue(sites.decode()?)?.is_empty(), "it does more than return")
@@ -222,6 +224,6 @@ impl Checker<'_> {
     #[inline]
     pub(crate) fn finish(&mut self, class: Class) -> Result {
         let Class::Row(row) = class else { return Err("it has no row in the catalog") };
-        self.machine.finish(row.clobbers(), row.clobbers_flags(), |_| false)
+        self.machine.finish(row.clobbers_but(BORROWABLE), row.clobbers_flags(), |_| false)
     }
 }

@@ -1,5 +1,5 @@
 //! Symbolic words. Both what a site does and what it should do are built here, in a normal form, so that
-//! equal handles mean equal values.
+//! equal handles mean equal values. So whatever is unknown, or defined only in part, holds a symbol of its own.
 //!
 //! An XMM register is its low 64 bits. An operation of 4 bytes reads only the low half of its operands.
 
@@ -17,8 +17,8 @@ pub(crate) enum Sym {
     /// The result with this number of a call, or its status.
     Result(u32),
     Status,
-    /// Anything. Nothing that is expected contains it.
-    Lost,
+    /// Anything. No two have one number, and nothing that is expected contains one.
+    Unknown(u32),
     Node(u32),
     /// Last, so that sorting operands puts an immediate on the right.
     Imm(u64),
@@ -41,8 +41,10 @@ pub(crate) enum Op {
     Float(FloatOp),
     Convert(ConvertOp),
     Flags(TestOp),
-    /// The low byte is whether the flags `a` meet the condition. The rest is anything.
-    Byte(Cond),
+    /// 1 if the flags `a` meet the condition, else 0.
+    Flag(Cond),
+    /// `a` in the low bytes, or for the operands that define it, and otherwise the unknown `b`.
+    Partly,
     /// `b` if the flags `a` meet the condition, else `c`.
     Choice(Cond),
     /// The bytes at address `a`, zero-extended.
@@ -56,6 +58,11 @@ struct Node {
     args: [Sym; 3],
 }
 
+/// Whether `a` and `b` are one word of the state that the site started with, or one immediate.
+fn are_one_input(a: Sym, b: Sym) -> bool {
+    a == b && matches!(a, Sym::Reg(_) | Sym::Stack(_) | Sym::Imm(_))
+}
+
 /// `sym` as an operation of `size` bytes reads it.
 #[inline]
 pub(crate) fn low(sym: Sym, size: u32) -> Sym {
@@ -64,32 +71,56 @@ pub(crate) fn low(sym: Sym, size: u32) -> Sym {
 
 /// The terms of one site. There are only ever a few.
 #[derive(Default)]
-pub(crate) struct Terms(Vec<Node>);
+pub(crate) struct Terms {
+    nodes: Vec<Node>,
+    unknowns: u32,
+}
 
 impl Terms {
     /// More terms than any site needs; it keeps the search short whatever the bytes are.
-    const MOST: usize = 32;
+    const MAX: usize = 32;
 
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
+        self.nodes.clear();
+        self.unknowns = 0;
+    }
+
+    #[inline]
+    pub(crate) fn unknown(&mut self) -> Sym {
+        self.unknowns += 1;
+        Sym::Unknown(self.unknowns)
+    }
+
+    /// A word of which only the low `size` bytes are known: those of `value`. With none, it is `value` only for some
+    /// operands.
+    pub(crate) fn partly(&mut self, size: u32, value: Sym) -> Sym {
+        let rest = self.unknown();
+        self.node(Op::Partly, size, [value, rest, ZERO])
+    }
+
+    /// What is defined of `sym`, if that is `size` bytes; or else `sym`.
+    pub(crate) fn defined_part(&self, size: u32, sym: Sym) -> Sym {
+        self.get(sym)
+            .filter(|node| (node.op, node.size) == (Op::Partly, size))
+            .map_or(sym, |node| node.args[0])
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.0.len() > Self::MOST
+        self.nodes.len() > Self::MAX
     }
 
     #[inline]
     pub(crate) fn node(&mut self, op: Op, size: u32, args: [Sym; 3]) -> Sym {
         let node = Node { op, size, args };
-        let at = self.0.iter().rposition(|known| *known == node).unwrap_or_else(|| {
-            self.0.push(node);
-            self.0.len() - 1
+        let at = self.nodes.iter().rposition(|known| *known == node).unwrap_or_else(|| {
+            self.nodes.push(node);
+            self.nodes.len() - 1
         });
         Sym::Node(at as u32)
     }
 
     fn get(&self, sym: Sym) -> Option<Node> {
-        if let Sym::Node(at) = sym { Some(self.0[at as usize]) } else { None }
+        if let Sym::Node(at) = sym { Some(self.nodes[at as usize]) } else { None }
     }
 
     #[inline]
@@ -114,6 +145,11 @@ impl Terms {
         let (base, index) = (fold(base, 1), fold(index, scale));
         let scale = if index == ZERO { 1 } else { scale };
         let (base, index) = if scale == 1 && index < base { (index, base) } else { (base, index) };
+        if (size, index, disp) == (8, ZERO, 0)
+            && matches!(self.get(base), Some(Node { op: Op::Sum { .. }, size: 8, .. }))
+        {
+            return base;
+        }
         self.node(Op::Sum { scale }, size, [base, index, low(Sym::Imm(disp), size)])
     }
 
@@ -121,7 +157,7 @@ impl Terms {
     pub(crate) fn alu(&mut self, op: AluOp, size: u32, a: Sym, b: Sym) -> Sym {
         match (op, b) {
             (AluOp::Add, _) => self.sum(size, a, (b, 1), 0),
-            (AluOp::Xor, _) if low(a, size) == low(b, size) && a != Sym::Lost => ZERO,
+            (AluOp::Xor, _) if are_one_input(low(a, size), low(b, size)) => ZERO,
             (AluOp::Shl | AluOp::Shr | AluOp::Sar | AluOp::Rol | AluOp::Ror, Sym::Imm(count)) => {
                 self.two(Op::Alu(op), size, a, Sym::Imm(count % u64::from(8 * size)), false)
             }
@@ -132,7 +168,8 @@ impl Terms {
     /// The low `size` bytes of `a`, zero-extended.
     #[inline]
     pub(crate) fn zext(&mut self, size: u32, a: Sym) -> Sym {
-        let is_narrow = |node: Node| node.op == Op::Load && node.size <= size;
+        let a = if size == 1 { self.defined_part(1, a) } else { a };
+        let is_narrow = |node: Node| matches!(node.op, Op::Load | Op::Flag(_)) && node.size <= size;
         match x64_target::Size::of(size) {
             Some(from) if size < 8 && !matches!(a, Sym::Imm(_)) && !self.get(a).is_some_and(is_narrow) => {
                 self.one(Op::Unary(UnaryOp::Zext(from)), 8, a)
@@ -156,7 +193,7 @@ impl Terms {
     #[inline]
     pub(crate) fn float(&mut self, op: FloatOp, size: u32, a: Sym, b: Sym) -> Sym {
         match op {
-            FloatOp::Xor if a == b && a != Sym::Lost => ZERO,
+            FloatOp::Xor if are_one_input(a, b) => ZERO,
             FloatOp::And | FloatOp::AndNot | FloatOp::Or | FloatOp::Xor => {
                 self.two(Op::Float(op), 8, a, b, op.commutes())
             }
@@ -176,9 +213,11 @@ impl Terms {
     pub(crate) fn flags(&mut self, op: TestOp, size: u32, a: Sym, b: Sym) -> Sym {
         match op {
             // `a & a` and `a - 0` leave the same flags.
-            TestOp::And if low(a, size) == low(b, size) => {
+            TestOp::And if size > 1 && low(a, size) == low(b, size) => {
                 self.two(Op::Flags(TestOp::Cmp), size, a, ZERO, false)
             }
+            // With so small a mask, the width makes no difference to any flag.
+            TestOp::And if matches!(low(b, size), Sym::Imm(..0x80)) => self.two(Op::Flags(op), 1, a, b, true),
             _ => self.two(Op::Flags(op), size, a, b, op == TestOp::And),
         }
     }

@@ -93,7 +93,9 @@ fn a_wrong_site_map_is_refused() {
         let spans: Vec<_> = code.spans().collect();
         for (at, (kind, span)) in spans.iter().enumerate().filter(|(_, (_, span))| !span.is_empty()) {
             // Without its own site, padding only becomes more constants, which nothing reads.
-            if at == 0 || spans[at - 1].0 != SiteKind::Constants {
+            // So may an epilogue that nothing jumps to become part of the return before it.
+            let is_leaf_exit = *kind == SiteKind::Unwind && routine > 0;
+            if !is_leaf_exit && (at == 0 || spans[at - 1].0 != SiteKind::Constants) {
                 let removed = sample.check(|image| _ = image.routines[routine].sites.remove(at));
                 assert!(removed.is_err(), "{kind:?} at {span:?} is not missed");
             }

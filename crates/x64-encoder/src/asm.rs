@@ -1,33 +1,8 @@
-//! The shape of x86-64 instructions: prefixes, ModRM, and jumps to places that are not yet known.
+//! The shape of x86-64 instructions: prefixes, ModRM and immediates.
 
-use x64_target::{CallTableId, Cond, Reg, RoutineId, Size, TableId, Width};
+use x64_target::{Reg, Size, Width};
 
-/// A place within the routine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Mark(u32);
-
-/// What a 32-bit distance leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
-    Mark(Mark),
-    Routine(RoutineId),
-    Table(TableId),
-    CallTable(CallTableId),
-}
-
-/// Four bytes at `at` that hold the distance to `target` from `from`.
-#[derive(Clone, Copy)]
-pub(crate) struct Fixup {
-    at: u32,
-    from: u32,
-    pub(crate) target: Target,
-}
-
-impl Fixup {
-    pub(crate) fn apply(self, bytes: &mut [u8], address: u32) {
-        bytes[self.at as usize..][..4].copy_from_slice(&address.wrapping_sub(self.from).to_le_bytes());
-    }
-}
+use crate::buffer::{Asm, Target};
 
 /// A register or memory operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,39 +63,7 @@ impl Opcode {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Asm {
-    pub(crate) bytes: Vec<u8>,
-    marks: Vec<Option<u32>>,
-    fixups: Vec<Fixup>,
-}
-
 impl Asm {
-    pub(crate) fn here(&self) -> u32 {
-        self.bytes.len() as u32
-    }
-
-    pub(crate) fn mark(&mut self) -> Mark {
-        self.marks.push(None);
-        Mark(self.marks.len() as u32 - 1)
-    }
-
-    pub(crate) fn bind(&mut self, mark: Mark) {
-        self.marks[mark.0 as usize] = Some(self.here());
-    }
-
-    #[inline]
-    pub(crate) fn put<const N: usize>(&mut self, bytes: [u8; N]) {
-        self.bytes.extend_from_slice(&bytes);
-    }
-
-    /// Four bytes for the distance to `target` from `from`, or from their own end.
-    pub(crate) fn distance(&mut self, target: Target, from: Option<u32>) {
-        let at = self.here();
-        self.fixups.push(Fixup { at, from: from.unwrap_or(at + 4), target });
-        self.put([0; 4]);
-    }
-
     /// An instruction on `reg` and `rm`.
     #[inline]
     pub(crate) fn emit(&mut self, opcode: Opcode, reg: Reg, rm: Rm) {
@@ -195,56 +138,5 @@ impl Asm {
             self.put([0x40 | rex]);
         }
         self.put([code | reg.number() & 7]);
-    }
-
-    /// A jump, conditional or not. It is short if it goes a little way back.
-    pub(crate) fn jump(&mut self, cond: Option<Cond>, to: Mark) {
-        let back = self.marks[to.0 as usize]
-            .and_then(|at| i8::try_from(i64::from(at) - i64::from(self.here()) - 2).ok());
-        match (back, cond) {
-            (Some(back), _) => self.put([cond.map_or(0xeb, |cond| 0x70 | cond as u8), back as u8]),
-            (None, None) => self.long_jump(to),
-            (None, Some(cond)) => {
-                self.put([0x0f, 0x80 | cond as u8]);
-                self.distance(Target::Mark(to), None);
-            }
-        }
-    }
-
-    pub(crate) fn long_jump(&mut self, to: Mark) {
-        self.put([0xe9]);
-        self.distance(Target::Mark(to), None);
-    }
-
-    /// As few no-ops as fill `count` bytes.
-    pub(crate) fn nops(&mut self, mut count: usize) {
-        const NOPS: [&[u8]; 8] = [
-            b"\x90",
-            b"\x66\x90",
-            b"\x0f\x1f\x00",
-            b"\x0f\x1f\x40\x00",
-            b"\x0f\x1f\x44\x00\x00",
-            b"\x66\x0f\x1f\x44\x00\x00",
-            b"\x0f\x1f\x80\x00\x00\x00\x00",
-            b"\x0f\x1f\x84\x00\x00\x00\x00\x00",
-        ];
-        while count > 0 {
-            let nop = NOPS[count.min(NOPS.len()) - 1];
-            self.bytes.extend_from_slice(nop);
-            count -= nop.len();
-        }
-    }
-
-    /// The bytes, and the fixups that lead out of the routine.
-    pub(crate) fn finish(mut self) -> (Vec<u8>, Vec<Fixup>) {
-        self.fixups.retain(|fixup| {
-            let Target::Mark(mark) = fixup.target else { return true };
-            fixup.apply(
-                &mut self.bytes,
-                self.marks[mark.0 as usize].expect("every mark that is used is bound"),
-            );
-            false
-        });
-        (self.bytes, self.fixups)
     }
 }

@@ -1,4 +1,4 @@
-//! Entering, calling and leaving routines, and branching within them.
+//! Calls and branches.
 
 use cranelift_entity::EntityRef;
 use x64_alloc::CallMoves;
@@ -7,50 +7,12 @@ use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::Width::{W32, W64};
 use x64_target::{Call, CallTableId, Callee, Cond, Edge, Label, Reg, Size, Term, Test, TrapId, Word, abi};
 
-use crate::asm::{Mark, Rm, Target, op};
+use crate::asm::{Rm, op};
+use crate::buffer::{Mark, Target};
 use crate::int::{CMP, arithmetic};
-use crate::routine::{Encoder, Later, Result, Unsupported};
+use crate::routine::{Encoder, Result, Unsupported};
 
 impl Encoder<'_> {
-    pub(crate) fn prologue(&mut self) {
-        let frame = self.homes.frame;
-        // The check comes before any write, so that a large frame cannot jump a guard page.
-        if frame.calls || frame.depth() > abi::UNCHECKED_STACK {
-            self.asm.emit(op(0x8d).wide(), Rax, Rm::at(Rsp, -(frame.depth() as i32)));
-            self.asm.emit(arithmetic(CMP, W64), Rax, Rm::at(abi::ENV, abi::ENV_STACK_LIMIT));
-            let overflow = self.defer(Later::Overflow);
-            self.asm.jump(Some(Cond::L), overflow);
-        }
-        frame.saved.iter().for_each(|reg| self.asm.emit_short(0x50, W32, reg));
-        self.move_stack(5);
-        self.steps(&self.homes.entry);
-    }
-
-    /// Adds the frame's size to the stack pointer (digit 0) or subtracts it (5).
-    fn move_stack(&mut self, digit: u8) {
-        if self.homes.frame.size > 0 {
-            self.asm.emit_imm(0x81, W64, digit, Rm::Reg(Rsp), self.homes.frame.size as i32);
-        }
-    }
-
-    pub(crate) fn epilogue(&mut self) {
-        self.move_stack(0);
-        let saved = Reg::ALL.into_iter().rev().filter(|&reg| self.homes.frame.saved.contains(reg));
-        saved.for_each(|reg| self.asm.emit_short(0x58, W32, reg));
-        self.asm.put([0xc3]);
-    }
-
-    pub(crate) fn raise(&mut self, trap: TrapId) {
-        self.fail(self.routine.status(trap));
-    }
-
-    /// Returns `status`.
-    fn fail(&mut self, status: u32) {
-        self.load_imm(Rax, status.into());
-        let unwind = self.unwind();
-        self.asm.jump(None, unwind);
-    }
-
     /// If the block's terminator `catches`, the status is left in EAX for it.
     pub(crate) fn call(&mut self, call: &Call, moves: &CallMoves, catches: bool) -> Result {
         self.steps(&moves.before);
@@ -108,10 +70,9 @@ impl Encoder<'_> {
             Term::Table(index, _) => self.dispatch(label, *index),
             Term::Return(_) => {
                 self.steps(&self.homes.blocks[label].results);
-                self.clear(Rax);
-                self.epilogue();
+                self.ret(label);
             }
-            Term::Trap(trap) => self.raise(*trap),
+            Term::Trap(trap) => self.fail(self.routine.status(*trap)),
             Term::Catch([_, handler]) => {
                 self.unless_returned(self.labels[handler.to]);
                 self.edge(label, 0, Some(next));
@@ -127,11 +88,11 @@ impl Encoder<'_> {
         let (block, to) = (from.as_u32(), self.routine.blocks[from].term.edges()[usize::from(arm)].to);
         if let Some(moves) = self.homes.blocks[from].edge(arm.into()) {
             if !moves.early.is_empty() {
-                self.site(SiteKind::Early { block, arm });
+                self.asm.site(SiteKind::Early { block, arm });
                 moves.early.iter().for_each(|&it| self.shortest(it));
             }
             if !moves.steps.is_empty() {
-                self.site(SiteKind::Transition { block, arm });
+                self.asm.site(SiteKind::Transition { block, arm });
                 moves.steps.iter().for_each(|step| self.template(step.as_move()));
                 return self.asm.long_jump(self.labels[to]);
             }
@@ -153,7 +114,9 @@ impl Encoder<'_> {
         let inline = u8::from(merit(1) >= merit(0));
         let away = 1 - inline;
         let target = if copies(away) {
-            self.defer(Later::Edge(from, away))
+            let mark = self.asm.mark();
+            self.edges.push((from, away, mark));
+            mark
         } else {
             self.labels[edges[usize::from(away)].to]
         };
@@ -164,7 +127,8 @@ impl Encoder<'_> {
     }
 
     fn dispatch(&mut self, from: Label, index: Word) {
-        let (index, table) = (self.in_reg(index, Rax), self.defer(Later::JumpTable(from)));
+        let (index, table) = (self.in_reg(index, Rax), self.asm.mark());
+        self.jump_tables.push((from, table));
         self.look_up(Target::Mark(table), index);
         self.asm.emit_digit(op(0xff), 4, Rm::Reg(Rax));
     }

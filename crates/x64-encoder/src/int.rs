@@ -165,6 +165,10 @@ impl Encoder<'_> {
                 let a = self.in_rm(a, Rax);
                 self.asm.emit_imm(0x81, width, CMP, a, imm);
             }
+            (TestOp::Cmp, Loc::Stack(_), None) if let Loc::Reg(b) = self.home(b) => {
+                let a = self.in_rm(a, Rax);
+                self.asm.emit(op(0x39).sized(width), b, a);
+            }
             (TestOp::Cmp, _, None) => {
                 let (a, b) = (self.in_reg(a, Rax), self.in_rm(b, Rcx));
                 self.asm.emit(arithmetic(CMP, width), a, b);
@@ -172,6 +176,11 @@ impl Encoder<'_> {
             (TestOp::And, ..) if a == b => {
                 let reg = self.in_reg(a, Rax);
                 self.asm.emit(TEST.sized(width), reg, Rm::Reg(reg));
+            }
+            (TestOp::And, _, Some(imm @ 0..0x80)) => {
+                let a = self.in_rm(a, Rax);
+                self.asm.emit_digit(op(0xf6).bytewise(), 0, a);
+                self.asm.put([imm as u8]);
             }
             (TestOp::And, _, Some(imm)) => {
                 let a = self.in_rm(a, Rax);

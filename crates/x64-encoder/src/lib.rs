@@ -13,7 +13,9 @@
 //! ```
 
 mod asm;
+mod buffer;
 mod control;
+mod exits;
 mod float;
 mod int;
 mod memory;
@@ -22,13 +24,19 @@ mod routine;
 
 use cranelift_entity::EntityRef;
 use x64_alloc::Allocation;
-use x64_image::{Code, Image};
+use x64_image::{Code, Image, Site, SiteKind};
 use x64_target::Plan;
 
-use crate::asm::Target;
+use crate::buffer::{Link, Target};
 
 /// The terms on which this encoder is admitted: see `adr/0002-encoder-policy.md`.
 pub const POLICY: &str = "1.4.0";
+
+/// Routines and inner loops start at multiples of this. More would cost the loops that run only once or twice.
+const ALIGN: usize = 16;
+
+/// An entry starts a cache line, since a short step may fit in one.
+const ENTRY_ALIGN: usize = 64;
 
 /// Why a plan cannot be encoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,7 +65,7 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
     })?;
     let tables = plan.tables.values().map(|table| table.len() + 8);
     let tables = tables.chain(plan.call_tables.values().map(|entries| 4 * entries.len() + 8));
-    let size: usize = pieces.values().map(|piece| piece.bytes.len()).chain(tables).sum();
+    let size: usize = pieces.values().map(|piece| piece.bytes.len() + ENTRY_ALIGN).chain(tables).sum();
     if i32::try_from(size).is_err() {
         return Err(Error::TooLarge);
     }
@@ -65,9 +73,15 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
     let mut image = Image::default();
     image.bytes.reserve_exact(size);
     let mut links = Vec::new();
-    for (_, piece) in pieces {
+    for (id, mut piece) in pieces {
         let start = image.bytes.len() as u32;
         image.bytes.extend(piece.bytes);
+        // The next routine's alignment.
+        let align = if id.index() + 1 < plan.entries.len() { ENTRY_ALIGN } else { ALIGN };
+        if !image.bytes.len().is_multiple_of(align) {
+            piece.sites.push(Site::new(image.bytes.len() as u32 - start, SiteKind::Padding));
+            image.bytes.resize(image.bytes.len().next_multiple_of(align), 0xcc);
+        }
         image.routines.push(Code::new(start..image.bytes.len() as u32, piece.sites));
         links.push((start, piece.links));
     }
@@ -83,15 +97,16 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
         let distances = entries.iter().map(|id| image.routines[id.index()].bytes.start.wrapping_sub(start));
         image.bytes.extend(distances.flat_map(u32::to_le_bytes));
     }
-    for (start, fixups) in links {
-        for fixup in fixups {
-            let address = match fixup.target {
+    for (start, links) in links {
+        for Link { at, target } in links {
+            let address = match target {
                 Target::Routine(id) => image.routines[id.index()].bytes.start,
                 Target::Table(id) => image.tables[id.index()],
                 Target::CallTable(id) => image.call_tables[id.index()],
                 Target::Mark(_) => continue,
             };
-            fixup.apply(&mut image.bytes[start as usize..], address.wrapping_sub(start));
+            let distance = address.wrapping_sub(start + at + 4);
+            image.bytes[(start + at) as usize..][..4].copy_from_slice(&distance.to_le_bytes());
         }
     }
     Ok(image)

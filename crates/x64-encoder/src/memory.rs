@@ -1,13 +1,15 @@
 //! Addresses, loads and stores. A base without a register goes through RAX, an index through RCX, and a
-//! stored word through RDX.
+//! stored word through whichever of the two is left.
 
 use x64_alloc::Loc;
-use x64_target::Reg::{Rax, Rcx, Rdx, Rsp};
+use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::Width::{W32, W64};
-use x64_target::{Addr, Bank, Base, Cond, Size, Test, TestOp, TrapId, Width, Word};
+use x64_target::{Addr, Bank, Base, Cond, Size, Test, TestOp, TrapId, Width, Window, Word};
 
-use crate::asm::{Rm, Target, op};
+use crate::asm::{Rm, op};
+use crate::buffer::Target;
 use crate::int::{CMP, arithmetic, movzx};
+use crate::moves::Operand;
 use crate::routine::{Encoder, Result, Unsupported};
 
 fn width(size: Size) -> Width {
@@ -49,12 +51,25 @@ impl Encoder<'_> {
         let (cond, index) = if offset.is_some() {
             (self.test(Test { op: TestOp::Cmp, width: W64, cond: Cond::Be, a: len, b: index })?, None)
         } else {
-            let (index, len) = (self.in_reg(index, Rcx), self.in_rm(len, Rdx));
+            let (index, len) = (self.in_reg(index, Rcx), self.in_rm(len, Rax));
             self.asm.emit(arithmetic(CMP, W64), index, len);
             (Cond::Ae, Some((index, size)))
         };
         self.asm.jump(Some(cond), exit);
         Ok(Rm::Mem { base: self.in_reg(base, Rax), index, disp: offset.unwrap_or(0) })
+    }
+
+    /// Checks an access of `size` through `at`, and gives its address.
+    pub(crate) fn window(&mut self, size: Size, at: Window) -> Rm {
+        let (start, exit) = (self.in_reg(at.start, Rcx), self.trap(at.trap));
+        self.asm.emit(op(0x8d).wide(), Rax, Rm::at(start, (at.disp + size.bytes()) as i32));
+        let end = match self.operand(at.end) {
+            Operand::Rm(end) => end,
+            Operand::Imm(bits) => self.constant(bits),
+        };
+        self.asm.emit(arithmetic(CMP, W64), Rax, end);
+        self.asm.jump(Some(Cond::A), exit);
+        Rm::Mem { base: self.in_reg(at.base, Rax), index: Some((start, Size::B1)), disp: at.disp as i32 }
     }
 
     pub(crate) fn load(&mut self, size: Size, dst: Word, from: Rm) {
@@ -82,7 +97,16 @@ impl Encoder<'_> {
                 self.asm.emit(op(0x0f11).scalar(width(size)), reg, to)
             }
             _ => {
-                let reg = self.in_reg(src, Rdx);
+                let (to, scratch) = match to {
+                    _ if matches!(self.home(src), Loc::Reg(_)) => (to, Rcx),
+                    Rm::Mem { base: Rax, index: Some((Rcx, _)), .. } => {
+                        self.asm.emit(op(0x8d).wide(), Rax, to);
+                        (Rm::at(Rax, 0), Rcx)
+                    }
+                    Rm::Mem { base: Rax, .. } => (to, Rcx),
+                    _ => (to, Rax),
+                };
+                let reg = self.in_reg(src, scratch);
                 self.asm.emit(if size == Size::B1 { sized(0x88).bytewise() } else { sized(0x88) }, reg, to);
             }
         }

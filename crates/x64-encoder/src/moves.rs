@@ -1,7 +1,7 @@
 //! Moving words: for an instruction's operands, for parallel copies, and by the frozen templates.
 
 use x64_alloc::{Loc, Move, Step};
-use x64_target::Reg::{Rcx, Rsp, Xmm1};
+use x64_target::Reg::{Rax, Rcx, Rsp, Xmm1};
 use x64_target::Width::{W32, W64};
 use x64_target::{Bank, Reg, Width, Word};
 
@@ -120,6 +120,23 @@ impl Encoder<'_> {
     pub(crate) fn settle(&mut self, dst: Word, reg: Reg) {
         if self.home(dst) != Loc::Reg(reg) {
             self.shortest(Move { bank: reg.bank(), dst: self.home(dst), src: Loc::Reg(reg) });
+        }
+    }
+
+    /// `dst = a`, which may write only RAX besides.
+    pub(crate) fn copy(&mut self, dst: Word, a: Word) {
+        match (self.home(dst), self.home(a), self.small(a, W64)) {
+            (to, from, _) if to == from => {}
+            (Loc::Stack(offset), _, Some(imm)) => {
+                self.asm.emit_digit(op(0xc7).wide(), 0, Rm::at(Rsp, offset as i32));
+                self.asm.put(imm.to_le_bytes());
+            }
+            (_, Loc::Reg(reg), _) => self.settle(dst, reg),
+            _ => {
+                let reg = self.target(dst, Rax);
+                self.copy_to(reg, a);
+                self.settle(dst, reg);
+            }
         }
     }
 

@@ -3,38 +3,18 @@
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashMap;
 use x64_alloc::{Homes, Loc};
-use x64_image::{Site, SiteKind};
-use x64_target::{Inst, Label, Plan, Reg, Routine, Term, TrapId, Word};
+use x64_image::SiteKind;
+use x64_target::{Inst, Label, Plan, Reg, Routine, Term, Word};
 
-use crate::asm::{Asm, Fixup, Mark, Rm, Target};
-
-/// Routines start at multiples of this.
-const ALIGN: usize = 64;
-
-/// Inner loops start at multiples of this. More would cost the loops that turn only once or twice.
-const LOOP_ALIGN: usize = 16;
+use crate::ALIGN;
+use crate::asm::Rm;
+use crate::buffer::{Asm, Mark, Piece, Target};
+use crate::exits::Exits;
 
 /// An instruction that this release cannot encode.
 pub(crate) struct Unsupported;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Unsupported>;
-
-pub(crate) struct Piece {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) sites: Vec<Site>,
-    pub(crate) links: Vec<Fixup>,
-}
-
-/// What is written after the blocks, in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Later {
-    Edge(Label, u8),
-    Unwind,
-    Trap(TrapId),
-    Overflow,
-    JumpTable(Label),
-    Constant(u64),
-}
 
 pub(crate) struct Encoder<'a> {
     pub(crate) plan: &'a Plan,
@@ -42,64 +22,44 @@ pub(crate) struct Encoder<'a> {
     pub(crate) homes: &'a Homes,
     pub(crate) asm: Asm,
     pub(crate) labels: PrimaryMap<Label, Mark>,
-    sites: Vec<Site>,
-    later: Vec<(Later, Mark)>,
-    unwind: Option<Mark>,
-    traps: SecondaryMap<TrapId, Option<Mark>>,
+    pub(crate) exits: Exits,
+    /// What is written after the blocks: edges that copy, jump tables and floats.
+    pub(crate) edges: Vec<(Label, u8, Mark)>,
+    pub(crate) jump_tables: Vec<(Label, Mark)>,
     constants: HashMap<u64, Mark>,
 }
 
 pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Piece> {
-    let mut asm = Asm::default();
-    let sites = routine.blocks.values().map(|block| block.insts.len() + 1).sum::<usize>() + 8;
-    asm.bytes.reserve(sites * 8);
+    let sites = routine.blocks.values().map(|block| block.insts.len() + 1).sum::<usize>();
+    let mut asm = Asm::with_capacity(sites + routine.traps.len() + 8);
     let mut encoder = Encoder {
         plan,
         routine,
         homes,
         labels: routine.blocks.keys().map(|_| asm.mark()).collect(),
         asm,
-        sites: Vec::with_capacity(sites),
-        later: Vec::new(),
-        unwind: None,
-        traps: SecondaryMap::new(),
+        exits: Exits::new(routine),
+        edges: Vec::new(),
+        jump_tables: Vec::new(),
         constants: HashMap::new(),
     };
-    encoder.site(SiteKind::Entry);
+    encoder.asm.site(SiteKind::Entry);
     encoder.prologue();
+    encoder.steps(&homes.entry);
     encoder.blocks()?;
-    encoder.rest();
-    let (bytes, links) = encoder.asm.finish();
-    Ok(Piece { bytes, sites: encoder.sites, links })
+    for (label, arm, mark) in std::mem::take(&mut encoder.edges) {
+        encoder.asm.bind(mark);
+        encoder.edge(label, arm, None);
+    }
+    encoder.place_exits();
+    encoder.data();
+    Ok(encoder.asm.finish())
 }
 
 impl Encoder<'_> {
-    pub(crate) fn site(&mut self, kind: SiteKind) {
-        self.sites.push(Site::new(self.asm.here(), kind));
-    }
-
-    pub(crate) fn defer(&mut self, what: Later) -> Mark {
-        let mark = self.asm.mark();
-        self.later.push((what, mark));
-        mark
-    }
-
-    pub(crate) fn unwind(&mut self) -> Mark {
-        let mark = self.unwind.unwrap_or_else(|| self.defer(Later::Unwind));
-        *self.unwind.insert(mark)
-    }
-
-    pub(crate) fn trap(&mut self, trap: TrapId) -> Mark {
-        self.unwind();
-        let mark = self.traps[trap].unwrap_or_else(|| self.defer(Later::Trap(trap)));
-        *self.traps[trap].insert(mark)
-    }
-
     /// The float `bits`, in memory.
     pub(crate) fn constant(&mut self, bits: u64) -> Rm {
-        let mark = self.constants.get(&bits).copied().unwrap_or_else(|| self.defer(Later::Constant(bits)));
-        self.constants.insert(bits, mark);
-        Rm::Rip(Target::Mark(mark))
+        Rm::Rip(Target::Mark(*self.constants.entry(bits).or_insert_with(|| self.asm.mark())))
     }
 
     #[inline]
@@ -134,18 +94,17 @@ impl Encoder<'_> {
             }
         }
         for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.inner_loops()) {
-            if starts_loop {
-                self.site(SiteKind::Align);
-                self.asm.nops(self.asm.bytes.len().wrapping_neg() % LOOP_ALIGN);
+            if starts_loop && block.weight > self.routine.blocks[Routine::ENTRY].weight {
+                self.asm.align(ALIGN as u32);
             }
             self.asm.bind(self.labels[label]);
             if let Some(from) = handles[label] {
-                self.site(SiteKind::Catch { block: from.as_u32() });
+                self.asm.site(SiteKind::Catch { block: from.as_u32() });
                 self.pass_on_traps();
             }
             let mut calls = self.homes.blocks[label].calls.iter();
             for (inst, index) in block.insts.iter().zip(0..) {
-                self.site(SiteKind::Inst { block: label.as_u32(), index });
+                self.asm.site(SiteKind::Inst { block: label.as_u32(), index });
                 match inst {
                     Inst::Call(call) => {
                         self.call(call, calls.next().ok_or(Unsupported)?, block.catches(index as usize))?
@@ -153,7 +112,7 @@ impl Encoder<'_> {
                     _ => self.inst(inst)?,
                 }
             }
-            self.site(SiteKind::Term { block: label.as_u32() });
+            self.asm.site(SiteKind::Term { block: label.as_u32() });
             self.term(label, &block.term)?;
         }
         Ok(())
@@ -174,6 +133,15 @@ impl Encoder<'_> {
             Inst::Get { size, dst, base, index, len, trap } => {
                 self.element(size, base, index, len, trap).map(|from| self.load(size, dst, from))?;
             }
+            Inst::Copy { dst, a, .. } => self.copy(dst, a),
+            Inst::Peek { size, dst, at } => {
+                let from = self.window(size, at);
+                self.load(size, dst, from);
+            }
+            Inst::Poke { size, at, src } => {
+                let to = self.window(size, at);
+                self.store(size, to, src);
+            }
             Inst::Guard { test, trap } => {
                 let (cond, exit) = (self.test(test)?, self.trap(trap));
                 self.asm.jump(Some(cond), exit);
@@ -183,60 +151,25 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn rest(&mut self) {
-        // An edge can ask for constants, so edges go before the rest is sorted.
-        let (edges, others): (Vec<_>, _) =
-            self.later.drain(..).partition(|(what, _)| matches!(what, Later::Edge(..)));
-        self.later = others;
-        edges.into_iter().for_each(|(what, mark)| self.place(what, mark));
-        let mut later = std::mem::take(&mut self.later);
-        later.sort_unstable_by_key(|&(what, _)| what);
-        later.into_iter().for_each(|(what, mark)| self.place(what, mark));
-        self.pad(ALIGN);
-    }
-
-    fn pad(&mut self, align: usize) {
-        if !self.asm.bytes.len().is_multiple_of(align) {
-            self.site(SiteKind::Padding);
-            self.asm.bytes.resize(self.asm.bytes.len().next_multiple_of(align), 0xcc);
+    fn data(&mut self) {
+        if !self.jump_tables.is_empty() {
+            self.asm.pad(4);
         }
-    }
-
-    fn place(&mut self, what: Later, mark: Mark) {
-        match what {
-            Later::JumpTable(_) => self.pad(4),
-            Later::Constant(_) => self.pad(8),
-            _ => {}
+        for &(label, table) in &self.jump_tables {
+            self.asm.bind(table);
+            self.asm.site(SiteKind::JumpTable { block: label.as_u32() });
+            let edges = self.routine.blocks[label].term.edges().iter();
+            edges.for_each(|edge| self.asm.distance(Target::Mark(self.labels[edge.to]), Some(table)));
         }
-        self.asm.bind(mark);
-        match what {
-            Later::Edge(label, arm) => self.edge(label, arm, None),
-            Later::Unwind => {
-                self.site(SiteKind::Unwind);
-                self.epilogue();
-            }
-            Later::Trap(trap) => {
-                self.site(SiteKind::Trap { trap: trap.as_u32() });
-                self.raise(trap);
-            }
-            Later::Overflow => {
-                self.site(SiteKind::Overflow);
-                self.load_imm(Reg::Rax, self.routine.status(Routine::OVERFLOW).into());
-                self.asm.put([0xc3]);
-            }
-            Later::JumpTable(label) => {
-                self.site(SiteKind::JumpTable { block: label.as_u32() });
-                let (start, term): (_, &Term) = (self.asm.here(), &self.routine.blocks[label].term);
-                term.edges()
-                    .iter()
-                    .for_each(|edge| self.asm.distance(Target::Mark(self.labels[edge.to]), Some(start)));
-            }
-            Later::Constant(bits) => {
-                if self.sites.last().is_none_or(|site| site.kind != SiteKind::Constants) {
-                    self.site(SiteKind::Constants);
-                }
-                self.asm.put(bits.to_le_bytes());
-            }
+        let mut constants: Vec<_> = self.constants.drain().collect();
+        constants.sort_unstable_by_key(|&(bits, _)| bits);
+        if !constants.is_empty() {
+            self.asm.pad(8);
+            self.asm.site(SiteKind::Constants);
+        }
+        for (bits, mark) in constants {
+            self.asm.bind(mark);
+            self.asm.put(bits.to_le_bytes());
         }
     }
 }

@@ -32,6 +32,10 @@ pub enum SiteKind {
     Transition { block: u32, arm: u8 },
     /// Sets a trap's status and goes to `Unwind`.
     Trap { trap: u32 },
+    /// Sets AL to the distance of a trap from the first of a `TrapGroup`, and goes there.
+    ShortTrap { trap: u32 },
+    /// Sets the status of the trap that is as far past `first` as AL says, and goes to `Unwind`.
+    TrapGroup { first: u32 },
     /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
     Catch { block: u32 },
     /// Returns the status that is already set.

@@ -51,6 +51,10 @@ pub const ENTRY_REGISTER_WORDS: usize = 3;
 /// A routine that calls nothing may use this much stack without checking the limit.
 pub const UNCHECKED_STACK: u32 = 2048;
 
+/// A frame of at most this many bytes may check the limit against the stack pointer that it finds, and so pass it by
+/// as much. With a callee that checks nothing, the code stays within 4 KiB of the limit.
+pub const SMALL_FRAME: u32 = 1024;
+
 /// The offset of the pointer to `hook`.
 pub const fn env_hook(hook: Hook) -> i32 {
     16 + 8 * hook as i32
@@ -68,7 +72,7 @@ pub const fn trap_number(status: u32) -> usize {
 }
 
 /// The most traps that a status can tell apart.
-pub(crate) const MOST_TRAPS: usize = 1 << 24;
+pub(crate) const MAX_TRAPS: usize = 1 << 24;
 
 /// Where a word is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

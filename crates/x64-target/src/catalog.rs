@@ -11,6 +11,10 @@ use crate::{AluOp, Bank, Inst, Reg, Regs, Term, TestOp};
 /// The persistent lanes, in which state crosses a transition.
 pub const BANK: Regs = Regs::of(&[Rdi, Rsi, R9, R10, R11, Xmm3, Xmm4, Xmm5, Xmm6, Xmm7]);
 
+/// Scratch registers that a routine may borrow to hold words. Its sites then leave them alone, though their rows
+/// allow more; only [`Row::Wide`] cannot do without RDX.
+pub const BORROWABLE: Regs = Regs::of(&[Rdx, R8]);
+
 macro_rules! catalog {
     ($($(#[$doc:meta])* $row:ident: [$($reg:ident),*], flags: $flags:literal;)*) => {
         /// A row of the catalog. Evidence stores its position, so new ones go last.
@@ -68,6 +72,8 @@ catalog! {
     Memory: [Rax, Rcx, Rdx, Xmm0], flags: false;
     /// A jump through a table.
     Dispatch: [Rax, Rcx], flags: true;
+    /// A bounds check and a store.
+    CheckedSet: [Rax, Rcx], flags: true;
 }
 
 /// A place where state is not promised to stay in the lanes.
@@ -100,6 +106,14 @@ pub enum Class {
 }
 
 impl Row {
+    /// What a site of this row may clobber in a routine that has `borrowed` some of [`BORROWABLE`].
+    pub const fn clobbers_but(self, borrowed: Regs) -> Regs {
+        match self {
+            Self::Wide => self.clobbers(),
+            _ => self.clobbers().without(borrowed.and(BORROWABLE)),
+        }
+    }
+
     /// The row of a move within `bank`.
     pub const fn of_move(bank: Bank) -> Self {
         if matches!(bank, Bank::Int) { Self::MoveScalar } else { Self::MoveFloat }
@@ -118,7 +132,9 @@ impl Inst {
             Self::Set { test, .. } if test.op != TestOp::Float => Row::Setcc,
             Self::Set { .. } | Self::Select { .. } | Self::Guard { .. } => Row::Compare,
             Self::Lea { .. } | Self::Load { .. } | Self::Store { .. } => Row::Memory,
-            Self::Get { .. } => Row::CheckedGet,
+            Self::Get { .. } | Self::Peek { .. } => Row::CheckedGet,
+            Self::Poke { .. } => Row::CheckedSet,
+            Self::Copy { bank, .. } => Row::of_move(*bank),
             Self::Call(_) => return Class::Frontier(Frontier::Call),
         })
     }

@@ -5,252 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallTableId, RoutineId, TableId, TrapId, Word};
-
-macro_rules! plain {
-    ($($item:item)*) => { $(#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)] $item)* };
-}
-
-plain! {
-    /// The width of an integer or float operation. A 32-bit integer result is zero-extended.
-    pub enum Width {
-        /// 32 bits.
-        W32,
-        /// 64 bits.
-        W64,
-    }
-
-    /// The size of a memory access or of what is extended.
-    pub enum Size {
-        /// 1 byte.
-        B1,
-        /// 2 bytes.
-        B2,
-        /// 4 bytes.
-        B4,
-        /// 8 bytes.
-        B8,
-    }
-
-    /// A wrapping operation on two integers. A count is taken modulo the width.
-    #[non_exhaustive]
-    #[allow(missing_docs, reason = "these are the hardware's names")]
-    pub enum AluOp { Add, Sub, Mul, And, Or, Xor, Shl, Shr, Sar, Rol, Ror }
-
-    /// An operation on one integer.
-    #[non_exhaustive]
-    pub enum UnaryOp {
-        /// The two's complement.
-        Neg,
-        /// How many bits are set.
-        Popcnt,
-        /// The index of the lowest set bit; anything for 0.
-        Bsf,
-        /// The index of the highest set bit; anything for 0.
-        Bsr,
-        /// The low bytes, zero-extended. They are fewer than 8.
-        Zext(Size),
-        /// The low bytes, sign-extended. They are fewer than the width.
-        Sext(Size),
-    }
-
-    /// An operation that goes through RDX:RAX. Guards come before a division that could fault.
-    #[non_exhaustive]
-    #[allow(missing_docs, reason = "these are XIR's names")]
-    pub enum WideOp { Sdiv, Udiv, Srem, Urem, Smulh, Umulh }
-
-    /// An SSE2 operation on two floats.
-    #[non_exhaustive]
-    pub enum FloatOp {
-        /// `a + b`.
-        Add,
-        /// `a - b`.
-        Sub,
-        /// `a * b`.
-        Mul,
-        /// `a / b`.
-        Div,
-        /// `a` if `a < b`, else `b`.
-        Min,
-        /// `a` if `a > b`, else `b`.
-        Max,
-        /// The bits of `a & b`.
-        And,
-        /// The bits of `!a & b`.
-        AndNot,
-        /// The bits of `a | b`.
-        Or,
-        /// The bits of `a ^ b`.
-        Xor,
-        /// All ones if `a == b`, else 0.
-        MaskEq,
-        /// All ones if `a < b`, else 0.
-        MaskLt,
-        /// All ones if `a <= b`, else 0.
-        MaskLe,
-        /// All ones if either is NaN, else 0.
-        MaskNan,
-    }
-
-    /// An operation with one operand and a float on either side. The instruction's width is that of its
-    /// float operand, or else of its float result.
-    #[non_exhaustive]
-    pub enum ConvertOp {
-        /// The square root.
-        Sqrt,
-        /// Rounds to an integer, ties to even.
-        Nearest,
-        /// Rounds down.
-        Floor,
-        /// Rounds up.
-        Ceil,
-        /// Rounds toward zero.
-        Trunc,
-        /// To the other float type.
-        Resize,
-        /// From a signed integer of this width.
-        FromInt(Width),
-        /// To a signed 64-bit integer, toward zero; the least one if out of range or NaN.
-        ToInt,
-        /// From an integer's bits.
-        FromBits,
-        /// To an integer with the same bits.
-        ToBits,
-    }
-
-    /// A condition on the flags. Its position is its hardware code.
-    #[allow(missing_docs, reason = "these are the hardware's names")]
-    pub enum Cond { O, No, B, Ae, E, Ne, Be, A, S, Ns, P, Np, L, Ge, Le, G }
-
-    /// What sets the flags.
-    #[non_exhaustive]
-    pub enum TestOp {
-        /// `a - b`.
-        Cmp,
-        /// `a & b`.
-        And,
-        /// An unordered comparison of floats.
-        Float,
-    }
-
-    /// A yes-or-no question about two words.
-    pub struct Test {
-        /// What sets the flags.
-        pub op: TestOp,
-        /// At what width.
-        pub width: Width,
-        /// The flags that mean yes.
-        pub cond: Cond,
-        /// The left operand.
-        pub a: Word,
-        /// The right operand.
-        pub b: Word,
-    }
-
-    /// Where an address starts.
-    #[non_exhaustive]
-    pub enum Base {
-        /// At a word's value.
-        Word(Word),
-        /// At the routine's local bytes.
-        Locals,
-        /// At a constant table.
-        Table(TableId),
-    }
-
-    /// `base + index * scale + disp`.
-    pub struct Addr {
-        /// Where it starts.
-        pub base: Base,
-        /// The index and its scale.
-        pub index: Option<(Word, Size)>,
-        /// The displacement.
-        pub disp: i32,
-    }
-
-    /// A function of the host, reached through the environment.
-    #[non_exhaustive]
-    pub enum Hook {
-        /// `(words, number)`: calls the extern of that number on `words`, which receive its results.
-        Extern,
-        /// `(to, from, bytes)`: `memmove`.
-        Copy,
-        /// `(to, byte, bytes)`: `memset`.
-        Fill,
-    }
-
-    /// Who is called.
-    #[non_exhaustive]
-    pub enum Callee {
-        /// A routine of the plan.
-        Routine(RoutineId),
-        /// The host.
-        Hook(Hook),
-        /// The routine of a table at the index that is passed after the arguments, or the trap if there is none.
-        Table(CallTableId, TrapId),
-    }
-}
-
-impl AluOp {
-    /// Whether its operands may change places.
-    pub const fn commutes(self) -> bool {
-        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor)
-    }
-}
-
-impl FloatOp {
-    /// Whether its operands may change places, which at most changes the payload of a computed NaN.
-    pub const fn commutes(self) -> bool {
-        matches!(
-            self,
-            Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::MaskEq | Self::MaskNan
-        )
-    }
-}
-
-impl Width {
-    /// The same as a size.
-    pub const fn size(self) -> Size {
-        if matches!(self, Self::W32) { Size::B4 } else { Size::B8 }
-    }
-}
-
-impl Size {
-    /// The number of bytes.
-    pub const fn bytes(self) -> u32 {
-        1 << self as u32
-    }
-
-    /// The size of `bytes`, if there is one.
-    pub fn of(bytes: u32) -> Option<Self> {
-        [Self::B1, Self::B2, Self::B4, Self::B8].into_iter().find(|size| size.bytes() == bytes)
-    }
-}
-
-impl Cond {
-    /// The condition that holds exactly when this one does not.
-    pub const fn negated(self) -> Self {
-        use Cond::*;
-        [No, O, Ae, B, Ne, E, A, Be, Ns, S, Np, P, Ge, L, G, Le][self as usize]
-    }
-}
-
-impl Addr {
-    /// `base + disp`.
-    pub const fn new(base: Base, disp: i32) -> Self {
-        Self { base, index: None, disp }
-    }
-
-    #[inline]
-    fn each_use(&self, mut visit: impl FnMut(Word)) {
-        if let Base::Word(base) = self.base {
-            visit(base);
-        }
-        if let Some((index, _)) = self.index {
-            visit(index);
-        }
-    }
-}
+use crate::{
+    Addr, AluOp, Bank, Base, Callee, ConvertOp, FloatOp, Size, Test, TrapId, UnaryOp, WideOp, Width, Window,
+    Word,
+};
 
 /// The parts of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -295,6 +53,50 @@ pub enum Inst {
     Guard { test: Test, trap: TrapId },
     /// `results = callee(args)`, or return the callee's status if it is not 0, unless [`crate::Term::Catch`] follows
     Call(Box<Call>),
+    /// `dst = a`. If both have one home, it takes no code.
+    Copy { bank: Bank, dst: Word, a: Word },
+    /// `dst = *at`, zero-extended, or the window's trap
+    Peek { size: Size, dst: Word, at: Window },
+    /// `*at = src`, or the window's trap
+    Poke { size: Size, at: Window, src: Word },
+}
+
+/// Calls `$visit` on a reference to each operand, shared or mutable as `$inst` is.
+macro_rules! operands {
+    (@addr $addr:expr, $visit:expr) => {{
+        let Addr { base, index, .. } = $addr;
+        if let Base::Word(base) = base {
+            $visit(base);
+        }
+        if let Some((index, _)) = index {
+            $visit(index);
+        }
+    }};
+    ($inst:expr, $visit:expr, $iter:ident) => {{
+        #[allow(unused_mut, reason = "a closure needs it, and a reference to one does not")]
+        let mut visit = $visit;
+        match $inst {
+            Inst::Unary { a, .. } | Inst::Convert { a, .. } | Inst::Copy { a, .. } => visit(a),
+            Inst::Alu { a, b, .. }
+            | Inst::Wide { a, b, .. }
+            | Inst::Float { a, b, .. }
+            | Inst::Set { test: Test { a, b, .. }, .. }
+            | Inst::Guard { test: Test { a, b, .. }, .. } => {
+                visit(a);
+                visit(b);
+            }
+            Inst::Select { test: Test { a: x, b: y, .. }, a, b, .. } => [x, y, a, b].into_iter().for_each(visit),
+            Inst::Lea { addr, .. } | Inst::Load { addr, .. } => operands!(@addr addr, visit),
+            Inst::Store { addr, src, .. } => {
+                operands!(@addr addr, visit);
+                visit(src);
+            }
+            Inst::Get { base, index, len, .. } => [base, index, len].into_iter().for_each(visit),
+            Inst::Peek { at: Window { base, start, end, .. }, .. } => [base, start, end].into_iter().for_each(visit),
+            Inst::Poke { at: Window { base, start, end, .. }, src, .. } => [base, start, end, src].into_iter().for_each(visit),
+            Inst::Call(call) => call.args.$iter().for_each(visit),
+        }
+    }};
 }
 
 impl Inst {
@@ -311,8 +113,10 @@ impl Inst {
             | Self::Select { dst, .. }
             | Self::Lea { dst, .. }
             | Self::Load { dst, .. }
+            | Self::Copy { dst, .. }
+            | Self::Peek { dst, .. }
             | Self::Get { dst, .. } => std::slice::from_ref(dst),
-            Self::Store { .. } | Self::Guard { .. } => &[],
+            Self::Store { .. } | Self::Poke { .. } | Self::Guard { .. } => &[],
             Self::Call(call) => &call.results,
         }
     }
@@ -320,24 +124,27 @@ impl Inst {
     /// Visits its operands, immediates too.
     #[inline]
     pub fn each_use(&self, mut visit: impl FnMut(Word)) {
+        operands!(self, |word: &Word| visit(*word), iter);
+    }
+
+    /// Visits its operands, so that they can be replaced.
+    pub(crate) fn each_use_mut(&mut self, mut visit: impl FnMut(&mut Word)) {
+        operands!(self, &mut visit, iter_mut);
+    }
+
+    /// Visits the operands that must be in registers, which makes them dearer to spill than the others.
+    #[inline]
+    pub fn each_address_use(&self, mut visit: impl FnMut(Word)) {
         match *self {
-            Self::Unary { a, .. } | Self::Convert { a, .. } => visit(a),
-            Self::Alu { a, b, .. }
-            | Self::Wide { a, b, .. }
-            | Self::Float { a, b, .. }
-            | Self::Set { test: Test { a, b, .. }, .. }
-            | Self::Guard { test: Test { a, b, .. }, .. } => {
-                visit(a);
-                visit(b);
+            Self::Lea { addr, .. } | Self::Load { addr, .. } | Self::Store { addr, .. } => {
+                operands!(@addr &addr, |word: &Word| visit(*word));
             }
-            Self::Select { test, a, b, .. } => [test.a, test.b, a, b].into_iter().for_each(visit),
-            Self::Lea { addr, .. } | Self::Load { addr, .. } => addr.each_use(visit),
-            Self::Store { addr, src, .. } => {
-                addr.each_use(&mut visit);
-                visit(src);
+            Self::Get { base, index, .. }
+            | Self::Peek { at: Window { base, start: index, .. }, .. }
+            | Self::Poke { at: Window { base, start: index, .. }, .. } => {
+                [base, index].into_iter().for_each(visit)
             }
-            Self::Get { base, index, len, .. } => [base, index, len].into_iter().for_each(visit),
-            Self::Call(ref call) => call.args.iter().copied().for_each(visit),
+            _ => {}
         }
     }
 }

@@ -16,18 +16,20 @@ pub mod abi;
 mod catalog;
 mod inst;
 mod lower;
+mod operand;
 mod plan;
 mod positions;
 mod reg;
 mod show;
 mod verify;
 
-pub use catalog::{BANK, Class, Frontier, Row};
-pub use inst::{
-    Addr, AluOp, Base, Call, Callee, Cond, ConvertOp, FloatOp, Hook, Inst, Size, Test, TestOp, UnaryOp,
-    WideOp, Width,
+pub use catalog::{BANK, BORROWABLE, Class, Frontier, Row};
+pub use inst::{Call, Inst};
+pub use lower::{LowerError, Lowered, lower, lower_owned};
+pub use operand::{
+    Addr, AluOp, Base, Callee, Cond, ConvertOp, FloatOp, Hook, Size, Test, TestOp, UnaryOp, WideOp, Width,
+    Window,
 };
-pub use lower::{LowerError, Lowered, lower};
 pub use plan::{
     Bank, Block, CallTableId, Edge, Label, Param, Plan, PlanData, PlanDataV1, Routine, RoutineId, Signature,
     TableId, Term, TrapId, Word, WordData,

@@ -132,6 +132,15 @@ impl Term {
         }
     }
 
+    pub(crate) fn each_operand_mut(&mut self, mut visit: impl FnMut(&mut Word)) {
+        match self {
+            Self::Branch(test, _) => [&mut test.a, &mut test.b].into_iter().for_each(visit),
+            Self::Table(index, _) => visit(index),
+            Self::Return(words) => words.iter_mut().for_each(visit),
+            Self::Jump(_) | Self::Trap(_) | Self::Catch(_) | Self::Throw => {}
+        }
+    }
+
     /// Visits its own operands, then the edges' arguments.
     #[inline]
     pub fn each_use(&self, mut visit: impl FnMut(Word)) {
@@ -217,6 +226,29 @@ impl Routine {
     /// The status that reports `trap`.
     pub fn status(&self, trap: TrapId) -> u32 {
         abi::status(self.traps[trap].kind, self.first_trap + trap.0)
+    }
+
+    /// For each word, the variable that it is a copy of, through any number of copies; or else the word itself. Words
+    /// with one original are equal wherever both are live.
+    pub fn originals(&self) -> PrimaryMap<Word, Word> {
+        let mut originals: PrimaryMap<Word, Word> = self.words.keys().collect();
+        let mut copies = Vec::new();
+        for inst in self.blocks.values().flat_map(|block| &block.insts) {
+            if let Inst::Copy { dst, a, .. } = *inst
+                && self.imm(a).is_none()
+            {
+                originals[dst] = a;
+                copies.push(dst);
+            }
+        }
+        // Pointer jumping. Definitions dominate their uses, so no chain is a cycle, or longer than this allows.
+        for _ in 0..=copies.len().checked_ilog2().unwrap_or(0) {
+            copies.retain(|&copy| {
+                let further = originals[originals[copy]];
+                std::mem::replace(&mut originals[copy], further) != further
+            });
+        }
+        originals
     }
 
     /// Its control flow.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
-use crate::{Addr, Base, Edge, Inst, Plan, Routine, Term, Test, Word};
+use crate::{Addr, Base, Edge, Inst, Plan, Routine, Term, Test, Window, Word};
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -50,6 +50,11 @@ impl Routine {
                 Inst::Get { size, base, index, len, trap, .. } => {
                     write!(f, "Get.{size:?} {}, {}", self.list(&[base, index, len]), self.traps[trap])
                 }
+                Inst::Copy { a, .. } => write!(f, "Copy {}", self.word(a)),
+                Inst::Peek { size, at, .. } => write!(f, "Peek.{size:?} {}", self.window(at)),
+                Inst::Poke { size, at, src } => {
+                    write!(f, "Poke.{size:?} {}, {}", self.word(src), self.window(at))
+                }
                 Inst::Guard { test, trap } => write!(f, "Guard {}, {}", self.test(test), self.traps[trap]),
                 Inst::Call(ref call) => write!(f, "Call {:?}({})", call.callee, self.list(&call.args)),
             }
@@ -85,6 +90,10 @@ impl Routine {
 
     fn test(&self, Test { op, width, cond, a, b }: Test) -> String {
         format!("{cond:?}({op:?}.{width:?} {})", self.list(&[a, b]))
+    }
+
+    fn window(&self, at: Window) -> String {
+        format!("{} within {}, {}", self.addr(at.addr()), self.word(at.end), self.traps[at.trap])
     }
 
     fn addr(&self, addr: Addr) -> String {

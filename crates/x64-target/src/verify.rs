@@ -9,18 +9,18 @@
 //! It does not show that the plan means what its module means, or that it is safe to run. Only
 //! [`crate::Lowered`] carries that claim.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, PrimaryMap};
 use xir_core::TrapKind;
 use xir_core::cfg::Dominators;
 
 use crate::Bank::{Float, Int};
 use crate::{
     Addr, Bank, Base, Call, Callee, ConvertOp, Edge, Hook, Inst, Label, PlanData, Routine, RoutineId, Size,
-    Term, Test, TestOp, TrapId, UnaryOp, Word, WordData, abi,
+    Term, Test, TestOp, TrapId, UnaryOp, Window, Word, WordData, abi,
 };
 
 /// The most bytes of locals, which leaves a 32-bit displacement room for the spills.
-pub(crate) const MOST_LOCALS: u32 = 3 << 29;
+pub(crate) const MAX_LOCALS: u32 = 3 << 29;
 
 /// A rule of the target plan that is broken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,10 +64,10 @@ fn head(routine: &Routine, traps_before: usize) -> Check {
         routine.params().first().is_some_and(|&env| routine.bank(env) == Int),
         "it takes no environment",
     )?;
-    require(routine.locals <= MOST_LOCALS && routine.locals.is_multiple_of(8), "its locals have a bad size")?;
+    require(routine.locals <= MAX_LOCALS && routine.locals.is_multiple_of(8), "its locals have a bad size")?;
     let overflow = routine.traps.get(Routine::OVERFLOW).is_some_and(|trap| trap.kind == TrapKind::Stack);
     let numbered =
-        routine.first_trap as usize == traps_before && traps_before + routine.traps.len() <= abi::MOST_TRAPS;
+        routine.first_trap as usize == traps_before && traps_before + routine.traps.len() <= abi::MAX_TRAPS;
     require(overflow && numbered, "its traps are misnumbered")
 }
 
@@ -108,7 +108,6 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
     }
     let cfg = routine.cfg();
     let dominators = Dominators::new(&cfg);
-    let banks = Banks { plan, routine };
     for (label, block) in &routine.blocks {
         let available = |word: Word, at: usize| match defs.get(word.index()) {
             Some(&Some((home, after))) if home == label => after as usize <= at,
@@ -129,9 +128,12 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
         }
         require(cfg.is_reachable(label), "the block is unreachable")
             .and(require(defined, "a use is not dominated by a definition"))
-            .and_then(|()| block.insts.iter().try_for_each(|inst| banks.inst(inst)))
-            .and_then(|()| banks.term(&block.term))
             .map_err(|rule| (label, rule))?;
+    }
+    let banks = Banks { plan, routine, originals: routine.originals() };
+    for (label, block) in &routine.blocks {
+        let insts = block.insts.iter().try_for_each(|inst| banks.inst(inst));
+        insts.and_then(|()| banks.term(&block.term)).map_err(|rule| (label, rule))?;
     }
     Ok(())
 }
@@ -139,6 +141,7 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
 struct Banks<'a> {
     plan: &'a PlanData,
     routine: &'a Routine,
+    originals: PrimaryMap<Word, Word>,
 }
 
 impl Banks<'_> {
@@ -205,6 +208,13 @@ impl Banks<'_> {
             Inst::Get { size, dst, base, index, len, trap } => {
                 self.all(&[base, index, len], Int).and(self.access(dst, size)).and(self.trap(trap))
             }
+            Inst::Copy { bank, dst, a } => self.all(&[dst, a], bank),
+            Inst::Peek { size, dst: word, at } | Inst::Poke { size, at, src: word } => {
+                require(at.disp <= Window::MAX_DISP, "a displacement is too large")?;
+                self.all(&[at.base, at.start, at.end], Int)
+                    .and(self.access(word, size))
+                    .and(self.trap(at.trap))
+            }
             Inst::Guard { test, trap } => self.test(&test).and(self.trap(trap)),
             Inst::Call(ref call) => self.call(call),
         }
@@ -212,7 +222,7 @@ impl Banks<'_> {
 
     fn call(&self, call: &Call) -> Check {
         require(
-            call.args.first() == self.routine.params().first(),
+            call.args.first().map(|&env| &self.originals[env]) == self.routine.params().first(),
             "a call does not pass the environment on",
         )?;
         match call.callee {

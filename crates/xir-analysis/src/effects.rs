@@ -1,6 +1,6 @@
 //! What each operation may do. An operation that is not listed here may do anything, and so may any call.
 
-use xir_core::{BinOp, Op, ShapeData, Shapes, UnOp, Values};
+use xir_core::{BinOp, Op, ShapeData, Shapes, UnOp, Values, limits};
 
 /// Whether the result of `op` depends on its operands alone. It may still trap.
 ///
@@ -10,7 +10,12 @@ pub fn is_computation(op: &Op) -> bool {
     is_arithmetic(op)
         || matches!(
             op,
-            Op::Gep { .. } | Op::RefCast { .. } | Op::View { .. } | Op::Len { .. } | Op::Lookup { .. }
+            Op::Gep { .. }
+                | Op::RefCast { .. }
+                | Op::View { .. }
+                | Op::Len { .. }
+                | Op::Lookup { .. }
+                | Op::Arena { .. }
         )
 }
 
@@ -44,6 +49,11 @@ pub fn traps(op: &Op, values: &Values, shapes: &Shapes) -> bool {
         }
         Op::Gep { .. } => checked_length(op, values, shapes).is_some(),
         Op::Lookup { .. } => true,
+        Op::Arena { dst, offset } => {
+            let size = values.ty(dst).pointee().map_or(0, |shape| shapes.size(shape));
+            let end = values.constant(offset).and_then(|offset| offset.bits().checked_add(size.into()));
+            end.is_none_or(|end| end > limits::ARENA_MIN_BYTES.into())
+        }
         Op::Alloca { .. } | Op::Load { .. } | Op::Store { .. } | Op::Assign { .. } | Op::Splat { .. } => {
             false
         }

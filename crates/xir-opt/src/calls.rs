@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
+use xir_analysis::effects;
 use xir_core::cfg::{self, CalleeSet};
 use xir_core::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 use xir_core::{Callee, Func, FuncKind, FuncTable, Function, Module, Op, Scalar, Term};
@@ -99,7 +100,7 @@ impl Effects {
 
 fn writes_buffer(op: &Op) -> bool {
     let through_ref = matches!(op, Op::Store { .. } | Op::Assign { .. } | Op::Splat { .. });
-    crate::cost::writes(op) && !through_ref && op.as_call().is_none()
+    effects::writes(op) && !through_ref && op.as_call().is_none()
 }
 
 /// Removes the functions and tables that `roots` do not reach. Externs stay, because hosts number them.

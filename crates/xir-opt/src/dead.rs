@@ -1,9 +1,9 @@
 //! Removes the instructions and block parameters that nothing needs, cycles of them too.
 
+use xir_analysis::effects;
 use xir_core::entity::{EntityRef, EntitySet};
 use xir_core::{Block, Function, Op, Value};
 
-use crate::cost;
 use crate::edit::Incoming;
 use crate::pipeline::Context;
 
@@ -19,8 +19,8 @@ enum State {
 /// `checked` holds results of instructions that cannot trap where they stand, although their kind can.
 pub(crate) fn remove(func: &mut Function, cx: Context, checked: &EntitySet<Value>) {
     let stays = |op: &Op, func: &Function| {
-        cost::writes(op)
-            || (cost::traps(op, &func.values, cx.shapes)
+        effects::writes(op)
+            || (effects::traps(op, &func.values, cx.shapes)
                 && !op.defs().iter().any(|&dst| checked.contains(dst)))
     };
     let mut marks = Marks { states: vec![State::Unneeded; func.values.len()], revived: Vec::new() };

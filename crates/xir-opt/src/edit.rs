@@ -52,7 +52,7 @@ impl Incoming {
         Self(Lists::from_pairs(func.blocks.len(), pairs.iter().copied()))
     }
 
-    /// In a tidy function, whether a cycle comes back to `block`.
+    /// In a canonical function, whether a cycle comes back to `block`.
     #[inline]
     pub(crate) fn is_reentered(&self, block: Block) -> bool {
         self[block].last().is_some_and(|arm| arm.from >= block)
@@ -75,7 +75,7 @@ pub(crate) fn count_entries(func: &Function) -> SecondaryMap<Block, u32> {
     entries
 }
 
-/// Whether a tidy function has a cycle.
+/// Whether a canonical function has a cycle.
 pub(crate) fn has_cycle(func: &Function) -> bool {
     func.blocks.iter().any(|(id, block)| block.term.edges().iter().any(|edge| edge.to <= id))
 }

@@ -15,9 +15,9 @@ use crate::{Options, control, dead, loops, memory, optimize, sink};
 const DIVIDER: &str = ";; becomes\n";
 
 fn apply(pass: &str, func: &mut Function, cx: Context) {
-    control::tidy(func);
+    control::simplify_cfg(func);
     match pass {
-        "tidy" => {}
+        "cfg" => {}
         "dead" => dead::remove(func, cx, &EntitySet::new()),
         "simplify" | "aliased" => _ = clean(func, cx),
         "promote" => {
@@ -28,7 +28,7 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
         "thread" => _ = control::thread_jumps(func),
         "reentries" => _ = control::thread_reentries(func),
         "select" => _ = control::convert_to_selects(func, cx),
-        "between" => _ = control::merge_range_tests(func),
+        "ranges" => _ = control::merge_range_tests(func),
         "rotate" => _ = loops::rotate(func),
         "hoist" => _ = loops::hoist(func, cx),
         "delay" => memory::delay_loads(func, cx),
@@ -36,7 +36,7 @@ fn apply(pass: &str, func: &mut Function, cx: Context) {
         "sink" => sink::run(func, cx),
         _ => panic!("there is no pass `{pass}`"),
     }
-    control::tidy(func);
+    control::simplify_cfg(func);
 }
 
 fn transform(pass: &str, text: &str) -> String {

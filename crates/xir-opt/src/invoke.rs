@@ -1,5 +1,6 @@
 //! Calls with a `try` or through a table: making them plain calls, and giving a `try` the form that costs nothing.
 
+use xir_analysis::effects;
 use xir_core::{Block, Callee, Const, Edge, Function, Inst, Op, Outcome, Term, Value, Values};
 
 use crate::cost;
@@ -74,7 +75,7 @@ fn split_after(func: &mut Function, cx: Context, id: Block, at: usize) {
     let mut call = block.insts.pop().expect("the call is there");
     // A block that defines a `ref` for others is never copied, so those that can go before the call do.
     let is_early =
-        |inst: &&Inst| cost::is_address(&inst.op, values) && cost::is_pure(&inst.op, values, cx.shapes);
+        |inst: &&Inst| cost::is_address(&inst.op, values) && effects::is_pure(&inst.op, values, cx.shapes);
     let early = insts.iter().take_while(is_early).count();
     block.insts.extend(insts.drain(..early));
 

@@ -1,7 +1,8 @@
 //! Evaluation along one path, for the passes that ask which way a branch will go.
 
 use smallvec::SmallVec;
-use xir_core::{BlockData, Op, Value, Values};
+use xir_analysis::fold;
+use xir_core::{BlockData, Value, Values};
 
 /// The few values that are known along one path.
 pub(crate) struct Known<'a> {
@@ -29,20 +30,8 @@ impl<'a> Known<'a> {
         let args: SmallVec<[_; 8]> = args.iter().map(|&arg| self.get(arg)).collect();
         block.params.iter().zip(args).for_each(|(&param, bits)| self.set(param, bits));
         for inst in &block.insts {
-            let bits = self.eval(&inst.op);
+            let bits = fold::result(&inst.op, self.values, |value| self.get(value));
             inst.op.defs().iter().for_each(|&dst| self.set(dst, bits));
-        }
-    }
-
-    fn eval(&self, op: &Op) -> Option<u64> {
-        let ty = |value| self.values.scalar(value);
-        match *op {
-            Op::Unary { op, a, .. } => Some(op.eval(ty(a)?, self.get(a)?)),
-            Op::Binary { op, a, b, .. } => op.eval(ty(a)?, self.get(a)?, self.get(b)?).ok(),
-            Op::Compare { op, a, b, .. } => Some(op.eval(ty(a)?, self.get(a)?, self.get(b)?).into()),
-            Op::Cast { op, dst, a } => Some(op.eval(ty(a)?, ty(dst)?, self.get(a)?)),
-            Op::Select { cond, a, b, .. } => self.get(if self.get(cond)? != 0 { a } else { b }),
-            _ => None,
         }
     }
 }

@@ -1,15 +1,15 @@
 //! The passes over one function, in order.
 //!
-//! Each pass takes a *tidy* function: every block is reachable, and blocks are numbered in reverse postorder.
+//! Each pass takes a function in \*canonical\* form: every block is reachable, and blocks are numbered in reverse postorder.
 //! So counting upward meets definitions before their uses, and only an edge that closes a cycle leads
-//! downward. A pass that changes the edges says so, and is followed by [`tidy`].
+//! downward. A pass that changes the edges says so, and is followed by [`simplify_cfg`].
 
 use xir_core::entity::PrimaryMap;
 use xir_core::{FuncTable, FuncTableData, Function, Shapes, Table, TableData};
 
 use crate::calls::Effects;
 use crate::control::{
-    convert_to_selects, copy_tails, merge_range_tests, thread_jumps, thread_reentries, tidy,
+    convert_to_selects, copy_tails, merge_range_tests, simplify_cfg, thread_jumps, thread_reentries,
 };
 use crate::edit::has_cycle;
 use crate::invoke::branch_on_throws;
@@ -37,8 +37,12 @@ const HUGE_ACYCLIC: usize = 20_000;
 /// How many levels of a nest of tiny loops are unrolled.
 const UNROLLED_LEVELS: usize = 2;
 
+/// How often folding and jump threading may feed each other. A round removes at least one level of the dispatch in
+/// a nest of inlined generators.
+const SETTLING_ROUNDS: usize = 4;
+
 pub(crate) fn run(func: &mut Function, cx: Context) {
-    tidy(func);
+    simplify_cfg(func);
     promote(func, cx);
     separate_outcomes(func, cx);
     let unsettled = clean(func, cx);
@@ -64,7 +68,7 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
 /// Gives the two outcomes of each `try call` paths of their own, as far as the branch that tells them apart.
 fn separate_outcomes(func: &mut Function, cx: Context) {
     if branch_on_throws(func, cx) {
-        tidy(func);
+        simplify_cfg(func);
         reshape(func, thread_jumps);
     }
 }
@@ -82,11 +86,15 @@ fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
     }
     unsettled |= has_cycle(func) && reshape(func, rotate);
     // Folding may have turned indices into literals.
-    if promote(func, cx) | unsettled {
-        clean(func, cx);
-        if shorten(func) {
-            clean(func, cx);
+    unsettled |= promote(func, cx);
+    for _ in 0..SETTLING_ROUNDS {
+        if !unsettled {
+            return;
         }
+        unsettled = clean(func, cx) | shorten(func);
+    }
+    if unsettled {
+        clean(func, cx);
     }
 }
 
@@ -95,10 +103,10 @@ pub(crate) fn clean(func: &mut Function, cx: Context) -> bool {
     let renames = params::find_redundant(func);
     let outcome = simplify::run(func, cx, renames);
     if outcome.cut_edges {
-        tidy(func);
+        simplify_cfg(func);
     }
     dead::remove(func, cx, &outcome.checked);
-    let folded = tidy(func);
+    let folded = simplify_cfg(func);
     if folded {
         dead::remove(func, cx, &outcome.checked);
     }
@@ -109,7 +117,7 @@ pub(crate) fn clean(func: &mut Function, cx: Context) -> bool {
 fn reshape(func: &mut Function, pass: impl FnOnce(&mut Function) -> bool) -> bool {
     let changed = func.blocks.len() > 1 && pass(func);
     if changed {
-        tidy(func);
+        simplify_cfg(func);
     }
     changed
 }

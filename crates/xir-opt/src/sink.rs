@@ -5,6 +5,7 @@
 //! it out again if that pays. A computation only moves into a nearby arm of a branch, because its operands
 //! must live for as long as it waits.
 
+use xir_analysis::effects;
 use xir_core::cfg::{Cfg, Dominators, Loops};
 use xir_core::entity::{EntityRef, packed_option::PackedOption};
 use xir_core::{Block, Function, Inst, Op, Term, Value};
@@ -45,10 +46,11 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
                     } else {
                         sinker.near_arm(func, dst, id)
                     };
-                    to.filter(|&block| writes.spares(&place, point, Point { block, writes: 0 }))
+                    to.filter(|&block| writes.preserves(&place, point, Point { block, writes: 0 }))
                 }
                 (op, &[dst])
-                    if cost::is_pure(op, &func.values, cx.shapes) && !cost::is_address(op, &func.values) =>
+                    if effects::is_pure(op, &func.values, cx.shapes)
+                        && !cost::is_address(op, &func.values) =>
                 {
                     sinker.near_arm(func, dst, id)
                 }

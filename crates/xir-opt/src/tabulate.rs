@@ -8,11 +8,11 @@ use xir_core::{
     BinOp, Block, CastOp, CmpOp, Const, Edge, Function, Module, Op, Scalar, Switch, TableData, Term, Value,
 };
 
-use crate::control::tidy;
+use crate::control::simplify_cfg;
 use crate::edit::same;
 
 /// The fewest cases that are worth a table, and the most entries that each may account for.
-const FEWEST: usize = 3;
+const MIN_CASES: usize = 3;
 const SLACK: u64 = 32;
 
 pub(crate) fn run(module: &mut Module) {
@@ -31,7 +31,7 @@ pub(crate) fn run(module: &mut Module) {
                 module.tables.push(TableData::new(names.next().unwrap_or_default(), ty, bytes))
             });
         }
-        tidy(func);
+        simplify_cfg(func);
     }
 }
 
@@ -69,7 +69,7 @@ impl Choice {
         let (cases, edges) = (switch.cases(), switch.edges());
         let (first, last) = (*cases.iter().min()?, *cases.iter().max()?);
         let (to, _) = outcome(func, &edges[1]);
-        if cases.len() < FEWEST
+        if cases.len() < MIN_CASES
             || last - first >= SLACK * cases.len() as u64
             || edges[2..].iter().any(|edge| outcome(func, edge).0 != to)
         {

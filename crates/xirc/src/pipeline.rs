@@ -200,7 +200,7 @@ impl Pipeline {
         let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, &options))?;
         self.dump(Stage::Opt, || &module);
 
-        let plan = self.run(Stage::Target, move || x64_target::lower(&module, entries))?;
+        let plan = self.run(Stage::Target, move || x64_target::lower_owned(module, entries))?;
         self.dump(Stage::Target, || &*plan);
 
         let logical = self.run(Stage::Logical, || x64_alloc::plan(&plan))?;

@@ -27,7 +27,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("frame-layout", Only(&["coro-abi", "coro-analysis", "coro-prepare", "xir-analysis"])),
     ("coro-split", Only(&["coro-abi", "coro-analysis", "frame-layout", "coro-prepare", "xir-analysis"])),
     ("coro-link", Only(&["coro-abi"])),
-    ("xir-opt", Only(&[])),
+    ("xir-opt", Only(&["xir-analysis"])),
     ("xir-structure", Only(&[])),
     ("x64-target", Only(&[])),
     ("x64-alloc", Only(&["x64-target"])),

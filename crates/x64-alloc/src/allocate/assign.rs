@@ -1,27 +1,24 @@
-//! Gives each bundle a register or a spill slot.
+//! Priority-based colouring, after Chow and Hennessy.
+//!
+//! Each piece asks for a register, the most valuable first. So does each bundle of several pieces, for all of them at
+//! once, by what that would gain over leaving them apart. If it finds one, its pieces give theirs back.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
-use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use x64_target::Reg::*;
-use x64_target::abi::{self, CALLEE_SAVED, Passed};
-use x64_target::{Bank, Inst, Reg, Regs, Routine, Term, Word};
+use x64_target::abi::CALLEE_SAVED;
+use x64_target::{Bank, Reg, Regs, Routine, Word};
 
-use super::bundles::Bundles;
+use super::bundles::{Bundles, Demand};
+use super::hints::{self, Hints};
 use super::occupancy::Occupancy;
 use super::ranges::{Lives, Span};
-use crate::allocation::HOMES;
+use super::slots;
 use crate::{Frame, Loc};
 
-/// Lanes come first: they need no saving, and only they can take part in a transition.
-const INTS: &[Reg] = &[R11, R10, R9, Rsi, Rdi, Rbx, Rbp, R14, R15, R13, R12];
-const INTS_ACROSS_CALLS: &[Reg] = &[Rbx, Rbp, R14, R15, R13, R12, R11, R10, R9, Rsi, Rdi];
+/// Registers that need no saving come first, and among those the ones that need no REX prefix.
+const INTS: &[Reg] = &[Rsi, Rdi, Rdx, R9, R10, R11, R8, Rbx, Rbp, R14, R15, R13, R12];
+const INTS_ACROSS_CALLS: &[Reg] = &[Rbx, Rbp, R14, R15, R13, R12, R11, R10, R8, R9, Rsi, Rdi, Rdx];
 const FLOATS: &[Reg] = Reg::ALL.split_at(Xmm3 as usize).1;
-
-/// How far a wish for a register is passed along a chain of instructions.
-const HOPS: usize = 4;
 
 /// What `moves` starts from.
 pub(super) struct Assigned {
@@ -32,181 +29,205 @@ pub(super) struct Assigned {
     pub(super) kept: Vec<Regs>,
 }
 
-/// What would save a bundle a move.
-#[derive(Clone, Copy, Default)]
-struct Wishes {
-    /// Where the convention passes it.
-    passed: Option<Reg>,
-    /// The operands that its instruction could overwrite, and the result that could overwrite it.
-    from: [PackedOption<Word>; 2],
-    into: PackedOption<Word>,
+struct Assigner<'a> {
+    routine: &'a Routine,
+    lives: &'a Lives,
+    bundles: &'a Bundles<'a>,
+    hints: Vec<Hints>,
+    occupancy: Occupancy,
+    /// The register of each piece, by its leader.
+    homes: PrimaryMap<Word, Loc>,
+    /// For each bundle, the register that one of its pieces took last, and whether the whole has taken it.
+    latest: Vec<Option<(Reg, bool)>>,
+    saved: Regs,
 }
 
 pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: &Bundles) -> Assigned {
-    let (mut weights, mut peaks) = (lives.weights.clone(), lives.peaks.clone());
-    for (word, leader) in routine.words.keys().map(|word| (word.index(), bundles.leader(word).index())) {
-        if word != leader {
-            weights[leader] += weights[word];
-            peaks[leader] = peaks[leader].max(peaks[word]);
-        }
-    }
-    // The weights of the points in `spans`, and of the calls among them.
-    let covered = |spans: &[Span]| {
-        let sum = |at: u32| lives.sums[at as usize];
-        spans.iter().fold((0.0, 0.0), |(points, calls), span| {
-            (
-                points + (sum(span.end).0 - sum(span.start).0) as f32,
-                calls + (sum(span.end).1 - sum(span.start).1) as f32,
-            )
-        })
-    };
-    let is_leader = |&word: &Word| bundles.leader(word) == word && !bundles.spans(word).is_empty();
-    // A register is worth the uses that it serves, and costs the hot code that it is kept from.
-    let worth =
-        |word: Word| weights[word.index()] / (covered(bundles.spans(word)).0 / peaks[word.index()]).sqrt();
-    // Only the leading bits count, so that bundles of like worth are taken in the order of the code.
-    let key = |word: Word| u64::from(!worth(word).to_bits() >> 21) << 32 | u64::from(word.as_u32());
-    let mut queue: Vec<u64> = routine.words.keys().filter(is_leader).map(key).collect();
-    queue.sort_unstable();
-
     let unassigned = |word| if routine.imm(word).is_some() { Loc::Imm(word) } else { Loc::Unused };
-    let mut words: PrimaryMap<Word, Loc> = routine.words.keys().map(unassigned).collect();
-    let (wishes, mut frame) = survey(routine, bundles);
-    let mut occupancy = Occupancy::new(lives.sums.len());
-    let (mut kept, mut spilled) = (vec![Regs::default(); lives.calls.len()], Vec::new());
-    for word in queue.into_iter().map(|key| Word::from_u32(key as u32)) {
-        let (spans, bank) = (bundles.spans(word), routine.bank(word));
-        let calls = if frame.calls { covered(spans).1 } else { 0.0 };
-        let worth_keeping = 2.0 * calls < weights[word.index()];
-        let fits =
-            |&reg: &Reg| (worth_keeping || CALLEE_SAVED.contains(reg)) && occupancy.is_free(reg, spans);
-        let across_calls = calls > 0.0 && bank == Bank::Int;
-        let order = if across_calls { INTS_ACROSS_CALLS } else { [INTS, FLOATS][bank as usize] };
-        let wished = wished(word, &wishes, &words).filter(|&reg| !across_calls || CALLEE_SAVED.contains(reg));
-        let Some(reg) = wished.chain(order.iter().copied()).find(fits) else {
-            spilled.push(word);
-            continue;
+    let (hints, frame) = hints::survey(routine, &bundles.pieces);
+    let mut assigner = Assigner {
+        routine,
+        lives,
+        bundles,
+        hints,
+        occupancy: Occupancy::new(lives.point_count()),
+        homes: routine.words.keys().map(unassigned).collect(),
+        latest: vec![None; routine.words.len()],
+        saved: Regs::default(),
+    };
+    assigner.occupancy.toggle(Rdx as usize, &lives.divisions);
+    for (word, is_whole) in assigner.queue() {
+        if is_whole { assigner.gather(word) } else { assigner.place(word) }
+    }
+    assigner.follow_chains();
+    assigner.finish(frame, pinned)
+}
+
+impl Assigner<'_> {
+    /// What one register for all of `bundle` gains: its longest piece is spared a slot, and its seams their moves.
+    fn joint_demand(&self, bundle: Word) -> Demand {
+        let Bundles { pieces, demands, seams, .. } = self.bundles;
+        let lengths = self
+            .bundles
+            .members(bundle)
+            .iter()
+            .map(|&piece| (self.lives.covered(pieces.spans(piece)).0, piece));
+        let (_, longest) = lengths.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, bundle));
+        let Demand { weight, peak } = demands[longest.index()];
+        Demand { weight: weight + seams[bundle.index()], peak }
+    }
+
+    /// The pieces and the bundles of several, the most valuable first. A bundle is marked as whole.
+    fn queue(&self) -> impl Iterator<Item = (Word, bool)> + use<> {
+        let Bundles { wholes, pieces, demands, .. } = self.bundles;
+        // A register is worth the uses that it serves, and costs the hot code that it is kept from. Only the leading
+        // bits count, so that things of like worth are taken in the order of the code.
+        let key = |word: Word, is_piece: bool, demand: Demand, spans: &[Span]| {
+            let worth = demand.weight / (self.lives.covered(spans).0 / demand.peak).sqrt();
+            u64::from(!worth.to_bits() >> 21) << 33 | u64::from(is_piece) << 32 | u64::from(word.as_u32())
         };
-        occupancy.toggle(reg, spans);
-        words[word] = Loc::Reg(reg);
-        if CALLEE_SAVED.contains(reg) {
-            frame.saved.insert(reg);
-        } else if calls > 0.0 {
-            let first_from = |point| lives.calls.partition_point(|&call| call < point);
-            spans
-                .iter()
-                .flat_map(|span| first_from(span.start)..first_from(span.end))
-                .for_each(|call| kept[call].insert(reg));
-        }
-    }
-    // Short lives chose first, before the results that they feed had a register. Backward, a whole chain follows.
-    for word in routine.words.keys().rev() {
-        let Wishes { passed: None, into, .. } = wishes[word.index()] else { continue };
-        let Some(result) = into.expand() else { continue };
-        let spans = bundles.spans(word);
-        if let (Loc::Reg(old), Loc::Reg(new)) = (words[word], words[result])
-            && !wishes[result.index()]
-                .from
-                .iter()
-                .filter_map(|it| it.expand())
-                .any(|it| words[it] == words[result])
-            && occupancy.is_free(new, spans)
-            && covered(spans).1 == 0.0
-        {
-            [old, new].into_iter().for_each(|reg| occupancy.toggle(reg, spans));
-            words[word] = Loc::Reg(new);
-        }
-    }
-    frame.temps = spill(spilled, pinned, bundles, frame.spills, &mut words);
-    routine.words.keys().for_each(|word| words[word] = words[bundles.leader(word)]);
-    Assigned { words, frame, kept }
-}
-
-/// Registers that would save `word` a move, best first.
-fn wished<'a>(
-    word: Word,
-    wishes: &'a [Wishes],
-    homes: &'a PrimaryMap<Word, Loc>,
-) -> impl Iterator<Item = Reg> + 'a {
-    let reg = |word: Word| if let Loc::Reg(reg) = homes[word] { Some(reg) } else { None };
-    let own = wishes[word.index()];
-    let chain = std::iter::successors(own.into.expand(), |word| wishes[word.index()].into.expand());
-    let ahead = chain.take(HOPS).filter_map(move |word| reg(word).or(wishes[word.index()].passed)).take(1);
-    own.passed
-        .into_iter()
-        .chain(own.from.into_iter().filter_map(move |word| reg(word.expand()?)))
-        .chain(ahead)
-}
-
-/// Each bundle's wishes, and the frame that the calls need.
-fn survey(routine: &Routine, bundles: &Bundles) -> (Vec<Wishes>, Frame) {
-    let mut wishes = vec![Wishes::default(); routine.words.len()];
-    let mut frame = Frame::default();
-    let pass = |wishes: &mut [Wishes], words: &[Word]| {
-        for (word, place) in routine.passed(words) {
-            if let Passed::Reg(reg) = place
-                && HOMES.contains(reg)
-            {
-                wishes[bundles.leader(word).index()].passed.get_or_insert(reg);
+        let mut queue = Vec::new();
+        for bundle in self.routine.words.keys() {
+            let members = self.bundles.members(bundle);
+            queue.extend(
+                members.iter().map(|&piece| key(piece, true, demands[piece.index()], pieces.spans(piece))),
+            );
+            if members.len() > 1 {
+                queue.push(key(bundle, false, self.joint_demand(bundle), wholes.spans(bundle)));
             }
         }
-    };
-    pass(&mut wishes, routine.params());
-    for block in routine.blocks.values() {
-        for inst in &block.insts {
-            let (dst, operands) = match *inst {
-                Inst::Alu { op, dst, a, b, .. } => (dst, [a, if op.commutes() { b } else { a }]),
-                Inst::Float { op, dst, a, b, .. } => (dst, [a, if op.commutes() { b } else { a }]),
-                Inst::Select { dst, a, b, .. } => (dst, [b, a]),
-                Inst::Unary { dst, a, .. } | Inst::Convert { dst, a, .. }
-                    if routine.bank(dst) == routine.bank(a) =>
-                {
-                    (dst, [a, a])
-                }
-                Inst::Call(ref call) => {
-                    frame.calls = true;
-                    for words in [&call.args, &call.results] {
-                        pass(&mut wishes, words);
-                        frame.spills =
-                            frame.spills.max(abi::stack_bytes(words.iter().map(|&word| routine.bank(word))));
-                    }
-                    continue;
-                }
-                _ => continue,
-            };
-            let (dst, operands) = (bundles.leader(dst), operands.map(|word| bundles.leader(word)));
-            wishes[dst.index()].from = operands.map(Into::into);
-            operands.iter().for_each(|word| wishes[word.index()].into = dst.into());
-        }
-        if let Term::Return(words) = &block.term {
-            pass(&mut wishes, words);
-        }
+        queue.sort_unstable();
+        queue.into_iter().map(|key| (Word::from_u32(key as u32), key >> 32 & 1 == 0))
     }
-    (wishes, frame)
-}
 
-/// Gives out slots upward from `start`, and says where they end. A slot is free again after a bundle's last span.
-fn spill(
-    mut spilled: Vec<Word>,
-    pinned: &[Word],
-    bundles: &Bundles,
-    start: u32,
-    homes: &mut PrimaryMap<Word, Loc>,
-) -> u32 {
-    let mut end = start;
-    let mut fresh = || {
-        end = end.saturating_add(8);
-        end - 8
-    };
-    spilled.sort_by_key(|&word| bundles.spans(word)[0].start);
-    let mut busy = BinaryHeap::new();
-    for word in spilled {
-        let spans = bundles.spans(word);
-        let is_free = busy.peek().is_some_and(|&Reverse((until, _))| until <= spans[0].start);
-        let slot = is_free.then(|| busy.pop()).flatten().map_or_else(&mut fresh, |Reverse((_, slot))| slot);
-        busy.push(Reverse((spans[spans.len() - 1].end, slot)));
-        homes[word] = Loc::Stack(slot);
+    /// A register that is free throughout `spans` and is worth its cost to uses of `weight`.
+    fn choose(
+        &self,
+        bank: Bank,
+        spans: &[Span],
+        weight: f32,
+        hinted: impl Iterator<Item = Reg>,
+    ) -> Option<Reg> {
+        let calls = if self.lives.calls.is_empty() { 0.0 } else { self.lives.covered(spans).1 };
+        let entry = self.routine.blocks[Routine::ENTRY].weight as f32;
+        // A callee-saved register costs a push and a pop, once. Any other costs a store and a load at each call.
+        let pays = |reg: Reg| match CALLEE_SAVED.contains(reg) {
+            true => self.saved.contains(reg) || weight > entry,
+            false => 2.0 * calls < weight,
+        };
+        let across_calls = calls > 0.0 && bank == Bank::Int;
+        let order = if across_calls { INTS_ACROSS_CALLS } else { [INTS, FLOATS][bank as usize] };
+        let hinted = hinted.filter(|&reg| !across_calls || CALLEE_SAVED.contains(reg));
+        hinted
+            .chain(order.iter().copied())
+            .find(|&reg| pays(reg) && self.occupancy.is_free(reg as usize, spans))
     }
-    pinned.iter().for_each(|&word| homes[word] = Loc::Stack(fresh()));
-    end
+
+    fn take(&mut self, reg: Reg, spans: &[Span]) {
+        self.occupancy.toggle(reg as usize, spans);
+        self.saved = self.saved.or(Regs::of(&[reg]).and(CALLEE_SAVED));
+    }
+
+    fn place(&mut self, piece: Word) {
+        let Bundles { wholes, pieces, demands, .. } = self.bundles;
+        let (spans, bundle) = (pieces.spans(piece), wholes.leader(piece).index());
+        if let Some((_, true)) = self.latest[bundle] {
+            return;
+        }
+        let hinted = self.latest[bundle].map(|(reg, _)| reg).into_iter().chain(hints::hinted(
+            piece,
+            &self.hints,
+            &self.homes,
+        ));
+        if let Some(reg) = self.choose(self.routine.bank(piece), spans, demands[piece.index()].weight, hinted)
+        {
+            self.take(reg, spans);
+            (self.homes[piece], self.latest[bundle]) = (Loc::Reg(reg), Some((reg, false)));
+        }
+    }
+
+    /// Frees the registers that the pieces of `bundle` have, or takes them again.
+    fn toggle_pieces(&mut self, bundle: Word) {
+        for &piece in self.bundles.members(bundle) {
+            if let Loc::Reg(reg) = self.homes[piece] {
+                self.occupancy.toggle(reg as usize, self.bundles.pieces.spans(piece));
+            }
+        }
+    }
+
+    fn gather(&mut self, bundle: Word) {
+        let (members, spans) = (self.bundles.members(bundle), self.bundles.wholes.spans(bundle));
+        self.toggle_pieces(bundle);
+        let passed = members.iter().find_map(|piece| self.hints[piece.index()].passed);
+        let hinted = passed.into_iter().chain(self.latest[bundle.index()].map(|(reg, _)| reg));
+        let hinted = hinted.chain(hints::hinted(members[0], &self.hints, &self.homes));
+        match self.choose(self.routine.bank(bundle), spans, self.joint_demand(bundle).weight, hinted) {
+            Some(reg) => {
+                self.take(reg, spans);
+                members.iter().for_each(|&piece| self.homes[piece] = Loc::Reg(reg));
+                self.latest[bundle.index()] = Some((reg, true));
+            }
+            None => self.toggle_pieces(bundle),
+        }
+    }
+
+    /// Short lives chose first, before the results that they feed had a register. Backward, a whole chain follows.
+    fn follow_chains(&mut self) {
+        for word in self.routine.words.keys().rev() {
+            let Hints { passed: None, into, .. } = self.hints[word.index()] else { continue };
+            let Some(result) = into.expand() else { continue };
+            let (spans, homes) = (self.bundles.pieces.spans(word), &self.homes);
+            let mut operands = self.hints[result.index()].from.iter().filter_map(|it| it.expand());
+            if let (Loc::Reg(old), Loc::Reg(new)) = (homes[word], homes[result])
+                && self.bundles.members(self.bundles.wholes.leader(word)).len() == 1
+                && !operands.any(|it| homes[it] == homes[result])
+                && self.occupancy.is_free(new as usize, spans)
+                && self.lives.covered(spans).1 == 0.0
+            {
+                [old, new].into_iter().for_each(|reg| self.occupancy.toggle(reg as usize, spans));
+                self.homes[word] = Loc::Reg(new);
+            }
+        }
+    }
+
+    /// Spills what has no register, and finds what each call must set aside.
+    fn finish(self, mut frame: Frame, pinned: &[Word]) -> Assigned {
+        let Self { routine, lives, bundles, mut homes, .. } = self;
+        let (mut kept, mut spilled) = (vec![Regs::default(); lives.calls.len()], Vec::new());
+        let first_call = |point| lives.calls.partition_point(|&call| call < point);
+        for bundle in routine.words.keys() {
+            let mut in_memory = None;
+            for &piece in bundles.members(bundle) {
+                match homes[piece] {
+                    Loc::Reg(reg) if CALLEE_SAVED.contains(reg) => frame.saved.insert(reg),
+                    Loc::Reg(reg) => {
+                        let spans = bundles
+                            .pieces
+                            .spans(piece)
+                            .iter()
+                            .filter(|&&span| lives.covered(&[span]).1 > 0.0);
+                        spans
+                            .flat_map(|span| first_call(span.start)..first_call(span.end))
+                            .for_each(|call| kept[call].insert(reg));
+                    }
+                    _ => *in_memory.get_or_insert(0.0) += bundles.demands[piece.index()].weight,
+                }
+            }
+            spilled.extend(in_memory.map(|weight: f32| (weight, bundle)));
+        }
+        spilled.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let spilled: Vec<_> = spilled.into_iter().map(|(_, bundle)| bundle).collect();
+        let offset = |slot: u32| frame.spills.saturating_add(slot.saturating_mul(8));
+        let count = slots::assign(&spilled, &bundles.wholes, lives.point_count(), |bundle, slot| {
+            for &piece in bundles.members(bundle) {
+                if homes[piece] == Loc::Unused {
+                    homes[piece] = Loc::Stack(offset(slot));
+                }
+            }
+        });
+        pinned.iter().zip(count..).for_each(|(&word, slot)| homes[word] = Loc::Stack(offset(slot)));
+        frame.temps = offset(count + pinned.len() as u32);
+        routine.words.keys().for_each(|word| homes[word] = homes[bundles.pieces.leader(word)]);
+        Assigned { words: homes, frame, kept }
+    }
 }

@@ -1,29 +1,49 @@
-//! Coalescing. A parameter and its argument share a home if they are never live at once.
+//! Coalescing, at two levels.
+//!
+//! A *bundle* is all that could share one home: a word, its copies, and the parameters that it is passed to, where no
+//! two different values are live at once. Its *pieces* are what stays together if no register is free for the whole.
+//! They part at copies, and at edges that are much colder than the code on one side.
 
 use std::cmp::Reverse;
 
 use cranelift_entity::EntityRef;
 use x64_target::{Routine, Word};
+use xir_core::cfg::Lists;
 
-use super::ranges::{Lives, Span};
+use super::classes::Classes;
+use super::ranges::Lives;
 
-/// A join may shift or insert at most this many spans, which keeps coalescing linear.
-const MOST_REWRITTEN: usize = 2048;
+/// Pieces part at an edge that runs this many times less often than the hottest use in one of them.
+const COLDER: f32 = 6.0;
 
-/// Sets of words, each named by one of them, its leader.
+/// The most points of a word that is only defined for an edge.
+const MOMENT: u32 = 8;
+
+/// How much something would gain from a register.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demand {
+    /// The weights of its definitions and uses, summed.
+    pub(super) weight: f32,
+    /// The greatest of them.
+    pub(super) peak: f32,
+}
+
 pub(super) struct Bundles<'a> {
-    lives: &'a Lives,
-    leaders: Vec<Word>,
-    /// For the leader of several words, the place of their spans in `joined`.
-    places: Vec<Option<u32>>,
-    joined: Vec<Vec<Span>>,
+    pub(super) wholes: Classes<'a>,
+    pub(super) pieces: Classes<'a>,
+    /// For the leader of each piece, its demand.
+    pub(super) demands: Vec<Demand>,
+    /// For the leader of each bundle, its pieces, and the weights of the edges between them.
+    members: Lists<Word>,
+    pub(super) seams: Vec<f32>,
 }
 
 impl<'a> Bundles<'a> {
     pub(super) fn join(routine: &Routine, lives: &'a Lives) -> Self {
-        let leaders = routine.words.keys().collect();
-        let mut bundles =
-            Self { lives, leaders, places: vec![None; routine.words.len()], joined: Vec::new() };
+        let (mut wholes, mut pieces) = (Classes::new(lives), Classes::new(lives));
+        let originals = routine.originals();
+        wholes
+            .join_copies(originals.iter().map(|(copy, &original)| (copy, original)).filter(|(a, b)| a != b));
         let mut pairs = Vec::new();
         for block in routine.blocks.values() {
             for edge in block.term.edges() {
@@ -33,61 +53,48 @@ impl<'a> Bundles<'a> {
             }
         }
         pairs.sort_by_key(|&(weight, ..)| weight);
-        for &(_, param, arg) in &pairs {
-            bundles.try_join(param, arg);
-        }
-        for (_, param, arg) in pairs {
-            for word in [param, arg] {
-                bundles.leaders[word.index()] = bundles.find(word);
+        let mut demands: Vec<_> =
+            lives.weights.iter().zip(&lives.peaks).map(|(&weight, &peak)| Demand { weight, peak }).collect();
+        let mut cuts = Vec::new();
+        for (Reverse(weight), param, arg) in pairs {
+            wholes.try_join(param, arg);
+            let (a, b) = (pieces.find(param), pieces.find(arg));
+            if a == b || wholes.find(param) != wholes.find(arg) {
+                continue;
+            }
+            let (one, other) = (demands[a.index()], demands[b.index()]);
+            let both = Demand { weight: one.weight + other.weight, peak: one.peak.max(other.peak) };
+            // What is only defined to be passed on has nothing to gain from a place of its own.
+            let is_trivial = matches!(pieces.spans(b), [span] if span.end - span.start <= MOMENT);
+            if is_trivial || weight as f32 * COLDER > both.peak {
+                pieces.try_join(a, b);
+            }
+            if pieces.find(a) == pieces.find(b) {
+                demands[pieces.find(a).index()] = both;
+            } else {
+                cuts.push((param, weight as f32));
             }
         }
-        bundles
-    }
-
-    #[inline]
-    pub(super) fn leader(&self, word: Word) -> Word {
-        self.leaders[word.index()]
-    }
-
-    /// Where any word of the bundle is live, in order.
-    #[inline]
-    pub(super) fn spans(&self, leader: Word) -> &[Span] {
-        self.places[leader.index()]
-            .map_or(&self.lives.spans[leader.index()], |place| &self.joined[place as usize])
-    }
-
-    fn find(&mut self, mut word: Word) -> Word {
-        while self.leader(word) != word {
-            self.leaders[word.index()] = self.leader(self.leader(word));
-            word = self.leader(word);
+        wholes.settle();
+        pieces.settle();
+        let mut seams = vec![0.0; routine.words.len()];
+        cuts.into_iter().for_each(|(word, weight)| seams[wholes.leader(word).index()] += weight);
+        let leaders = routine
+            .words
+            .keys()
+            .filter(|&word| pieces.leader(word) == word && !pieces.spans(word).is_empty());
+        let members: Vec<_> = leaders.map(|piece| (wholes.leader(piece).index(), piece)).collect();
+        Self {
+            members: Lists::from_pairs(routine.words.len(), members.iter().copied()),
+            wholes,
+            pieces,
+            demands,
+            seams,
         }
-        word
     }
 
-    fn try_join(&mut self, a: Word, b: Word) {
-        let (a, b) = (self.find(a), self.find(b));
-        let (large, small) = if self.spans(a).len() < self.spans(b).len() { (b, a) } else { (a, b) };
-        let (many, few) = (self.spans(large), self.spans(small));
-        let after = |span: &Span| many.partition_point(|other| other.end <= span.start);
-        let Some(first) = few.first().map(after).filter(|_| large != small) else { return };
-        let overlaps = |span: &Span| many.get(after(span)).is_some_and(|other| other.start < span.end);
-        if many.len() - first + few.len() > MOST_REWRITTEN || few.iter().any(overlaps) {
-            return;
-        }
-        // The span before the first new one may come to touch it.
-        let kept = first.saturating_sub(1);
-        let mut tail = [&many[kept..], few].concat();
-        tail.sort_by_key(|span| span.start);
-        tail.dedup_by(|next, span| {
-            let touches = span.end == next.start;
-            span.end = if touches { next.end } else { span.end };
-            touches
-        });
-        let place = *self.places[large.index()].get_or_insert_with(|| {
-            self.joined.push(self.lives.spans[large.index()].to_vec());
-            self.joined.len() as u32 - 1
-        });
-        self.joined[place as usize].splice(kept.., tail);
-        self.leaders[small.index()] = large;
+    /// The pieces of the bundle that `word` leads, or none.
+    pub(super) fn members(&self, word: Word) -> &[Word] {
+        &self.members[word.index()]
     }
 }

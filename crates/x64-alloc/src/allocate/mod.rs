@@ -1,17 +1,20 @@
 //! The allocator.
 //!
-//! `ranges` finds where each word is live. `bundles` joins the words that an edge copies into each other,
-//! so that most edges copy nothing. `assign` gives the bundles registers, the densest in uses first, and
-//! spill slots to the rest. `moves` schedules what is still to be copied.
+//! `ranges` finds where each word is live. `bundles` joins the words that are copied into each other, so that most
+//! copies take no code, and notes where they may part. `assign` gives out registers, `slots` the stack, and `moves`
+//! schedules what is still to be copied.
 //!
-//! A word keeps one home for life. That makes every pass short, and costs little on a machine whose
-//! instructions read memory: a spilled word is an operand like any other.
+//! The allocator splits nothing itself: the lowering has put a copy wherever a live range may be cut. A spilled word
+//! needs no reload either, since it is an operand like any other.
 
 mod assign;
 mod bundles;
+mod classes;
+mod hints;
 mod moves;
 mod occupancy;
 mod ranges;
+mod slots;
 
 use x64_target::Plan;
 

@@ -27,9 +27,10 @@ fn reversed(it: Move) -> Move {
     Move { dst: it.src, src: it.dst, ..it }
 }
 
-/// Breaks a cycle through RDX in place of RAX, which still holds a status. Cycles go last, so RDX has been read.
+/// Breaks a cycle through RCX in place of RAX, which still holds a status. A cycle of results has only registers,
+/// so no step of it needs RCX as a temporary.
 fn spare_status(step: &mut Step) {
-    let (bank, scratch) = (Bank::Int, Loc::Reg(Reg::Rdx));
+    let (bank, scratch) = (Bank::Int, Loc::Reg(Reg::Rcx));
     match *step {
         Step::Save(Bank::Int, src) => *step = Step::Move(Move { bank, dst: scratch, src }),
         Step::Restore(Bank::Int, dst) => *step = Step::Move(Move { bank, dst, src: scratch }),

@@ -1,10 +1,8 @@
-//! Which registers are taken where.
-
-use x64_target::Reg;
+//! Which of 32 places, registers or slots, are taken where.
 
 use super::ranges::Span;
 
-/// One bit for each register at each point.
+/// One bit for each place at each point.
 pub(super) struct Occupancy(Vec<[u64; 32]>);
 
 impl Occupancy {
@@ -23,17 +21,15 @@ impl Occupancy {
     }
 
     #[inline]
-    pub(super) fn is_free(&self, reg: Reg, spans: &[Span]) -> bool {
-        spans
-            .iter()
-            .all(|&span| Self::chunks(span).all(|(chunk, bits)| self.0[chunk][reg as usize] & bits == 0))
+    pub(super) fn is_free(&self, place: usize, spans: &[Span]) -> bool {
+        spans.iter().all(|&span| Self::chunks(span).all(|(chunk, bits)| self.0[chunk][place] & bits == 0))
     }
 
-    /// Takes `reg` where it is free, or frees it where it is taken.
-    pub(super) fn toggle(&mut self, reg: Reg, spans: &[Span]) {
+    /// Takes `place` where it is free, or frees it where it is taken.
+    pub(super) fn toggle(&mut self, place: usize, spans: &[Span]) {
         spans
             .iter()
             .flat_map(|&span| Self::chunks(span))
-            .for_each(|(chunk, bits)| self.0[chunk][reg as usize] ^= bits);
+            .for_each(|(chunk, bits)| self.0[chunk][place] ^= bits);
     }
 }

@@ -5,10 +5,13 @@
 //! place. A call has a third between them, where registers are lost.
 
 use cranelift_entity::EntityRef;
-use x64_target::{Addr, Base, Block, Inst, Routine, Word};
+use x64_target::{Block, Inst, Routine, Word};
 use xir_core::cfg::Lists;
 
 use crate::TailState;
+
+/// What the code that keeps a register across a call costs, as if it ran in this share of the routine's runs.
+const CALL_BYTES: f64 = 1.0 / 16.0;
 
 /// The points from `start` up to `end`.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +29,10 @@ pub(super) struct Lives {
     pub(super) peaks: Vec<f32>,
     /// The middle point of each call, in order.
     pub(super) calls: Vec<u32>,
+    /// Where each division reads its operands. It destroys RDX.
+    pub(super) divisions: Vec<Span>,
     /// For each point, the weights of the points before it, and of the calls before it.
-    pub(super) sums: Vec<(f64, f64)>,
+    sums: Vec<(f64, f64)>,
 }
 
 fn points(inst: &Inst) -> u32 {
@@ -57,17 +62,29 @@ struct Sweep {
 impl Lives {
     pub(super) fn find(routine: &Routine, state: &TailState) -> Self {
         let (mut calls, mut sums) = (Vec::new(), Vec::with_capacity(routine.words.len() * 2));
-        let mut total = (0.0, 0.0);
+        let (mut total, mut divisions) = ((0.0, 0.0), Vec::new());
+        // Setting a register aside takes bytes even at a call that never runs.
+        let call_bytes = f64::from(routine.blocks[Routine::ENTRY].weight) * CALL_BYTES;
         for block in routine.blocks.values() {
             let weight = f64::from(block.weight);
             let mut point = |is_call: bool| {
-                calls.extend(is_call.then_some(sums.len() as u32));
+                let at = sums.len() as u32;
+                calls.extend(is_call.then_some(at));
                 sums.push(total);
-                total = (total.0 + weight, total.1 + if is_call { weight } else { 0.0 });
+                total = (total.0 + weight, total.1 + if is_call { weight + call_bytes } else { 0.0 });
+                at
             };
             point(false);
-            for count in block.insts.iter().map(points) {
-                (0..count).for_each(|at| point(count == 3 && at == 1));
+            for inst in &block.insts {
+                let start = point(false);
+                match inst {
+                    Inst::Call(_) => {
+                        point(true);
+                    }
+                    Inst::Wide { .. } => divisions.push(Span { start, end: start + 1 }),
+                    _ => {}
+                }
+                point(false);
             }
             point(false);
         }
@@ -90,7 +107,19 @@ impl Lives {
         }
         let spans =
             Lists::from_pairs(words, sweep.found.iter().rev().map(|&(word, span)| (word.index(), span)));
-        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, sums }
+        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, divisions, sums }
+    }
+
+    pub(super) fn point_count(&self) -> usize {
+        self.sums.len()
+    }
+
+    /// The weights of the points in `spans`, and of the calls among them.
+    pub(super) fn covered(&self, spans: &[Span]) -> (f32, f32) {
+        spans.iter().fold((0.0, 0.0), |(points, calls), span| {
+            let (before, after) = (self.sums[span.start as usize], self.sums[span.end as usize]);
+            (points + (after.0 - before.0) as f32, calls + (after.1 - before.1) as f32)
+        })
     }
 }
 
@@ -114,12 +143,7 @@ impl Sweep {
             point -= points(inst);
             inst.each_use(|word| self.read(word, point + 1, weight));
             // Most operands can be read from a spill slot, but an address must be loaded first.
-            if let Inst::Load { addr: Addr { base: Base::Word(base), .. }, .. }
-            | Inst::Store { addr: Addr { base: Base::Word(base), .. }, .. }
-            | Inst::Get { base, .. } = inst
-            {
-                self.weigh(*base, weight);
-            }
+            inst.each_address_use(|word| self.weigh(word, weight));
         }
         block.params.iter().for_each(|&word| self.weigh(word, weight));
         while let Some(word) = self.open.pop() {

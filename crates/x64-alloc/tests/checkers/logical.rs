@@ -78,7 +78,7 @@ fn a_part_keeps_within_the_budget_and_its_edges_within_it() {
         let next = at + 1;
         writeln!(
             text,
-            "b{at}(%x{at}: i64):\n%c{at} = eq i64 %x{at}, %x\nbr %c{at}, b{next}({at}), b{next}(%x)"
+            "b{at}(%x{at}: i64):\n%c{at} = eq i64 %x{at}, %x\nbr %c{at}, b{next}(%x{at}), b{next}(%x)"
         )
         .unwrap();
     }

@@ -41,7 +41,15 @@ impl Run<'_> {
             for inst in &block.insts {
                 let Inst::Call(call) = inst else {
                     inst.each_use(|word| self.expect(word, homes.words[word]));
-                    inst.defs().iter().for_each(|&word| self.define(word, homes.words[word]));
+                    if let Inst::Wide { .. } = inst {
+                        self.places.remove(&Loc::Reg(x64_target::Reg::Rdx));
+                    }
+                    if let Inst::Copy { dst, a, .. } = *inst {
+                        self.values.insert(dst, self.value(a));
+                        self.places.insert(homes.words[dst], self.value(a));
+                    } else {
+                        inst.defs().iter().for_each(|&word| self.define(word, homes.words[word]));
+                    }
                     continue;
                 };
                 let moves = calls.next().unwrap();

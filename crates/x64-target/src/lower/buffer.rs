@@ -5,12 +5,12 @@ use xir_core::{Op, Scalar, Table, TrapKind, Value};
 use super::bounds::{Limit, Question};
 use super::emit::cmp;
 use super::function::{Form, Lowering, Result, Unsupported, size};
-use super::memory::MOST_COPIED;
+use super::memory::MAX_COPIED;
 use crate::Width::W64;
 use crate::{Addr, AluOp, Bank, Base, Cond, Edge, Hook, Inst, Size, Term, Word};
 
 /// The largest literal index that is folded into a displacement.
-pub(super) const MOST_FOLDED: u64 = 1 << 27;
+pub(super) const MAX_FOLDED: u64 = 1 << 27;
 
 /// A buffer or a table.
 #[derive(Clone, Copy)]
@@ -30,10 +30,7 @@ impl Lowering<'_> {
                 self.check(index, table.len)?;
                 return self.indexed(table, index).map(|addr| self.load(table.element, addr));
             }
-            Op::Peek { dst, buf, at, limit } => {
-                let addr = self.window(buf, at, limit, dst)?;
-                return Ok(self.load(self.scalar(dst)?, addr));
-            }
+            Op::Peek { dst, buf, at, limit } => return self.peek(dst, buf, at, limit),
             Op::Set { buf, index, value } => {
                 let array = self.buffer(buf)?;
                 if self.must_check(buf, index) {
@@ -41,9 +38,7 @@ impl Lowering<'_> {
                 }
                 self.indexed(array, index).and_then(|addr| self.store(addr, value))?;
             }
-            Op::Poke { buf, at, value, limit } => {
-                self.window(buf, at, limit, value).and_then(|addr| self.store(addr, value))?;
-            }
+            Op::Poke { buf, at, value, limit } => self.poke(buf, at, value, limit)?,
             Op::Blit { buf, at, src, from, count } => self.blit(buf, at, self.buffer(src)?, from, count)?,
             Op::Init { table, buf, at, from, count } => {
                 self.table(table).and_then(|table| self.blit(buf, at, table, from, count))?;
@@ -69,7 +64,7 @@ impl Lowering<'_> {
     /// The address of `array[index]`, which is not checked here.
     fn indexed(&mut self, array: Array, index: Value) -> Result<Addr> {
         let start = Addr::new(array.base, 0);
-        Ok(match self.literal(index).filter(|&index| index < MOST_FOLDED) {
+        Ok(match self.literal(index).filter(|&index| index < MAX_FOLDED) {
             Some(index) => start.plus(index as u32 * array.element.size()),
             None => Addr { index: Some((self.word(index)?, size(array.element))), ..start },
         })
@@ -107,7 +102,7 @@ impl Lowering<'_> {
     fn blit(&mut self, buf: Value, at: Value, src: Array, from: Value, count: Value) -> Result<()> {
         let few = self
             .literal(count)
-            .filter(|count| (1..=u64::from(MOST_COPIED / src.element.size())).contains(count));
+            .filter(|count| (1..=u64::from(MAX_COPIED / src.element.size())).contains(count));
         let count = self.word(count)?;
         let (to, from) = (self.range(self.buffer(buf)?, at, count)?, self.range(src, from, count)?);
         if let Some(count) = few {

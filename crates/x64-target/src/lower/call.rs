@@ -3,10 +3,12 @@
 use xir_core::{CallSite, FuncKind, Scalar, TrapKind, Type, Value};
 
 use super::function::{Form, Lowering, Result, Unsupported, width};
-use crate::{Addr, Bank, Base, Call, Callee, ConvertOp, Hook, Inst, Routine, Size, Width, Word, abi};
+use crate::{
+    Addr, Bank, Base, Call, Callee, ConvertOp, Hook, Inst, Routine, RoutineId, Size, Width, Word, abi,
+};
 
 impl Lowering<'_> {
-    pub(super) fn parameters(&mut self, is_entry: bool) -> Result<()> {
+    pub(super) fn parameters(&mut self, id: RoutineId, is_entry: bool) -> Result<()> {
         let mut params = vec![self.out.env];
         let table = is_entry.then(|| self.out.load_env(abi::ENV_WORDS));
         let mut count = 0;
@@ -25,13 +27,24 @@ impl Lowering<'_> {
             params.push(word);
             if as_bits { this.out.convert(ConvertOp::FromBits, width(ty), word) } else { word }
         };
-        for &param in &self.func.params {
+        for (position, &param) in self.func.params.iter().enumerate() {
+            let is_ambient = self.links.ambient.has(Callee::Routine(id), position);
             let form = match self.func.values.ty(param) {
+                Type::Buf(_) if is_ambient && !is_entry => {
+                    let [ptr, len] = [0, 8].map(|at| self.out.load_env(abi::ENV_BUFFER + at));
+                    Form::Buf { ptr, len }
+                }
                 Type::Scalar(ty) => Form::Word(next(self, ty)),
                 Type::Ref(_) => Form::Ref(Addr::new(Base::Word(next(self, Scalar::I64)), 0)),
                 Type::Buf(_) => Form::Buf { ptr: next(self, Scalar::I64), len: next(self, Scalar::I64) },
                 _ => return Err(Unsupported),
             };
+            if let (Form::Buf { ptr, len }, true) =
+                (form, is_ambient && is_entry && self.links.ambient.is_used)
+            {
+                self.out.store(Size::B8, self.out.in_env(abi::ENV_BUFFER), ptr);
+                self.out.store(Size::B8, self.out.in_env(abi::ENV_BUFFER + 8), len);
+            }
             self.bind(param, form);
         }
         self.out.routine.blocks[Routine::ENTRY].params = params;
@@ -49,8 +62,10 @@ impl Lowering<'_> {
             for value in call.caught.into_iter().flatten() {
                 self.bind_bits(value, 0)?;
             }
-            let (number, args) =
-                (self.links.extern_numbers[callee].ok_or(Unsupported)?, self.arguments(call)?);
+            let (number, args) = (
+                self.links.extern_numbers[callee].ok_or(Unsupported)?,
+                self.arguments(call, Callee::Hook(Hook::Extern))?,
+            );
             return self.call_extern(number, &args[1..], call.results, &self.module.funcs[callee]);
         }
         let results = self.call_routine(call)?;
@@ -68,11 +83,12 @@ impl Lowering<'_> {
     }
 
     /// The environment, the arguments and any index.
-    fn arguments(&mut self, call: CallSite<'_>) -> Result<Vec<Word>> {
+    fn arguments(&mut self, call: CallSite<'_>, callee: Callee) -> Result<Vec<Word>> {
         let mut args = vec![self.out.env];
-        for &arg in call.args.iter().chain(&call.index) {
+        for (position, &arg) in call.args.iter().chain(&call.index).enumerate() {
             match self.form(arg) {
                 Form::Ref(addr) => args.push(self.out.lea(addr)),
+                Form::Buf { .. } if self.links.ambient.has(callee, position) => {}
                 Form::Buf { ptr, len } => args.extend([ptr, len]),
                 _ => args.push(self.word(arg)?),
             }
@@ -82,14 +98,9 @@ impl Lowering<'_> {
 
     /// Emits the call itself, and gives its results.
     pub(super) fn call_routine(&mut self, call: CallSite<'_>) -> Result<Vec<Word>> {
-        let callee = match call.callee {
-            xir_core::Callee::Func(id) => Callee::Routine(self.links.routine_ids[id].ok_or(Unsupported)?),
-            xir_core::Callee::Table(table) => Callee::Table(
-                self.links.call_table_ids[table].ok_or(Unsupported)?,
-                self.out.trap(TrapKind::Bounds, 0),
-            ),
-        };
-        let args = self.arguments(call)?;
+        let trap = call.index.map_or(Routine::OVERFLOW, |_| self.out.trap(TrapKind::Bounds, 0));
+        let callee = self.links.callee(call.callee, trap).ok_or(Unsupported)?;
+        let args = self.arguments(call, callee)?;
         let types = &self.module.signature(call.callee).results;
         let results: Vec<Word> = types.iter().map(|&ty| self.out.var(ty.into())).collect();
         self.out.push(Inst::Call(Box::new(Call { callee, args, results: results.clone() })));

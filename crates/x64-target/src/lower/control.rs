@@ -1,10 +1,12 @@
 //! Terminators.
 
+use smallvec::SmallVec;
+
 use super::function::{Form, Lowering, Result, Unsupported};
 use crate::{Edge, Label, Term};
 
 /// A return of more results than this is not repeated.
-const MOST_RETURNED: usize = 4;
+const MAX_RETURNED: usize = 4;
 
 impl Lowering<'_> {
     pub(super) fn term(&mut self, term: &xir_core::Term) -> Result<()> {
@@ -31,7 +33,7 @@ impl Lowering<'_> {
         match &target.term {
             xir_core::Term::Ret(values)
                 if target.insts.is_empty()
-                    && values.len() <= MOST_RETURNED
+                    && values.len() <= MAX_RETURNED
                     && !self.has_one_entry(edge.to) =>
             {
                 let passed = |&value| {
@@ -50,7 +52,7 @@ impl Lowering<'_> {
         landing
     }
 
-    pub(super) fn arm(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
+    fn arm(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
         if edge.args.is_empty() {
             return self.edge(edge);
         }
@@ -63,7 +65,8 @@ impl Lowering<'_> {
     pub(super) fn edge(&mut self, edge: &xir_core::Edge) -> Result<Edge> {
         let to = self.labels[edge.to].ok_or(Unsupported)?;
         if !self.has_one_entry(edge.to) {
-            let args = edge.args.iter().map(|&arg| self.word(arg)).collect::<Result<_>>()?;
+            let mut args: SmallVec<_> = edge.args.iter().map(|&arg| self.word(arg)).collect::<Result<_>>()?;
+            args.extend(self.passed_ends(edge)?);
             return Ok(Edge { to, args });
         }
         self.thrown[edge.to] = self.thrown[self.block];
@@ -71,6 +74,7 @@ impl Lowering<'_> {
             let word = self.word(arg)?;
             self.bind(param, Form::Word(word));
         }
+        self.inherit_ends(edge)?;
         Ok(to.into())
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Longer blocks are cut, which bounds the work that later stages do for any one.
-const MOST_INSTS: usize = 4096;
+const MAX_INSTS: usize = 4096;
 
 pub(super) struct Emitter {
     pub(super) routine: Routine,
@@ -117,7 +117,7 @@ impl Emitter {
         if matches!(inst, Inst::Call(_)) {
             self.loaded_arena = None;
         }
-        if self.insts.len() == MOST_INSTS {
+        if self.insts.len() == MAX_INSTS {
             let next = self.block(Vec::new());
             self.finish(Term::Jump(next.into()));
             self.enter(next);

@@ -171,11 +171,11 @@ impl Lowering<'_> {
     }
 
     fn float_to_signed(&mut self, w: Width, a: Word, to: Scalar) -> Word {
-        let most = to.mask() >> 1;
-        let bound = (most + 1) as f64;
+        let max = to.mask() >> 1;
+        let bound = (max + 1) as f64;
         let raised = if to == Scalar::I64 { a } else { self.at_least(w, a, -bound) };
         let int = self.out.convert(ConvertOp::ToInt, w, raised);
-        let clamped = self.saturate(w, a, bound, most, int);
+        let clamped = self.saturate(w, a, bound, max, int);
         let word = self.out.select_imm(test(Cond::P, w, a, a), 0, clamped);
         self.cut(word, W64, to)
     }

@@ -3,14 +3,15 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
-use xir_core::{Block, Func, FuncKind, Function, Module, Op, Scalar, Value};
+use xir_core::{Block, Function, Module, Op, Scalar, Value};
 
 use super::bounds::Bounds;
 use super::emit::Emitter;
-use super::window::Windows;
-use super::{Links, LowerError, links, order, prune};
-use crate::verify::MOST_LOCALS;
-use crate::{Addr, Label, Routine, Size, Test, Width, Word, WordData};
+use super::ends::Ends;
+use super::window::HoistedBound;
+use super::{Links, LowerError, order, prune, split};
+use crate::verify::MAX_LOCALS;
+use crate::{Addr, Label, Routine, RoutineId, Size, Test, Width, Word, WordData};
 
 /// Something that this release cannot lower.
 pub(super) struct Unsupported;
@@ -53,8 +54,10 @@ pub(super) struct Lowering<'a> {
     pub(super) uses: Vec<u32>,
     /// For each block, a word that equals the thrown value in the environment, as far as it has been lowered.
     pub(super) thrown: SecondaryMap<Block, Option<Word>>,
-    pub(super) windows: Windows,
-    /// The most that some block parameters can be.
+    pub(super) ends: Ends,
+    /// What each block computes for the loop after it.
+    pub(super) hoisted_bounds: SecondaryMap<Block, Vec<HoistedBound>>,
+    /// Upper bounds on some block parameters.
     pub(super) counters: HashMap<Value, u64>,
     /// Where externs get their words, and how many fit.
     pub(super) extern_words: Option<(Addr, u32)>,
@@ -71,11 +74,10 @@ pub(super) fn size(ty: Scalar) -> Size {
 pub(super) fn lower(
     module: &Module,
     links: &Links,
-    id: Func,
+    routine: RoutineId,
+    func: &Function,
     is_entry: bool,
 ) -> std::result::Result<Routine, LowerError> {
-    let thunk = (module.funcs[id].kind == FuncKind::Extern).then(|| links::thunk(module, id));
-    let func = thunk.as_ref().unwrap_or(&module.funcs[id]);
     let results = func.results.iter().map(|&ty| ty.into()).collect();
     let mut out = Emitter::new(Routine { name: func.name.clone(), results, ..Routine::default() });
     out.routine.words.reserve(func.values.len() + 8);
@@ -85,7 +87,7 @@ pub(super) fn lower(
         module,
         links,
         func,
-        bounds: Bounds::new(&cfg),
+        bounds: Bounds::new(func, &cfg),
         cfg: &cfg,
         out,
         block: Block::ENTRY,
@@ -95,26 +97,35 @@ pub(super) fn lower(
         defs: vec![None; count],
         uses: vec![0; count],
         thrown: SecondaryMap::new(),
-        windows: Windows::default(),
+        ends: Ends::default(),
+        hoisted_bounds: SecondaryMap::new(),
         counters: HashMap::new(),
         extern_words: None,
     };
-    lowering.run(&cfg, is_entry).map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
+    lowering
+        .run(&cfg, routine, is_entry)
+        .map_err(|Unsupported| LowerError::Unsupported(func.name.clone()))?;
     let Emitter { mut routine, locals, .. } = lowering.out;
-    if locals > u64::from(MOST_LOCALS) {
+    if locals > u64::from(MAX_LOCALS) {
         return Err(LowerError::TooLarge(routine.name));
     }
     routine.locals = locals as u32;
-    order::lay_out(&mut routine);
     prune::unused(&mut routine);
+    split::prepare_edges(&mut routine);
+    order::lay_out(&mut routine);
+    split::live_ranges(&mut routine);
+    routine.words.shrink_to_fit();
     Ok(routine)
 }
 
 impl<'a> Lowering<'a> {
-    fn run(&mut self, cfg: &Cfg, is_entry: bool) -> Result<()> {
+    fn run(&mut self, cfg: &Cfg, id: RoutineId, is_entry: bool) -> Result<()> {
         let func = self.func;
         cfg.rpo().iter().try_for_each(|&block| self.survey(block))?;
-        self.parameters(is_entry)?;
+        self.merge_ends()?;
+        self.parameters(id, is_entry)?;
+        self.clamp_limits(&func.params)?;
+        self.clamp_literal_limits()?;
         for &block in cfg.rpo() {
             let data = &func.blocks[block];
             self.block = block;
@@ -123,7 +134,6 @@ impl<'a> Lowering<'a> {
                 self.out.enter(self.labels[block].ok_or(Unsupported)?);
             }
             self.bound_counters(cfg, block);
-            self.clamp_limits(if block == Block::ENTRY { &func.params } else { &data.params })?;
             let tried = self.branch_on_throw(data);
             for inst in &data.insts[..data.insts.len() - usize::from(tried.is_some())] {
                 self.out.pos = inst.pos;
@@ -135,8 +145,10 @@ impl<'a> Lowering<'a> {
                 continue;
             }
             self.out.pos = data.term_pos;
-            self.last_labels[block] = Some(self.out.label);
+            let branches_once = !matches!(data.term, xir_core::Term::Switch(_));
+            let label = self.out.label;
             self.term(&data.term)?;
+            self.last_labels[block] = Some(if branches_once { self.out.label } else { label });
         }
         Ok(())
     }
@@ -151,10 +163,8 @@ impl<'a> Lowering<'a> {
         data.each_use(|value| self.uses[value.index()] += 1);
         for inst in &data.insts {
             inst.op.defs().iter().for_each(|dst| self.defs[dst.index()] = Some(&inst.op));
-            if let Op::Peek { buf, limit, .. } | Op::Poke { buf, limit, .. } = inst.op
-                && self.literal(limit).is_none()
-            {
-                self.windows.expect(buf, limit);
+            if let Op::Peek { buf, limit, .. } | Op::Poke { buf, limit, .. } = inst.op {
+                self.ends.expect(buf, self.limit(limit));
             }
         }
         Ok(())

@@ -59,6 +59,11 @@ impl Lowering<'_> {
             let sum = self.out.alu_imm(AluOp::Add, w, a, bits.wrapping_neg() & mask(w));
             return Ok(self.cut(sum, w, ty));
         }
+        if let (BinOp::And, Some(mask @ (0xff | 0xffff | 0xffff_ffff))) = (op, self.literal(y)) {
+            // Nor need an extension.
+            let (a, low) = (self.word(x)?, Size::of(mask.count_ones() / 8).ok_or(Unsupported)?);
+            return Ok(self.out.unary(UnaryOp::Zext(low), W32, a));
+        }
         let alu = match op {
             BinOp::Add => AluOp::Add,
             BinOp::Sub => AluOp::Sub,
@@ -229,7 +234,7 @@ impl Lowering<'_> {
         let (word, from) = match op {
             CastOp::Zext => return self.word(value),
             CastOp::Sext => (self.signed(value, width(to))?, width(to)),
-            CastOp::Trunc if self.most(value) <= to.mask() => return self.word(value),
+            CastOp::Trunc if self.upper_bound(value) <= to.mask() => return self.word(value),
             CastOp::Trunc => (self.word(value)?, W64),
             _ => return Err(Unsupported),
         };

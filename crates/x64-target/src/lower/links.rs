@@ -3,7 +3,8 @@
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use xir_core::{Callee, Func, FuncKind, FuncTable, Function, Module, Op, Table, Term};
 
-use crate::{CallTableId, RoutineId, TableId};
+use super::ambient::Ambient;
+use crate::{CallTableId, RoutineId, TableId, TrapId};
 
 #[derive(Default)]
 pub(super) struct Links {
@@ -18,6 +19,7 @@ pub(super) struct Links {
     pub(super) table_ids: SecondaryMap<Table, Option<TableId>>,
     pub(super) call_table_ids: SecondaryMap<FuncTable, Option<CallTableId>>,
     pub(super) uses_arena: bool,
+    pub(super) ambient: Ambient,
 }
 
 impl Links {
@@ -40,13 +42,24 @@ impl Links {
                 }
             }
         }
+        links.ambient = Ambient::find(module, &links, roots.len());
         links
+    }
+
+    /// The plan's name for `callee`, if it has one. A call through a table raises `trap` for an index out of range.
+    pub(super) fn callee(&self, callee: Callee, trap: TrapId) -> Option<crate::Callee> {
+        match callee {
+            Callee::Func(id) => self.routine_ids[id].map(crate::Callee::Routine),
+            Callee::Table(table) => self.call_table_ids[table].map(|id| crate::Callee::Table(id, trap)),
+        }
     }
 
     fn add_callee(&mut self, module: &Module, callee: Callee) {
         match callee {
             Callee::Func(id) if module.funcs[id].kind == FuncKind::Extern => self.add_extern(id),
-            Callee::Func(id) => _ = self.routine(id),
+            Callee::Func(id) => {
+                self.routine(id);
+            }
             Callee::Table(table) if self.call_table_ids[table].is_none() => {
                 let entries = module.callees(callee).map(|entry| self.routine(entry)).collect();
                 self.call_table_ids[table] = Some(self.call_tables.push(entries));
@@ -70,14 +83,14 @@ impl Links {
     }
 }
 
-/// A function that only calls the extern `id`, so that a table can hold it.
-pub(super) fn thunk(module: &Module, id: Func) -> Function {
-    let callee = &module.funcs[id];
+/// If `id` is an extern, a function that only calls it, so that a table can hold it.
+pub(super) fn thunk(module: &Module, id: Func) -> Option<Function> {
+    let callee = Some(&module.funcs[id]).filter(|func| func.kind == FuncKind::Extern)?;
     let params: Vec<_> = callee.param_types().collect();
     let mut func = Function::new(format!("{}.thunk", callee.name), FuncKind::Fn, &params, &callee.results);
     let results: Vec<_> = callee.results.iter().map(|&ty| func.values.var(ty)).collect();
     let block = func.add_block();
     func.blocks[block].insts.push(Op::call(id, func.params.clone(), results.iter().copied()).into());
     func.blocks[block].term = Term::Ret(results.into());
-    func
+    Some(func)
 }

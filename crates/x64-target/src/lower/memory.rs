@@ -8,8 +8,8 @@ use crate::Width::{W32, W64};
 use crate::{Addr, AluOp, Bank, Base, Cond, Hook, Size, Word, abi};
 
 /// Up to this many bytes are filled or copied in line, without calling the host.
-const MOST_FILLED: u32 = 256;
-pub(super) const MOST_COPIED: u32 = 64;
+const MAX_FILLED: u32 = 256;
+pub(super) const MAX_COPIED: u32 = 64;
 
 impl Addr {
     pub(super) fn plus(self, bytes: u32) -> Self {
@@ -53,7 +53,7 @@ impl Lowering<'_> {
     fn arena(&mut self, offset: Value, bytes: u32) -> Result<Addr> {
         let start = Addr::new(Base::Word(self.out.arena), 0);
         let room = limits::ARENA_MIN_BYTES.checked_sub(bytes);
-        let surely_fits = room.is_some_and(|room| self.most(offset) <= room.into());
+        let surely_fits = room.is_some_and(|room| self.upper_bound(offset) <= room.into());
         if let Some(offset) = self.literal(offset).filter(|_| surely_fits) {
             return Ok(start.plus(offset as u32));
         }
@@ -96,20 +96,23 @@ impl Lowering<'_> {
         self.tested(test)
     }
 
+    /// A word whose low bytes are `value`. A store truncates by itself.
+    pub(super) fn stored(&mut self, value: Value) -> Result<Word> {
+        match self.sole_def(value) {
+            Some(&Op::Cast { op: xir_core::CastOp::Trunc, a, .. }) => self.word(a),
+            _ => self.word(value),
+        }
+    }
+
     pub(super) fn store(&mut self, addr: Addr, value: Value) -> Result<()> {
-        let stored = match self.def(value) {
-            // The store truncates by itself.
-            Some(&Op::Cast { op: xir_core::CastOp::Trunc, a, .. }) if self.sole_def(value).is_some() => a,
-            _ => value,
-        };
-        let word = self.word(stored)?;
+        let word = self.stored(value)?;
         self.out.store(size(self.scalar(value)?), addr, word);
         Ok(())
     }
 
     /// Traps unless `index < len`.
     pub(super) fn check(&mut self, index: Value, len: Word) -> Result<()> {
-        if self.out.routine.imm(len).is_none_or(|len| self.most(index) >= len) {
+        if self.out.routine.imm(len).is_none_or(|len| self.upper_bound(index) >= len) {
             let word = self.word(index)?;
             let outside = if self.literal(index).is_some() {
                 cmp(Cond::Be, W64, len, word)
@@ -144,7 +147,7 @@ impl Lowering<'_> {
 
     fn splat(&mut self, addr: Addr, byte: Word, bytes: u32) {
         const EACH_BYTE: u64 = u64::MAX / 0xff;
-        if bytes > MOST_FILLED {
+        if bytes > MAX_FILLED {
             let args = [self.out.lea(addr), byte, self.out.imm(bytes.into())];
             return self.hook(Hook::Fill, &args);
         }
@@ -156,7 +159,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn assign(&mut self, to: Addr, from: Addr, bytes: u32) {
-        if bytes > MOST_COPIED {
+        if bytes > MAX_COPIED {
             let args = [self.out.lea(to), self.out.lea(from), self.out.imm(bytes.into())];
             return self.hook(Hook::Copy, &args);
         }

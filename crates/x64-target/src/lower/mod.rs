@@ -2,13 +2,15 @@
 //!
 //! Each function is lowered in one pass, in reverse postorder. An instruction is emitted as it is met,
 //! and its users may fold it in again (a comparison into a branch, a sum into an address); `prune` then
-//! drops what nobody needs, and `order` lays the blocks out.
+//! drops what nobody needs, `order` lays the blocks out, and `split` gives the allocator places to cut live ranges.
 
+mod ambient;
 mod bounds;
 mod buffer;
 mod call;
 mod control;
 mod emit;
+mod ends;
 mod float;
 mod frequency;
 mod function;
@@ -18,18 +20,20 @@ mod memory;
 mod order;
 mod prune;
 mod range;
+mod split;
 mod switch;
 mod throw;
 mod window;
 
+use std::borrow::Cow;
 use std::ops::Deref;
 
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{EntityRef, PrimaryMap};
 use rayon::prelude::*;
 use xir_core::{Func, FuncKind, Function, Module, Type, Verified};
 
 use self::links::Links;
-use crate::verify::MOST_LOCALS;
+use crate::verify::MAX_LOCALS;
 use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, abi};
 
 /// Why a module cannot be lowered.
@@ -43,10 +47,10 @@ pub enum LowerError {
     #[error("@{0} uses an instruction or type that the x86-64 back end does not support")]
     Unsupported(String),
     /// The function's stack frame is past the limit.
-    #[error("the stack frame of @{0} is over the limit of {MOST_LOCALS} bytes")]
+    #[error("the stack frame of @{0} is over the limit of {MAX_LOCALS} bytes")]
     TooLarge(String),
     /// The traps up to this function are past the limit.
-    #[error("with @{0}, the module is over the limit of {most} distinct traps", most = abi::MOST_TRAPS)]
+    #[error("with @{0}, the module is over the limit of {most} distinct traps", most = abi::MAX_TRAPS)]
     TooManyTraps(String),
     /// The verifier refused the result, which is a bug in the lowering.
     #[error(transparent)]
@@ -78,7 +82,36 @@ impl Deref for Lowered {
 /// Lowers the functions named in `entries`, which the host can then call, and all that they reach.
 pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
     let _span = tracing::info_span!("lower").entered();
-    xir_core::parallel::prepare();
+    let (head, links) = link(module, entries)?;
+    let bodies = links
+        .bodies
+        .iter()
+        .map(|&id| links::thunk(module, id).map_or(Cow::Borrowed(&module.funcs[id]), Cow::Owned));
+    let bodies = bodies.collect();
+    lower_bodies(module, head, links, bodies)
+}
+
+/// As [`lower`]. Given the only clone of `module`, it frees each function once that is lowered, so that the module and
+/// the plan are never both whole in memory.
+pub fn lower_owned(module: Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
+    let _span = tracing::info_span!("lower").entered();
+    let (head, links) = link(&module, entries)?;
+    let mut module = module.into_module();
+    let mut body = |(at, &id): (usize, &Func)| match links::thunk(&module, id) {
+        Some(thunk) => thunk,
+        // An entry's function may have another routine.
+        None if at < entries.len() => module.funcs[id].clone(),
+        None => {
+            let shell = Function::new("", FuncKind::Fn, &[], &module.funcs[id].results);
+            std::mem::replace(&mut module.funcs[id], shell)
+        }
+    };
+    let bodies = links.bodies.iter().enumerate().map(|it| Cow::Owned(body(it))).collect();
+    lower_bodies(&module, head, links, bodies)
+}
+
+/// What the entries reach, and their plan without its routines.
+fn link(module: &Verified, entries: &[&str]) -> Result<(PlanData, Links), LowerError> {
     let entry = |&name: &&str| {
         let callable = |&id: &Func| {
             let func = &module.funcs[id];
@@ -90,29 +123,40 @@ pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError>
     };
     let roots = entries.iter().map(entry).collect::<Result<Vec<_>, _>>()?;
     let links = Links::find(module, &roots);
-
-    let bodies = links.bodies.par_iter().enumerate();
-    let routines: Vec<_> =
-        bodies.map(|(at, &id)| function::lower(module, &links, id, at < roots.len())).collect();
-    let mut routines = routines.into_iter().collect::<Result<PrimaryMap<RoutineId, _>, _>>()?;
-    let mut traps = 0;
-    for routine in routines.values_mut() {
-        routine.first_trap = traps as u32;
-        traps += routine.traps.len();
-        if traps > abi::MOST_TRAPS {
-            return Err(LowerError::TooManyTraps(routine.name.clone()));
-        }
-    }
     let signatures =
         |ids: &[Func]| ids.iter().map(|&id| signature(module, &module.funcs[id])).collect::<Result<_, _>>();
-    let plan = PlanData {
+    let head = PlanData {
         source: module.seal(),
-        routines,
+        routines: PrimaryMap::new(),
         entries: signatures(&roots)?,
         externs: signatures(&links.externs)?,
         tables: links.tables.iter().map(|&table| module.tables[table].bytes.clone()).collect(),
-        call_tables: links.call_tables,
+        call_tables: links.call_tables.clone(),
     };
+    Ok((head, links))
+}
+
+/// Of the functions in `module`, this reads only the externs and the types of results.
+fn lower_bodies(
+    module: &Module,
+    mut plan: PlanData,
+    links: Links,
+    bodies: Vec<Cow<'_, Function>>,
+) -> Result<Lowered, LowerError> {
+    xir_core::parallel::prepare();
+    let lower = |(at, func): (usize, Cow<'_, Function>)| {
+        function::lower(module, &links, RoutineId::new(at), &func, at < plan.entries.len())
+    };
+    let routines: Vec<_> = bodies.into_par_iter().enumerate().map(lower).collect();
+    plan.routines = routines.into_iter().collect::<Result<_, _>>()?;
+    let mut traps = 0;
+    for routine in plan.routines.values_mut() {
+        routine.first_trap = traps as u32;
+        traps += routine.traps.len();
+        if traps > abi::MAX_TRAPS {
+            return Err(LowerError::TooManyTraps(routine.name.clone()));
+        }
+    }
     Ok(Lowered { plan: plan.verify()?, uses_arena: links.uses_arena })
 }
 

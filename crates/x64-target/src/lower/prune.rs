@@ -15,7 +15,15 @@ enum Source {
 }
 
 fn has_effect(inst: &Inst) -> bool {
-    matches!(inst, Inst::Store { .. } | Inst::Get { .. } | Inst::Guard { .. } | Inst::Call(_))
+    matches!(
+        inst,
+        Inst::Store { .. }
+            | Inst::Get { .. }
+            | Inst::Peek { .. }
+            | Inst::Poke { .. }
+            | Inst::Guard { .. }
+            | Inst::Call(_)
+    )
 }
 
 pub(super) fn unused(routine: &mut Routine) {

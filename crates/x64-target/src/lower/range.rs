@@ -9,22 +9,22 @@ use super::function::Lowering;
 const DEPTH: u32 = 4;
 
 /// The most edges into a block whose parameters are bounded.
-const MOST_EDGES: usize = 4;
+const MAX_EDGES: usize = 4;
 
 impl Lowering<'_> {
     /// An upper bound on `value`, from the few instructions nearest to it.
-    pub(super) fn most(&self, value: Value) -> u64 {
-        self.most_within(value, DEPTH)
+    pub(super) fn upper_bound(&self, value: Value) -> u64 {
+        self.bound_within(value, DEPTH)
     }
 
-    fn most_within(&self, value: Value, depth: u32) -> u64 {
+    fn bound_within(&self, value: Value, depth: u32) -> u64 {
         let any = self.func.values.scalar(value).map_or(u64::MAX, Scalar::mask);
-        let of = |value| self.most_within(value, depth - 1);
+        let of = |value| self.bound_within(value, depth - 1);
         match self.def(value).filter(|_| depth > 0) {
             Some(&Op::Cast { op: CastOp::Zext, a, .. }) => of(a),
             Some(&Op::Cast { op: CastOp::Sext, a, .. }) => {
                 let positive = self.func.values.scalar(a).map_or(0, Scalar::mask) >> 1;
-                Some(of(a)).filter(|&most| most <= positive).unwrap_or(any)
+                Some(of(a)).filter(|&max| max <= positive).unwrap_or(any)
             }
             Some(&Op::Select { a, b, .. }) => of(a).max(of(b)),
             Some(&Op::Binary { op, a, b, .. }) => {
@@ -47,12 +47,12 @@ impl Lowering<'_> {
     /// below one.
     pub(super) fn bound_counters(&mut self, cfg: &Cfg, block: Block) {
         let preds = cfg.preds(block);
-        if preds.len() > MOST_EDGES {
+        if preds.len() > MAX_EDGES {
             return;
         }
         for (at, &param) in self.func.blocks[block].params.iter().enumerate() {
-            if let Some(most) = self.counter(preds, block, at) {
-                self.counters.insert(param, most);
+            if let Some(max) = self.counter(preds, block, at) {
+                self.counters.insert(param, max);
             }
         }
     }
@@ -60,13 +60,13 @@ impl Lowering<'_> {
     fn counter(&self, preds: &[Block], block: Block, at: usize) -> Option<u64> {
         let param = self.func.blocks[block].params[at];
         let positive = self.func.values.scalar(param).filter(|ty| ty.is_int())?.mask() >> 1;
-        let (mut most, mut step) = (0, 0);
+        let (mut max, mut step) = (0, 0);
         for &pred in preds {
             let term = Some(&self.func.blocks[pred].term).filter(|term| term.edges().len() <= 2)?;
             for (arm, edge) in term.edges().iter().enumerate().filter(|(_, edge)| edge.to == block) {
                 let arg = edge.args[at];
                 if let Some(literal) = self.literal(arg) {
-                    most = most.max(literal);
+                    max = max.max(literal);
                     continue;
                 }
                 let (op, bound) = self.compared(term, arm, arg)?;
@@ -75,14 +75,14 @@ impl Lowering<'_> {
                     let &Op::Binary { op: BinOp::Add, a, b, .. } = self.def(arg)? else { return None };
                     step = step.max(self.literal(b).filter(|_| a == param)?);
                 }
-                most = most.max(match op {
+                max = max.max(match op {
                     CmpOp::Slt | CmpOp::Ult => bound.checked_sub(1)?,
                     CmpOp::Sle | CmpOp::Ule => bound,
                     _ => return None,
                 });
             }
         }
-        (most.checked_add(step)? <= positive).then_some(most)
+        (max.checked_add(step)? <= positive).then_some(max)
     }
 
     /// How `value` compares with a literal, if `term` takes `arm`.

@@ -7,7 +7,7 @@ use super::function::{Lowering, Result, width};
 use crate::{AluOp, Cond, Edge, Label, Term, Test, Width, Word};
 
 /// Fewer runs than this are tested one by one.
-const FEWEST_IN_TABLE: usize = 4;
+const MIN_IN_TABLE: usize = 4;
 
 /// A table may have this many entries for each run, or be as small as a byte's range.
 const TABLE_SLACK: u64 = 8;
@@ -67,7 +67,7 @@ impl Lowering<'_> {
         let (Some(&run), Some(&Run { last, .. })) = (runs.first(), runs.last()) else {
             return self.out.finish(Term::Jump(default.into()));
         };
-        if runs.len() < FEWEST_IN_TABLE {
+        if runs.len() < MIN_IN_TABLE {
             let test = self.is_in(search, least, run);
             let rest = if runs.len() == 1 { default } else { self.out.block(Vec::new()) };
             self.out.finish(Term::Branch(test, [run.to.into(), rest.into()]));

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 use xir_core::{BlockData, CallSite, Pos, Value};
 
 use super::function::{Form, Lowering, Result};
-use crate::{Edge, Size, Term, Word, abi};
+use crate::{Edge, Label, Size, Term, Word, abi};
 
 /// A `try call` that ends a block, with a branch on whether it threw.
 #[derive(Clone, Copy)]
@@ -42,12 +42,11 @@ impl<'a> Lowering<'a> {
         let Tried { call, caught, .. } = tried;
         self.out.pos = tried.pos;
         let results = self.call_routine(call)?;
+        let handler = self.catch();
         self.bind_returned(caught, call.results, &results)?;
-        let returned = self.arm(tried.returned)?;
-        self.catch(returned, caught, call.results)?;
-        let onward = self.jump(tried.thrown)?;
-        self.out.finish(onward);
-        Ok(())
+        self.jump(tried.returned).map(|onward| self.out.finish(onward))?;
+        self.handle(handler, caught, call.results)?;
+        self.jump(tried.thrown).map(|onward| self.out.finish(onward))
     }
 
     /// After a call that gave `words`, joins its two outcomes in a block whose parameters are the `try`'s results.
@@ -66,11 +65,11 @@ impl<'a> Lowering<'a> {
                 .collect::<Result<_>>()
                 .map(|args| Edge { to: join, args })
         };
+        let handler = self.catch();
         self.bind_returned(caught, results, words)?;
-        let returned = edge(self)?;
-        self.catch(returned, caught, results)?;
-        let thrown = edge(self)?;
-        self.out.finish(Term::Jump(thrown));
+        edge(self).map(|edge| self.out.finish(Term::Jump(edge)))?;
+        self.handle(handler, caught, results)?;
+        edge(self).map(|edge| self.out.finish(Term::Jump(edge)))?;
         self.out.routine.blocks[join].params =
             values.iter().map(|&value| self.fresh(value)).collect::<Result<_>>()?;
         self.out.enter(join);
@@ -83,10 +82,16 @@ impl<'a> Lowering<'a> {
         caught.into_iter().try_for_each(|value| self.bind_bits(value, 0))
     }
 
-    /// Ends the block after its call, and goes on in a handler, with the results bound as for a throw.
-    fn catch(&mut self, returned: Edge, [threw, thrown]: [Value; 2], results: &[Value]) -> Result<()> {
-        let handler = self.out.block(Vec::new());
-        self.out.finish(Term::Catch([returned, handler.into()]));
+    /// Ends the block after its call, and goes on where that has returned. Gives the handler.
+    fn catch(&mut self) -> Label {
+        let [returned, handler] = [(); 2].map(|()| self.out.block(Vec::new()));
+        self.out.finish(Term::Catch([returned.into(), handler.into()]));
+        self.out.enter(returned);
+        handler
+    }
+
+    /// Goes on in `handler`, with the results bound as for a throw.
+    fn handle(&mut self, handler: Label, [threw, thrown]: [Value; 2], results: &[Value]) -> Result<()> {
         self.out.enter(handler);
         let word = self.out.load_env(abi::ENV_THROWN);
         self.thrown[self.block] = Some(word);

@@ -11,7 +11,7 @@ use std::ops::{Deref, Range};
 
 use serde::{Deserialize, Serialize};
 use x64_alloc::{Allocation, Homes, Logical, TailState};
-use x64_target::{Label, Plan, Routine};
+use x64_target::{Label, Plan, Regs, Routine};
 use xir_core::Seal;
 
 pub use content::{Atom, Content, Fixup, Op, Promise, Provenance, Role, Site, Transition};
@@ -24,6 +24,8 @@ pub struct Part<'a> {
     routine: &'a Routine,
     state: &'a TailState,
     homes: &'a Homes,
+    /// The scratch registers that hold words in this routine.
+    borrowed: Regs,
     provenance: Provenance,
 }
 
@@ -38,6 +40,7 @@ pub fn parts<'a>(
     }
     let parts = plan.routines.iter().flat_map(|(id, routine)| {
         let (state, homes) = (&logical.routines[id], &allocation.routines[id]);
+        let borrowed = homes.borrowed();
         state.parts().map(move |Range { start, end }| {
             let provenance = Provenance {
                 plan: plan.seal(),
@@ -46,7 +49,7 @@ pub fn parts<'a>(
                 routine: id,
                 blocks: start as u32..end as u32,
             };
-            Part { routine, state, homes, provenance }
+            Part { routine, state, homes, borrowed, provenance }
         })
     });
     Ok(parts.collect())

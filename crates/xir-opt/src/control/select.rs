@@ -1,5 +1,6 @@
 //! If-conversion: a branch whose arms are cheap and meet at once becomes `select`s.
 
+use xir_analysis::effects;
 use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, Block, Edge, Function, Op, Term, Value};
 
@@ -10,7 +11,7 @@ use crate::pipeline::Context;
 /// The most that both arms and the `select`s may cost together. A mispredicted branch costs about 15.
 const BUDGET: u32 = 6;
 /// How many instructions before a branch are searched for what it tests.
-const WINDOW: usize = 16;
+const LOOKBACK: usize = 16;
 
 /// Says whether anything changed.
 pub(crate) fn convert_to_selects(func: &mut Function, cx: Context) -> bool {
@@ -72,7 +73,8 @@ impl<'a> Side<'a> {
         if entries[edge.to] != 1 || !block.params.is_empty() || block.insts.len() > 2 * BUDGET as usize {
             return None;
         }
-        let harmless = |op: &Op| cost::is_pure(op, &func.values, cx.shapes) || matches!(op, Op::Load { .. });
+        let harmless =
+            |op: &Op| effects::is_pure(op, &func.values, cx.shapes) || matches!(op, Op::Load { .. });
         let costs =
             block.insts.iter().map(|inst| harmless(&inst.op).then(|| cost::of(&inst.op, &func.values)));
         Some(Self { block: Some(edge.to), edge: onward, cost: costs.sum::<Option<u32>>()? })
@@ -83,7 +85,7 @@ impl<'a> Side<'a> {
 /// predicted well, and a `select` would put its latency into every step.
 fn wraps_a_counter(func: &Function, block: Block, cond: Value, [yes, no]: [&Side; 2]) -> bool {
     let blocks = [Some(block), yes.block, no.block].into_iter().flatten();
-    let nearby = blocks.flat_map(|id| func.blocks[id].insts.iter().rev().take(WINDOW));
+    let nearby = blocks.flat_map(|id| func.blocks[id].insts.iter().rev().take(LOOKBACK));
     let definition = |value| nearby.clone().map(|inst| &inst.op).find(|op| op.defs() == [value]);
     let before_step = |value| match definition(value) {
         Some(&Op::Binary { op: BinOp::Add, a, b, .. }) => func.values.constant(b).map(|_| a),

@@ -14,7 +14,7 @@ const EXIT_INSTS: usize = 32;
 const TEST_INSTS: usize = 2;
 
 /// Copies the blocks that return, so that what a jump would pass goes straight to its place, and those that decide
-/// whether a cycle goes on, so that a turn takes one branch. Says whether anything changed.
+/// whether a cycle goes on, so that an iteration takes one branch. Says whether anything changed.
 pub(crate) fn copy_tails(func: &mut Function) -> bool {
     let incoming = Incoming::new(func);
     let (mut variables, mut pinned, mut changed) = (Vec::new(), None, false);
@@ -25,8 +25,8 @@ pub(crate) fn copy_tails(func: &mut Function) -> bool {
         let is_short = match &block.term {
             Term::Ret(_) => block.insts.len() * jumps.len() <= EXIT_INSTS,
             Term::Br(_, edges) => {
-                let turns = incoming.is_reentered(id) || edges.iter().any(|edge| edge.to < id);
-                turns && block.insts.len() <= TEST_INSTS && edges.iter().all(|edge| edge.to != id)
+                let repeats = incoming.is_reentered(id) || edges.iter().any(|edge| edge.to < id);
+                repeats && block.insts.len() <= TEST_INSTS && edges.iter().all(|edge| edge.to != id)
             }
             _ => false,
         };

@@ -77,7 +77,7 @@ struct Node {
     /// Its size with all that is merged into it.
     size: Size,
     /// What more it may take in.
-    room: Size,
+    budget: Size,
     /// The length of the longest chain of candidates below it.
     level: usize,
     is_candidate: bool,
@@ -110,18 +110,18 @@ impl<'a> Plan<'a> {
     fn node(&mut self, func: Func, size: Size) -> Node {
         let (recursive, shared) = (self.graph.recursive.contains(func), self.graph.uses[func] > 1);
         let mut node =
-            Node { size, room: if recursive { RECURSIVE_FRAME } else { FRAME }, ..Node::default() };
-        node.room.slots = node.room.slots.min(limits::LOCAL_BYTES as usize - size.slots);
+            Node { size, budget: if recursive { RECURSIVE_FRAME } else { FRAME }, ..Node::default() };
+        node.budget.slots = node.budget.slots.min(limits::LOCAL_BYTES as usize - size.slots);
         // A small function with many callers must not grow too large to copy by swallowing its slow path.
         let is_helper = shared && size.insts <= SMALL && !self.graph.is_root(func);
-        let most = if is_helper { 2 * SMALL } else { MERGED_CALLER };
+        let max = if is_helper { 2 * SMALL } else { MERGED_CALLER };
         for callee in self.graph.callees(func) {
             let below = self.nodes[callee];
             if self.graph.uses[callee] == 1
                 && !self.graph.recursive.contains(callee)
                 && (1..=MERGED_CALLEE).contains(&below.size.insts)
-                && node.size.insts + below.size.insts <= most
-                && node.room.spend(below.size)
+                && node.size.insts + below.size.insts <= max
+                && node.budget.spend(below.size)
             {
                 self.merged.insert(callee);
                 node.size.insts += below.size.insts;
@@ -188,14 +188,15 @@ impl<'a> Plan<'a> {
             }
         }
         sites.sort_unstable();
-        let Node { size, mut room, .. } = self.nodes[id];
-        room.insts = room.insts.min(weight(size.insts) * self.growth / 1024).min(4 * size.insts + CANDIDATE);
+        let Node { size, mut budget, .. } = self.nodes[id];
+        budget.insts =
+            budget.insts.min(weight(size.insts) * self.growth / 1024).min(4 * size.insts + CANDIDATE);
         if is_wrapper {
-            room.insts = room.insts.max(GROWTH / 2 / self.graph.root_count);
+            budget.insts = budget.insts.max(GROWTH / 2 / self.graph.root_count);
         }
         sites
             .into_iter()
-            .for_each(|(_, insts, slots, site)| chosen[site] = room.spend(Size { insts, hot: 0, slots }));
+            .for_each(|(_, insts, slots, site)| chosen[site] = budget.spend(Size { insts, hot: 0, slots }));
         chosen
     }
 

@@ -18,9 +18,9 @@ pub(crate) fn shorten_recursion(id: Func, func: &mut Function, cx: Context, opti
         return false;
     }
     let body = func.clone();
-    let (mut room, mut changed) = (Size { insts: 4 * SMALL, ..RECURSIVE_FRAME }, false);
+    let (mut budget, mut changed) = (Size { insts: 4 * SMALL, ..RECURSIVE_FRAME }, false);
     splice::expand(func, cx.effects, false, |callee| {
-        let fits = callee == id && room.spend(size);
+        let fits = callee == id && budget.spend(size);
         changed |= fits;
         fits.then_some(&body)
     });

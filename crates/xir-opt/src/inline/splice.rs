@@ -1,9 +1,8 @@
 //! Replaces calls by copies of their callees.
 
-use xir_core::entity::{EntityRef, packed_option::PackedOption};
-use xir_core::{
-    Block, BlockData, CallSite, Callee, Edge, Func, Function, Inst, Op, Outcome, Scalar, Term, Value,
-};
+use xir_analysis::inline::Importer;
+use xir_core::entity::EntityRef;
+use xir_core::{Block, CallSite, Callee, Edge, Func, Function, Inst, Op, Outcome, Scalar, Term, Value};
 
 use crate::calls::Effects;
 use crate::edit::{copy, take_term};
@@ -46,25 +45,12 @@ pub(super) fn expand<'a>(
 
 /// Continues `block` with a copy of `callee`, and gives the block in which the caller goes on.
 fn splice(func: &mut Function, block: Block, call: CallSite<'_>, callee: &Function, nested: bool) -> Block {
-    let mut ids = vec![PackedOption::<Value>::default(); callee.values.len()];
-    callee.params.iter().zip(call.args).for_each(|(param, &arg)| ids[param.index()] = arg.into());
-    let mut import = |value: Value| {
-        let id = ids[value.index()].expand().unwrap_or_else(|| func.values.import(&callee.values, value));
-        ids[value.index()] = id.into();
-        id
-    };
-    let mut import_block = |block: &BlockData| {
-        let mut block = block.clone();
-        block.map_defs(&mut import);
-        block.map_uses(&mut import);
-        block
-    };
-
+    let mut importer = Importer::new(callee, call.args);
     // Straight-line code needs no new block, unless its own calls are still to be offered.
     let entry = &callee.blocks[Block::ENTRY];
     let has_calls = || entry.insts.iter().any(|inst| inst.op.as_call().is_some());
     if matches!(entry.term, Term::Ret(_)) && call.caught.is_none() && !(nested && has_calls()) {
-        let (body, insts) = (import_block(entry), &mut func.blocks[block].insts);
+        let (body, insts) = (importer.block(&mut func.values, Block::ENTRY), &mut func.blocks[block].insts);
         let mut results = call.results.iter();
         insts.extend(body.insts);
         body.term.each_use(|value| insts.extend(results.next().map(|&dst| Inst::from(copy(dst, value)))));
@@ -73,8 +59,8 @@ fn splice(func: &mut Function, block: Block, call: CallSite<'_>, callee: &Functi
 
     let first = func.blocks.len();
     let after = Block::new(first + callee.blocks.len());
-    for (id, body) in &callee.blocks {
-        let mut body = import_block(body);
+    for id in callee.blocks.keys() {
+        let mut body = importer.block(&mut func.values, id);
         body.term.edges_mut().iter_mut().for_each(|edge| edge.to = Block::new(first + edge.to.index()));
         let new = func.blocks.push(body);
         callee.labels.get(id).into_iter().for_each(|label| func.labels.set(new, label));

@@ -5,13 +5,13 @@
 //! what only the loop's own stores change moves too: a variable then carries the value round.
 
 use hashbrown::HashMap;
+use xir_analysis::effects;
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Edge, Function, Inst, Op, Pos, Value, Values};
 
 use super::Nest;
 use super::pressure::Pressure;
 use super::summary::Summary;
-use crate::cost;
 use crate::edit::{add_jump, copy, is_cold_exit, restore_ssa};
 use crate::memory::{Place, Places, Position};
 use crate::pipeline::Context;
@@ -67,8 +67,8 @@ enum Seen {
 impl Seen {
     fn of(inst: &Inst, values: &Values, cx: Context) -> Self {
         match inst.op {
-            ref op if cost::writes(op) => Self::Anything,
-            ref op if !cost::traps(op, values, cx.shapes) => Self::Nothing,
+            ref op if effects::writes(op) => Self::Anything,
+            ref op if !effects::traps(op, values, cx.shapes) => Self::Nothing,
             Op::Get { .. } | Op::Peek { .. } | Op::Gep { .. } | Op::Lookup { .. } => Self::Bounds(inst.pos),
             _ => Self::Anything,
         }
@@ -199,13 +199,13 @@ impl<'a> Hoister<'a> {
     /// Moves `inst` out of the loop if it can, and says whether something is left in its place.
     fn stays(&mut self, values: &mut Values, inst: &mut Inst, current: &mut Current) -> bool {
         // A definition dominates its uses, so one that is numbered before the header is outside the loop.
-        let mut is_invariant = cost::is_computation(&inst.op) || cost::reads(&inst.op);
+        let mut is_invariant = effects::is_computation(&inst.op) || effects::reads(&inst.op);
         inst.op.each_use(|value| is_invariant &= self.homes[value] < current.header);
         if let (true, &[dst]) = (is_invariant && current.summary.hoisted.len() < HOISTED, inst.op.defs()) {
             let place = self.place(values, &inst.op);
             let may_run_early = current.seen.commutes(Seen::of(inst, values, self.cx))
                 || self.is_checked(&inst.op, place, current);
-            if let Some(place) = place.filter(|place| !current.summary.spares(place)) {
+            if let Some(place) = place.filter(|place| !current.summary.preserves(place)) {
                 if let Some(variable) = self.carry(values, inst, place, may_run_early, current) {
                     inst.op = copy(dst, variable);
                 }

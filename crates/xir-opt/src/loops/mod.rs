@@ -16,7 +16,7 @@ pub(crate) use unroll::unroll;
 
 use crate::edit::{Arm, Incoming};
 
-/// The loops of a tidy function, each named by its header.
+/// The loops of a canonical function, each named by its header.
 struct Nest {
     dominators: Dominators,
     loops: Loops,

@@ -54,7 +54,7 @@ impl Summary {
     }
 
     /// Whether it leaves `place` unchanged.
-    pub(super) fn spares(&self, place: &Place) -> bool {
+    pub(super) fn preserves(&self, place: &Place) -> bool {
         self.all_overlapping(place, |_| false)
     }
 

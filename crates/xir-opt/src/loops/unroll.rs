@@ -58,16 +58,16 @@ fn size(func: &Function, nest: &Nest, header: Block) -> Option<usize> {
     sizes.sum::<Option<usize>>().filter(|&size| size <= INSTS)
 }
 
-/// How often the header runs, if its literal arguments decide that and it is at most `most`. This follows the
+/// How often the header runs, if its literal arguments decide that and it is at most `max`. This follows the
 /// blocks that every iteration passes.
-fn count_passes(func: &Function, nest: &Nest, header: Block, most: usize) -> Option<usize> {
+fn count_passes(func: &Function, nest: &Nest, header: Block, max: usize) -> Option<usize> {
     let (entry, latch) = (only(nest.entries(header))?, only(nest.latches(header))?);
     let mut args = &entry.edge(func).args;
     if !args.iter().any(|&arg| func.values.constant(arg).is_some()) {
         return None;
     }
     let mut known = Known::new(&func.values);
-    for pass in 1..=most {
+    for pass in 1..=max {
         for &id in nest.members(header).iter().filter(|&&id| nest.dominators.dominates(id, latch.from)) {
             let block = &func.blocks[id];
             known.enter(block, if id == header { args } else { &[] });

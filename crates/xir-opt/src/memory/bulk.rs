@@ -1,16 +1,31 @@
-//! Takes small `assign`s and `splat`s on slots apart, so that their fields can be promoted.
+//! Scalar replacement: takes small `assign`s and `splat`s on slots apart, and promotes the slots' fields.
 
 use std::ops::Range;
 
 use xir_core::{Const, Function, Inst, Op, Scalar, Shape, ShapeData, Shapes, Type, Value, Values};
 
 use super::Places;
+use super::fills::split_fills;
 use crate::pipeline::Context;
 
 /// The most scalars that one instruction becomes.
-const PIECES: usize = 16;
+const MAX_SLICES: usize = 16;
 
-pub(super) fn split_bulk(func: &mut Function, cx: Context) {
+/// Says whether anything changed. The slots and addresses that are left unused are for `dead` to remove.
+pub(crate) fn promote(func: &mut Function, cx: Context) -> bool {
+    if !func.ops().any(|op| matches!(op, Op::Alloca { .. })) {
+        return false;
+    }
+    if func.ops().any(|op| matches!(op, Op::Assign { .. } | Op::Splat { .. })) {
+        split_bulk(func, cx);
+    }
+    if func.ops().any(|op| matches!(op, Op::View { .. } | Op::Splat { .. })) {
+        split_fills(func, cx);
+    }
+    xir_analysis::promote(func, cx.shapes)
+}
+
+fn split_bulk(func: &mut Function, cx: Context) {
     let places = Places::of(func, cx);
     let in_slot = |ptr| Some(places.get(ptr)).filter(|place| place.is_slot() && place.is_fixed());
     let values = &mut func.values;
@@ -26,9 +41,9 @@ pub(super) fn split_bulk(func: &mut Function, cx: Context) {
             // The slot's own type says how it will be used, whatever type the copy sees it as.
             if let Some((place, ptr, source)) = operands
                 && let Some(slot) = values.ty(place.root).pointee()
-                && let Some(pieces) = pieces(cx.shapes, slot, place.bounds.0..place.bounds.1)
+                && let Some(slices) = slices(cx.shapes, slot, place.bounds.0..place.bounds.1)
             {
-                expand(values, &mut block.insts, ptr, source, &pieces);
+                expand(values, &mut block.insts, ptr, source, &slices);
             } else {
                 block.insts.push(inst);
             }
@@ -36,11 +51,11 @@ pub(super) fn split_bulk(func: &mut Function, cx: Context) {
     }
 }
 
-/// Stores each piece of `ptr` from `source`, which is a `ref` or a literal byte.
-fn expand(values: &mut Values, out: &mut Vec<Inst>, ptr: Value, source: Value, pieces: &[(u32, Scalar)]) {
+/// Stores each slice of `ptr` from `source`, which is a `ref` or a literal byte.
+fn expand(values: &mut Values, out: &mut Vec<Inst>, ptr: Value, source: Value, slices: &[(u32, Scalar)]) {
     // The two sides may overlap, so every load comes before the first store.
     let mut stores = Vec::new();
-    for &(offset, ty) in pieces {
+    for &(offset, ty) in slices {
         let value = match values.constant(source) {
             Some(byte) => values.literal(Const::new(ty, byte.bits() * (u64::MAX / 0xff))),
             None => {
@@ -58,18 +73,18 @@ fn expand(values: &mut Values, out: &mut Vec<Inst>, ptr: Value, source: Value, p
 }
 
 /// Scalars that cover the `bytes` of `shape`, padding included, if few enough do. Offsets count from the first.
-fn pieces(shapes: &Shapes, shape: Shape, bytes: Range<u32>) -> Option<Vec<(u32, Scalar)>> {
-    let (mut pieces, mut at) = (Vec::new(), bytes.start);
-    while at < bytes.end && pieces.len() < PIECES {
+fn slices(shapes: &Shapes, shape: Shape, bytes: Range<u32>) -> Option<Vec<(u32, Scalar)>> {
+    let (mut slices, mut at) = (Vec::new(), bytes.start);
+    while at < bytes.end && slices.len() < MAX_SLICES {
         let (scalar, end) = field_at(shapes, shape, at);
         let fits = |ty: &Scalar| at.is_multiple_of(ty.size()) && at + ty.size() <= end.min(bytes.end);
         // A `bool` in memory may be any byte.
         let own = scalar.filter(|&scalar| scalar != Scalar::Bool);
         let ty = own.into_iter().chain([Scalar::I32, Scalar::I16]).find(fits).unwrap_or(Scalar::I8);
-        pieces.push((at - bytes.start, ty));
+        slices.push((at - bytes.start, ty));
         at += ty.size();
     }
-    (at == bytes.end).then_some(pieces)
+    (at == bytes.end).then_some(slices)
 }
 
 /// The scalar of `shape` that holds byte `at`, unless that is padding, and where either ends.

@@ -4,10 +4,11 @@
 //! the arena and what it is passed. A slot overlaps nothing else. Any two parameters may overlap, whether they are
 //! buffers or `ref`s, and a `ref` parameter may lie in the arena.
 
+use hashbrown::HashMap;
+use xir_analysis::{effects, places};
 use xir_core::entity::{SecondaryMap, packed_option::ReservedValue};
-use xir_core::{Block, Function, Op, Type, Value, Values};
+use xir_core::{Block, Function, Op, Value, Values};
 
-use crate::cost;
 use crate::pipeline::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,22 +90,22 @@ impl Place {
     }
 }
 
-/// The place of each `ref` in a function.
+/// The places of a function's accesses: those of its `ref`s, from the shared analysis, and those in buffers.
 pub(crate) struct Places<'a> {
     cx: Context<'a>,
-    /// One more than each `ref`'s index in `places`.
-    numbers: SecondaryMap<Value, u32>,
-    /// Each place, with the block that defines the base of its position.
-    places: Vec<(Place, Block)>,
+    refs: places::Places,
+    /// The block that defines each `ref` that is no literal step from another.
+    homes: SecondaryMap<Value, Block>,
+    /// The offset of each `arena` reference that has a literal one.
+    arena_offsets: HashMap<Value, u64>,
 }
 
 impl<'a> Places<'a> {
     /// The places of the parameters. The others must be noted, each before its uses.
     pub(crate) fn of_params(func: &Function, cx: Context<'a>) -> Self {
-        let mut places = Self { cx, numbers: SecondaryMap::new(), places: Vec::new() };
-        let space = if cx.refs_alias_buffers { Space::AliasedParam } else { Space::Param };
-        func.params.iter().for_each(|&param| places.add_root(&func.values, space, param, Block::ENTRY));
-        places
+        let (refs, homes) =
+            (places::Places::of_params(func, cx.shapes), SecondaryMap::with_default(Block::ENTRY));
+        Self { cx, refs, homes, arena_offsets: HashMap::new() }
     }
 
     /// The places of every `ref`.
@@ -120,64 +121,41 @@ impl<'a> Places<'a> {
     #[inline]
     pub(crate) fn note(&mut self, values: &Values, op: &Op, block: Block) {
         match *op {
-            Op::Alloca { dst } => self.add_root(values, Space::Slot, dst, block),
-            Op::Arena { dst, offset } if values.constant(offset).is_none() => {
-                self.add_root(values, Space::Arena, dst, block);
-            }
+            Op::RefCast { .. } | Op::View { .. } => {}
+            Op::Alloca { dst } | Op::Gep { dst, .. } => self.homes[dst] = block,
             Op::Arena { dst, offset } => {
-                let size = values.ty(dst).pointee().map_or(0, |shape| self.cx.shapes.size(shape));
-                let whole = Place::vague(Space::Arena, Value::reserved_value());
-                self.add(dst, Place { at: Position::of(values, offset), size, ..whole }, block);
+                self.homes[dst] = block;
+                self.arena_offsets.extend(values.constant(offset).map(|offset| (dst, offset.bits())));
             }
-            Op::RefCast { dst, base } => self.add_part(values, dst, base, Some(0), block),
-            Op::View { offset, dst, base } => self.add_part(values, dst, base, Some(offset), block),
-            Op::Gep { dst, base, index } => {
-                let part = values.ty(base).pointee().zip(values.constant(index));
-                let part = part.and_then(|(shape, index)| self.cx.shapes.part(shape, index.bits()));
-                self.add_part(values, dst, base, part.map(|(offset, _)| offset), block);
-            }
-            _ => {}
+            _ => return,
         }
-    }
-
-    fn add_root(&mut self, values: &Values, space: Space, root: Value, block: Block) {
-        if let Type::Ref(shape) = values.ty(root) {
-            let (size, at) = (self.cx.shapes.size(shape), Position { base: Some(root), offset: 0 });
-            self.add(root, Place { space, root, bounds: (0, size), at, size }, block);
-        }
-    }
-
-    fn add_part(&mut self, values: &Values, dst: Value, base: Value, offset: Option<u32>, block: Block) {
-        let mut place = self.get(base);
-        place.size = values.ty(dst).pointee().map_or(0, |shape| self.cx.shapes.size(shape));
-        let Some(offset) = offset else {
-            place.at = Position { base: Some(dst), offset: 0 };
-            return self.add(dst, place, block);
-        };
-        place.at.offset = place.at.offset.wrapping_add(offset.into());
-        if place.is_fixed() {
-            place.bounds = (place.bounds.0 + offset, place.bounds.0 + offset + place.size);
-        }
-        self.add(dst, place, self.home(base));
-    }
-
-    fn add(&mut self, value: Value, place: Place, home: Block) {
-        self.places.push((place, home));
-        self.numbers[value] = self.places.len() as u32;
+        self.refs.note(op, values, self.cx.shapes);
     }
 
     /// The place of `ptr`. One that an unknown operation made may be anywhere.
     #[inline]
     pub(crate) fn get(&self, ptr: Value) -> Place {
-        match self.numbers[ptr] {
-            0 => Place::vague(Space::Anywhere, ptr),
-            number => self.places[number as usize - 1].0,
-        }
+        let Some(found) = self.refs.get(ptr) else { return Place::vague(Space::Anywhere, ptr) };
+        let (at, size) = (Position { base: Some(found.base), offset: found.offset.into() }, found.size);
+        let space = match found.space {
+            places::Space::Slot => Space::Slot,
+            places::Space::Param if self.cx.refs_alias_buffers => Space::AliasedParam,
+            places::Space::Param => Space::Param,
+            // All that is at a literal offset in the arena has one root, so that it can be told apart.
+            places::Space::Arena
+                if let Some(start) = self.arena_offsets.get(&found.root).filter(|_| found.is_fixed()) =>
+            {
+                let at = Position { base: None, offset: start.wrapping_add(at.offset) };
+                return Place { at, size, ..Place::vague(Space::Arena, Value::reserved_value()) };
+            }
+            places::Space::Arena => Space::Arena,
+        };
+        Place { space, root: found.root, bounds: (found.extent().start, found.extent().end), at, size }
     }
 
     /// The first block in which `ptr` could be computed by literal steps.
     pub(crate) fn home(&self, ptr: Value) -> Block {
-        self.places[self.numbers[ptr] as usize - 1].1
+        self.homes[self.refs.get(ptr).map_or(ptr, |place| place.base)]
     }
 
     /// The one scalar that `op` reads or writes, if that is all it does. `position` explains an index.
@@ -218,7 +196,7 @@ impl<'a> Places<'a> {
                     visit(Place::vague(Space::Buffer, Value::reserved_value()));
                 }
             }
-            _ if cost::writes(op) => {
+            _ if effects::writes(op) => {
                 let place = self.accessed(values, op, |index| Position::of(values, index));
                 visit(place.unwrap_or(Place::vague(Space::Anywhere, Value::reserved_value())));
             }

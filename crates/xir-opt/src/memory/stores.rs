@@ -1,13 +1,13 @@
 //! Removes stores that a later one in the same block overwrites unseen.
 
+use xir_analysis::effects;
 use xir_core::{Function, Op};
 
 use super::{Place, Places};
-use crate::cost;
 use crate::pipeline::Context;
 
 /// How many later stores each store is compared with.
-const WINDOW: usize = 16;
+const LOOKBACK: usize = 16;
 
 pub(crate) fn remove_dead_stores(func: &mut Function, cx: Context) {
     let mut places = Places::of_params(func, cx);
@@ -29,14 +29,14 @@ pub(crate) fn remove_dead_stores(func: &mut Function, cx: Context) {
                     if later.contains(&place) {
                         dead.push(at);
                     } else {
-                        later.truncate(WINDOW - 1);
+                        later.truncate(LOOKBACK - 1);
                         later.insert(0, place);
                     }
                 }
                 Op::Load { ptr, .. } => later.retain(|place| !place.may_overlap(&places.get(ptr))),
-                ref op if cost::writes(op) => later.clear(),
+                ref op if effects::writes(op) => later.clear(),
                 // After a trap the host can still see what a parameter points to.
-                ref op if cost::traps(op, &func.values, cx.shapes) => later.retain(Place::is_slot),
+                ref op if effects::traps(op, &func.values, cx.shapes) => later.retain(Place::is_slot),
                 _ => {}
             }
         }

@@ -85,13 +85,13 @@ impl<'a> Writes<'a> {
     }
 
     /// Whether `place` is surely unchanged at `to` since the last time at `from`, which dominates it.
-    pub(crate) fn spares(&mut self, place: &Place, from: Point, to: Point) -> bool {
+    pub(crate) fn preserves(&mut self, place: &Place, from: Point, to: Point) -> bool {
         self.fuel += REFILL;
         let granted = self.fuel.min(REACH);
         let mut left = granted;
-        let spared = self.walk(place, from, to, &mut left).is_some();
+        let preserved = self.walk(place, from, to, &mut left).is_some();
         self.fuel -= granted - left;
-        spared
+        preserved
     }
 
     fn walk(&mut self, place: &Place, from: Point, to: Point, left: &mut usize) -> Option<()> {

@@ -32,18 +32,18 @@ impl Simplifier<'_> {
     }
 
     fn compare_with(&mut self, op: CmpOp, a: Value, c: u64) -> Option<Value> {
-        let (ty, most) = (self.ty(a), self.bits(a));
-        let (at_zero, at_most) = (op.eval(ty, 0, c), op.eval(ty, most, c));
+        let (ty, max) = (self.ty(a), self.bits(a));
+        let (at_zero, at_max) = (op.eval(ty, 0, c), op.eval(ty, max, c));
         let is_constant = match op {
-            Eq | Ne => c & !most != 0,
-            Slt | Sle | Sgt | Sge => at_zero == at_most && self.is_natural(a),
-            _ => at_zero == at_most,
+            Eq | Ne => c & !max != 0,
+            Slt | Sle | Sgt | Sge => at_zero == at_max && self.is_non_negative(a),
+            _ => at_zero == at_max,
         };
         if is_constant {
             return Some(self.truth(at_zero));
         }
         if let Some(flag) = if ty == Bool { Some(a) } else { self.flag(a) } {
-            return Some(self.choose(flag, at_most, at_zero));
+            return Some(self.choose(flag, at_max, at_zero));
         }
         let against_zero = matches!(op, Eq | Ne) && c == 0;
         match self.expr(a) {

@@ -1,13 +1,13 @@
 //! Bounds the counter of a loop that tests it at the top, so that it is known not to be negative.
 
+use xir_analysis::bits::up_to;
 use xir_core::entity::EntityRef;
 use xir_core::{BinOp, CmpOp, Op, Term, Value};
 
 use super::Simplifier;
-use super::expr::up_to;
 
 /// How far from the end of a block the step is looked for, and how many blocks may repeat the loop.
-const WINDOW: usize = 16;
+const LOOKBACK: usize = 16;
 const LATCHES: usize = 4;
 
 impl Simplifier<'_> {
@@ -16,12 +16,12 @@ impl Simplifier<'_> {
         let counter = self.counter();
         for &param in &self.func.blocks[self.block].params {
             let bits =
-                counter.filter(|&(counter, _)| counter == param).map_or(u64::MAX, |(_, most)| up_to(most));
+                counter.filter(|&(counter, _)| counter == param).map_or(u64::MAX, |(_, max)| up_to(max));
             self.infos[param.index()].bits = bits;
         }
     }
 
-    /// The parameter that starts natural, and only steps up after it was found below a bound; and its most.
+    /// The parameter that starts non-negative, and only steps up after it was found below a bound; and its upper bound.
     fn counter(&self) -> Option<(Value, u64)> {
         let header = &self.func.blocks[self.block];
         let (Term::Br(cond, edges), &Op::Compare { op, dst, a: counter, b: bound }) =
@@ -52,7 +52,7 @@ impl Simplifier<'_> {
         for &latch in latches {
             let block = self.dominators.dominates(body, latch).then(|| &self.func.blocks[latch])?;
             for edge in block.term.edges().iter().filter(|edge| edge.to == self.block) {
-                step = step.max(block.insts.iter().rev().take(WINDOW).find_map(|inst| match inst.op {
+                step = step.max(block.insts.iter().rev().take(LOOKBACK).find_map(|inst| match inst.op {
                     Op::Binary { op: BinOp::Add, dst, a, b } if (dst, a) == (edge.args[at], counter) => {
                         self.constant(b)
                     }
@@ -66,7 +66,7 @@ impl Simplifier<'_> {
         let bound = self.renames.get(bound);
         let bound = if header.params.contains(&bound) { u64::MAX } else { self.bits(bound) };
         let bound = bound & if is_signed { greatest } else { u64::MAX };
-        let most = bound.checked_add(excess)?.checked_add(step - 1)?.max(self.bits(counter));
-        (most <= greatest).then_some((counter, most))
+        let max = bound.checked_add(excess)?.checked_add(step - 1)?.max(self.bits(counter));
+        (max <= greatest).then_some((counter, max))
     }
 }

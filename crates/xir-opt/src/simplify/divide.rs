@@ -10,12 +10,12 @@ use xir_core::{CastOp, CmpOp, UnOp, Value};
 
 use super::{Expr, Simplifier};
 
-/// The least shift from `least` up, and its multiplier, that divide every number up to `most` by `divisor`.
+/// The least shift from `least` up, and its multiplier, that divide every number up to `max` by `divisor`.
 /// The divisor is at most 2^63, so the shift is at most 127.
-fn reciprocal(divisor: u64, most: u64, least: u32) -> (u32, u128) {
+fn reciprocal(divisor: u64, max: u64, least: u32) -> (u32, u128) {
     let mut candidates = (least..128).map(|shift| (shift, (1u128 << shift).div_ceil(divisor.into())));
     let exact =
-        |&(shift, m): &(u32, u128)| (m * u128::from(divisor) - (1 << shift)) * u128::from(most) < 1 << shift;
+        |&(shift, m): &(u32, u128)| (m * u128::from(divisor) - (1 << shift)) * u128::from(max) < 1 << shift;
     candidates.find(exact).expect("the error is below 2^63, so a shift of 127 is exact")
 }
 
@@ -28,7 +28,7 @@ impl Simplifier<'_> {
             _ if c == 0 => return None,
             Sdiv if signed == -1 => return None,
             Srem if signed.unsigned_abs() == 1 => self.literal(ty, 0),
-            Sdiv | Srem if signed > 0 && self.is_natural(a) => {
+            Sdiv | Srem if signed > 0 && self.is_non_negative(a) => {
                 self.divide(if op == Sdiv { Udiv } else { Urem }, a, c)?
             }
             Udiv => self.unsigned_quotient(a, c),
@@ -52,29 +52,30 @@ impl Simplifier<'_> {
         // The subtraction does not show how small the result is, nor what it is.
         if remainder.index() >= fresh {
             let expr = Expr::Binary(op, a, divisor);
-            self.infos[remainder.index()].bits &= self.possible_bits(expr, ty);
+            let bits = self.possible_bits(expr, ty);
+            self.infos[remainder.index()].bits &= bits;
             self.infos[remainder.index()].expr = expr;
         }
         remainder
     }
 
     fn unsigned_quotient(&mut self, a: Value, d: u64) -> Value {
-        let (ty, most) = (self.ty(a), self.bits(a));
+        let (ty, max) = (self.ty(a), self.bits(a));
         if d.is_power_of_two() {
             return self.with(Lshr, a, d.trailing_zeros().into());
         }
-        if d > most / 2 {
+        if d > max / 2 {
             let d = self.literal(ty, d);
             let reaches = self.compare(CmpOp::Uge, a, d);
             return self.cast(CastOp::Zext, reaches, ty);
         }
         let x = self.resize(CastOp::Zext, a, I64);
-        let (shift, m) = reciprocal(d, most, 0);
-        let quotient = if m.checked_mul(most.into()).is_some_and(|product| product >> 64 == 0) {
+        let (shift, m) = reciprocal(d, max, 0);
+        let quotient = if m.checked_mul(max.into()).is_some_and(|product| product >> 64 == 0) {
             let product = self.with(Mul, x, m as u64);
             self.with(Lshr, product, shift.into())
         } else {
-            let (shift, m) = reciprocal(d, most, 64);
+            let (shift, m) = reciprocal(d, max, 64);
             let high = self.with(Umulh, x, m as u64);
             if m >> 64 == 0 {
                 self.with(Lshr, high, u64::from(shift - 64))

@@ -1,5 +1,6 @@
 //! Computations without their results, as keys and as patterns to match.
 
+use xir_analysis::bits;
 use xir_core::{BinOp, CastOp, CmpOp, Op, Scalar, Table, Type, UnOp, Value};
 
 use super::Simplifier;
@@ -84,41 +85,16 @@ impl Expr {
     }
 }
 
-/// Every bit up to the highest of `bits`.
-pub(super) fn up_to(bits: u64) -> u64 {
-    u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
-}
-
 impl Simplifier<'_> {
     /// The bits that may be set in the result of `expr`.
-    pub(super) fn possible_bits(&self, expr: Expr, ty: Scalar) -> u64 {
-        if !ty.is_int() {
-            return ty.mask();
-        }
-        let bits = match expr {
-            Expr::Unary(UnOp::Clz | UnOp::Ctz | UnOp::Popcnt, _) => up_to(ty.bits().into()),
-            Expr::Select(_, a, b) => self.bits(a) | self.bits(b),
-            Expr::Cast(CastOp::Zext | CastOp::Trunc, a) => self.bits(a),
-            // No address space holds more.
-            Expr::Len(_) => u64::MAX >> 4,
-            Expr::Binary(op, a, b) => {
-                let (x, y) = (self.bits(a), self.bits(b));
-                let count = self.constant(b).map(|count| count % u64::from(ty.bits()));
-                match op {
-                    BinOp::And => x & y,
-                    BinOp::Or | BinOp::Xor | BinOp::Umax | BinOp::Smin | BinOp::Smax => x | y,
-                    BinOp::Add => x.checked_add(y).map_or(u64::MAX, up_to),
-                    BinOp::Mul => x.checked_mul(y).map_or(u64::MAX, up_to),
-                    BinOp::Umulh => up_to(((u128::from(x) * u128::from(y)) >> ty.bits()) as u64),
-                    BinOp::Shl => count.map_or(u64::MAX, |count| x << count),
-                    BinOp::Lshr => count.map_or(up_to(x), |count| x >> count),
-                    BinOp::Udiv => up_to(x),
-                    BinOp::Urem | BinOp::Umin => up_to(x.min(y)),
-                    _ => u64::MAX,
-                }
-            }
-            _ => u64::MAX,
+    #[inline]
+    pub(super) fn possible_bits(&mut self, expr: Expr, ty: Scalar) -> u64 {
+        // Only the type of the result counts.
+        let dst = match self.zeros[ty as usize] {
+            Some(zero) => zero,
+            None => self.literal(ty, 0),
         };
-        bits & ty.mask()
+        self.zeros[ty as usize] = Some(dst);
+        bits::possible(&expr.to_op(dst), &self.func.values, |value| self.bits(value))
     }
 }

@@ -84,7 +84,7 @@ impl Simplifier<'_> {
             (Mul, _) if c == ones => self.unary(UnOp::Neg, a),
             (Mul, _) if c.is_power_of_two() => self.with(Shl, a, c.trailing_zeros().into()),
             (Sub, _) => self.with(Add, a, c.wrapping_neg()),
-            (Ashr, _) if self.is_natural(a) => self.with(Lshr, a, c),
+            (Ashr, _) if self.is_non_negative(a) => self.with(Lshr, a, c),
             // Going back to the operand of a sum in another block would keep both in registers.
             (Add, Some((Add, _, d))) if c.wrapping_add(d) & ones != 0 && !self.is_local(a) => return None,
             (Add | Mul | And | Or | Xor, Some((inner, x, d))) if inner == op => {
@@ -121,7 +121,7 @@ impl Simplifier<'_> {
             }
             (Add, Expr::Binary(Sub, x, y), _) if y == b => x,
             (Add, _, Expr::Unary(UnOp::Neg, y)) => self.emit(Expr::Binary(Sub, a, y), ty),
-            (Sdiv | Srem, ..) if self.is_natural(a) && self.is_natural(b) => {
+            (Sdiv | Srem, ..) if self.is_non_negative(a) && self.is_non_negative(b) => {
                 self.binary(if op == Sdiv { Udiv } else { Urem }, a, b)
             }
             (Shl | Lshr | Ashr | Rotl | Rotr, _, Expr::Binary(And, count, mask))
@@ -151,8 +151,8 @@ impl Simplifier<'_> {
             return self.literal(to, op.eval(self.ty(a), to, bits));
         }
         match (op, self.expr(a)) {
-            (Sext, _) if self.is_natural(a) => self.cast(Zext, a, to),
-            (Uitof, _) if self.is_natural(a) => self.cast(Sitof, a, to),
+            (Sext, _) if self.is_non_negative(a) => self.cast(Zext, a, to),
+            (Uitof, _) if self.is_non_negative(a) => self.cast(Sitof, a, to),
             (Bitcast, Expr::Cast(Bitcast, x)) => x,
             (Zext | Sext | Trunc, Expr::Cast(inner, x)) if inner == op => self.cast(op, x, to),
             (Trunc, Expr::Cast(inner @ (Zext | Sext), x)) => self.resize(inner, x, to),

@@ -1,10 +1,10 @@
 //! Reuses the value of an earlier load or store, and drops a store of what is already there.
 
 use hashbrown::HashMap;
+use xir_analysis::effects;
 use xir_core::{BinOp, CastOp, Inst, Op, Scalar, Value};
 
 use super::Simplifier;
-use crate::cost;
 use crate::memory::{Place, Places, Point, Position, Writes};
 
 /// Accesses with one address touch the same bytes and pass the same bounds check.
@@ -68,7 +68,7 @@ impl Simplifier<'_> {
 
     /// Rebuilds a load into, or a store of, `value`.
     fn scalar(&mut self, inst: Inst, place: Place, value: Value, limit: Option<Value>) {
-        let (block, ty, is_load) = (self.block, self.ty(value), cost::reads(&inst.op));
+        let (block, ty, is_load) = (self.block, self.ty(value), effects::reads(&inst.op));
         let Memory { writes, latest, contents, .. } = &mut self.memory;
         let slot =
             latest.entry(Address { root: place.root, at: place.at, size: place.size, limit }).or_default();
@@ -84,7 +84,8 @@ impl Simplifier<'_> {
             _ if !is_load => old.value == value && ty != Scalar::Bool,
             old => old.is_some_and(|old| old == ty || CastOp::Bitcast.accepts(old, ty)),
         };
-        let held = earlier.filter(|old| usable(old) && writes.spares(&place, old.since, writes.end(block)));
+        let held =
+            earlier.filter(|old| usable(old) && writes.preserves(&place, old.since, writes.end(block)));
         if held.is_none() && !is_load {
             writes.push(block, place);
         }

@@ -12,6 +12,7 @@ mod fold;
 mod forward;
 
 use hashbrown::HashMap;
+use xir_analysis::effects;
 use xir_core::cfg::{Cfg, Dominators};
 use xir_core::entity::{EntityRef, EntitySet};
 use xir_core::{Block, Const, Function, Inst, Pos, Scalar, ShapeData, Type, Value};
@@ -20,16 +21,16 @@ use self::branch::Entry;
 use self::expr::Expr;
 use self::forward::Memory;
 use crate::edit::{Renames, has_cycle};
+use crate::invoke;
 use crate::memory::{Places, Writes};
 use crate::pipeline::Context;
-use crate::{cost, invoke};
 
 /// How many expressions are remembered. Reusing one from further back would only hold a register too long,
 /// and a table of this size stays in the cache.
 const REMEMBERED: usize = 7 << 10;
 
 pub(crate) struct Outcome {
-    /// Whether a branch was decided, which leaves the function untidy.
+    /// Whether a branch was decided, which leaves the function out of canonical form.
     pub(crate) cut_edges: bool,
     /// The results of the instructions that were shown not to trap where they stand.
     pub(crate) checked: EntitySet<Value>,
@@ -55,6 +56,7 @@ pub(crate) fn run(func: &mut Function, cx: Context, renames: Renames) -> Outcome
         renames,
         infos: vec![Info::UNKNOWN; func.values.len()],
         literals: HashMap::new(),
+        zeros: Default::default(),
         numbers: HashMap::with_capacity(func.values.len().min(REMEMBERED)),
         memory: Memory::new(places, writes),
         entries: vec![Entry::Never; func.blocks.len()],
@@ -93,6 +95,8 @@ struct Simplifier<'a> {
     infos: Vec<Info>,
     /// One id for each literal, so that equal values have equal ids.
     literals: HashMap<Const, Value>,
+    /// The literal 0 of each type, once it has been needed.
+    zeros: [Option<Value>; Scalar::ALL.len()],
     /// The latest value of each expression, and its block.
     numbers: HashMap<u128, (Value, Block)>,
     memory: Memory<'a>,
@@ -146,7 +150,7 @@ impl Simplifier<'_> {
             Expr::Len(_) => self.emit(expr, Scalar::I64),
             Expr::Arena(_) => {
                 // One that cannot trap moves to the entry, as a part of a `ref` moves to its base.
-                let traps = cost::traps(&inst.op, &self.func.values, self.cx.shapes);
+                let traps = effects::traps(&inst.op, &self.func.values, self.cx.shapes);
                 let (ty, home) = (self.func.values.ty(dst), if traps { self.block } else { Block::ENTRY });
                 self.find(expr, ty).unwrap_or_else(|| self.define(expr, ty, home))
             }
@@ -302,7 +306,7 @@ impl Simplifier<'_> {
     }
 
     #[inline]
-    fn is_natural(&self, value: Value) -> bool {
+    fn is_non_negative(&self, value: Value) -> bool {
         self.ty(value).signed(self.bits(value)) >= 0
     }
 }

@@ -123,7 +123,7 @@ impl Body<'_> {
     /// Pushes values from the words of the header that begin at `start`.
     fn push_words(&mut self, types: &[Scalar], start: u64) -> Result {
         for (&ty, at) in types.iter().zip((start..).step_by(8)) {
-            let value = self.b.peek(ty, self.instance(), at, self.limit())?;
+            let value = self.b.peek(ty, self.instance(), at, NO_LIMIT)?;
             self.push(value);
         }
         Ok(())
@@ -131,7 +131,7 @@ impl Body<'_> {
 
     fn pop_words(&mut self, types: &[Scalar], start: u64) -> Result {
         for ((value, &ty), at) in self.take(types.len())?.into_iter().zip(types).zip((start..).step_by(8)) {
-            self.b.poke(ty, self.instance(), at, value, self.limit())?;
+            self.b.poke(ty, self.instance(), at, value, NO_LIMIT)?;
         }
         Ok(())
     }

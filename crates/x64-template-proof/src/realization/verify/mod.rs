@@ -18,8 +18,8 @@ mod templates;
 
 use std::slice;
 
-use x64_alloc::EdgeMoves;
-use x64_target::{Edge, Frontier, Label};
+use x64_alloc::{EdgeMoves, Homes, Loc, Move};
+use x64_target::{Edge, Frontier, Label, Routine};
 use xir_core::entity::EntityRef;
 
 use super::{Content, Part, Transition};
@@ -86,7 +86,9 @@ impl<'a> Verifier<'a> {
             self.totals.work = Limit::ReplayWork.add(self.totals.work, edge.args.len())?;
             match moves {
                 Some(moves) => self.edge((label, arm, frontier), edge, moves)?,
-                None => Fault::Destination.unless(homes.copy(routine, edge).all(|it| it.dst == it.src))?,
+                None => {
+                    Fault::Destination.unless(demanded(routine, homes, edge).all(|it| it.dst == it.src))?
+                }
             }
         }
         Ok(())
@@ -115,4 +117,15 @@ impl<'a> Verifier<'a> {
         self.layout.finish()?;
         Fault::Totals.unless(self.totals == *declared)
     }
+}
+
+/// The parallel copy that `edge` asks for, read off the plan and the homes.
+fn demanded<'a>(routine: &'a Routine, homes: &'a Homes, edge: &'a Edge) -> impl Iterator<Item = Move> + 'a {
+    let (params, home) = (&routine.blocks[edge.to].params, |word| homes.words[word]);
+    let read = (0..params.len()).filter(move |&at| home(params[at]) != Loc::Unused);
+    read.map(move |at| Move {
+        bank: routine.bank(edge.args[at]),
+        dst: home(params[at]),
+        src: home(edge.args[at]),
+    })
 }

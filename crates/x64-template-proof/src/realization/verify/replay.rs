@@ -83,7 +83,7 @@ impl<'a> Machine<'a> {
     /// Compares the state with what `edge` asks for, and starts afresh. Gives the transients written.
     pub(super) fn arrive(&mut self, edge: &Edge) -> Result<Regs, Fault> {
         Fault::ScratchDestroyed.unless(self.pending.is_empty())?;
-        for Move { bank, dst, src } in self.homes.copy(self.routine, edge) {
+        for Move { bank, dst, src } in super::demanded(self.routine, self.homes, edge) {
             match (self.read(bank, dst)?, self.initial(bank, src)?) {
                 (found, wanted) if found == wanted => {}
                 (Token::Word(_, found), Token::Word(_, wanted)) if found == wanted => {
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
                 _ => return Err(Fault::Destination),
             }
         }
-        for it in self.homes.copy(self.routine, edge) {
+        for it in super::demanded(self.routine, self.homes, edge) {
             let place = self.place(it.bank, it.dst)?;
             self.positions.get_mut(place).map(std::mem::take);
         }

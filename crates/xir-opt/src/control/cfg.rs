@@ -13,7 +13,7 @@ const PARAMS: usize = 64;
 
 /// Skips empty blocks, folds branches whose arms agree, joins straight lines, drops what is unreachable and
 /// numbers the rest in reverse postorder. Says whether a branch went away, which leaves its condition unused.
-pub(crate) fn tidy(func: &mut Function) -> bool {
+pub(crate) fn simplify_cfg(func: &mut Function) -> bool {
     if func.blocks.len() == 1 {
         return false;
     }
