@@ -30,7 +30,7 @@ impl Array {
 pub(crate) struct Arrays {
     pub(crate) cfg: Cfg,
     pub(crate) all: Vec<Array>,
-    /// For the slot and each `gep` down to an element: the array's position in `all`, and the number of indices.
+    /// For each reference into an array: the array's position in `all`, and the number of steps from the slot.
     refs: SecondaryMap<Value, Option<(usize, usize)>>,
 }
 
@@ -62,9 +62,14 @@ impl Arrays {
                     let Some((at, depth)) = refs[value] else { return };
                     let (array, head): (&mut Array, _) = (&mut all[at], regions.head(rank));
                     array.region.1 |= *array.region.0.get_or_insert(head) != head;
+                    if let Op::Gep { dst, .. } | Op::View { dst, .. } | Op::RefCast { dst, .. } = *op {
+                        refs[dst] = Some((at, depth + 1));
+                    }
                     match *op {
-                        _ if depth == array.dims.len() => array.is_eligible &= allowed(op),
-                        Op::Gep { dst, .. } => refs[dst] = Some((at, depth + 1)),
+                        _ if depth >= array.dims.len() => {
+                            array.is_eligible &= depth > array.dims.len() || allowed(op)
+                        }
+                        Op::Gep { .. } => {}
                         Op::Splat { byte, .. } if depth == 0 && values.constant(byte).is_some() => {}
                         _ => array.is_eligible = false,
                     }
@@ -76,8 +81,9 @@ impl Arrays {
     }
 
     /// The eligible array that `value` points into, by position, and the number of indices on the way.
+    /// A reference into an element has none.
     pub(crate) fn get(&self, value: Value) -> Option<(usize, usize)> {
-        self.refs[value].filter(|&(at, _)| self.all[at].is_eligible)
+        self.refs[value].filter(|&(at, depth)| self.all[at].is_eligible && depth <= self.all[at].dims.len())
     }
 
     /// Replaces each instruction, in reverse postorder, by what `rewrite` emits for it.

@@ -3,10 +3,11 @@
 use rayon::prelude::*;
 use xir_analysis::memory::Summaries;
 use xir_core::entity::{EntityRef, SecondaryMap};
-use xir_core::{Block, Call, Func, FuncKind, Function, Module, Op, Term, Type, Value, Values};
+use xir_core::{Block, Call, Func, FuncKind, Function, Module, Op, Term, Value};
 
 use crate::facts::BoundaryCall;
 use crate::segments::{Seg, Segments};
+use crate::sources::Sources;
 
 /// How a block relates to the certificate. A pass keeps the positions of the arms of a block that has a segment,
 /// and a block that it adds has at most one successor.
@@ -24,6 +25,7 @@ pub(crate) struct Draft {
     pub(crate) id: Func,
     pub(crate) func: Function,
     pub(crate) origins: SecondaryMap<Block, Origin>,
+    pub(crate) sources: Sources,
     /// See [`xir_analysis::items::Items::dead_mark`].
     pub(crate) dead_mark: Option<Value>,
 }
@@ -129,11 +131,4 @@ impl<'a> Program<'a> {
             pass(draft, &mut self.module, &self.summaries);
         }
     }
-}
-
-/// A new variable of type `ty` with the name of `model`.
-pub(crate) fn named_after(values: &mut Values, model: Value, ty: impl Into<Type>) -> Value {
-    let value = values.var(ty);
-    values.names.share(model, value);
-    value
 }

@@ -38,8 +38,10 @@ mod pipeline;
 mod prepared;
 mod regions;
 mod segments;
+mod sources;
 
 pub use facts::{Arms, BlockFacts, BoundaryCall, CoroId, Point, PointId, Version};
 pub use numbers::Numbers;
 pub use pipeline::{Error, Pass, prepare, prepare_observed};
 pub use prepared::{Coro, Prepared};
+pub use sources::Source;

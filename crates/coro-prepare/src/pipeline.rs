@@ -65,11 +65,11 @@ passes! {
     Arguments = "arguments" => arguments::run,
     /// Cuts the remaining slots into the parts that are used together.
     Partition = "partition" => |program| {
-        program.each(|draft, module, _| partition::run(&mut draft.func, &module.shapes));
+        program.each(|draft, module, _| partition::run(draft, &module.shapes));
         program.summarise();
     },
     /// Gives each run-time index a value of its own.
-    Indices = "indices" => |program| program.each(|draft, module, _| indices::run(&mut draft.func, &module.shapes)),
+    Indices = "indices" => |program| program.each(|draft, module, _| indices::run(draft, &module.shapes)),
     /// Splits an array of structs into an array for each field.
     Fields = "fields" => |program| program.each_with_slots(|draft, module, _| fields::run(draft, &mut module.shapes)),
     /// Turns an array that only holds literals into a constant table.

@@ -2,18 +2,20 @@
 
 use std::ops::Deref;
 
+use coro_analysis::Segment;
 use rayon::prelude::*;
 use xir_analysis::items::Items;
 use xir_analysis::liveness::{Body, Flow};
 use xir_analysis::memory::Summaries;
 use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
-use xir_core::{Block, Call, Func, Op, Pos, Suspend, Term, Verified, VerifyErrors};
+use xir_core::{Block, Call, Func, Op, Suspend, Term, Value, Verified, VerifyErrors};
 
 use crate::draft::{Draft, Program};
 use crate::facts::{BlockFacts, BoundaryCall, CoroId, Point, PointId};
 use crate::numbers::Numbers;
 use crate::owners::Owners;
 use crate::paths::{Projection, Projector};
+use crate::sources::{Source, Sources};
 
 /// The executable coros of one root, ready for layout and splitting.
 ///
@@ -32,7 +34,8 @@ pub struct Prepared {
     numbers: Numbers,
     boundaries: Vec<BoundaryCall>,
     prefix: String,
-    inlined_at: SecondaryMap<Func, Option<(Func, Option<Pos>)>>,
+    inlined_at: SecondaryMap<Func, Option<Segment>>,
+    sources: PrimaryMap<CoroId, Sources>,
 }
 
 impl Prepared {
@@ -58,11 +61,24 @@ impl Prepared {
         };
         let coros = program.drafts.par_iter().map(project).collect::<Vec<_>>().into();
 
-        let site = |seg| (segments.all[seg].func, segments.call(seg).and_then(|call| call.pos));
+        let site = |seg| segments.all[seg];
         let inlined_at = program.inlined_at.iter().map(|(func, seg)| (func, seg.map(site))).collect();
         let Program { mut module, drafts, summaries, boundaries, prefix, .. } = program;
-        drafts.into_iter().for_each(|draft| module.funcs[draft.id] = draft.func);
-        Ok(Self { module: module.verify()?, coros, summaries, numbers, boundaries, prefix, inlined_at })
+        let mut sources = PrimaryMap::new();
+        for draft in drafts {
+            module.funcs[draft.id] = draft.func;
+            sources.push(draft.sources);
+        }
+        Ok(Self {
+            module: module.verify()?,
+            coros,
+            summaries,
+            numbers,
+            boundaries,
+            prefix,
+            inlined_at,
+            sources,
+        })
     }
 
     /// The prepared module. Its functions have the ids of the source's, followed by those that the passes added.
@@ -99,8 +115,13 @@ impl Prepared {
         &self.prefix
     }
 
-    /// The function into which the source's `func` was inlined, and the position of that call.
-    pub fn inlined_at(&self, func: Func) -> Option<(Func, Option<Pos>)> {
+    /// The value of the source that `value` of the coro `id` stands for, unless it is a temporary.
+    pub fn source(&self, id: CoroId, value: Value) -> Option<Source> {
+        self.sources[id].0[value]
+    }
+
+    /// The segment that ends in the one call of the source's `func`, if that was inlined.
+    pub fn inlined_at(&self, func: Func) -> Option<Segment> {
         self.inlined_at[func]
     }
 

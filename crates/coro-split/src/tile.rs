@@ -41,7 +41,7 @@ pub(crate) struct Tile<'a> {
     lane: Option<Value>,
     /// References that are made already, each with the block where it was.
     made: HashMap<(u32, Shape), (Block, Value)>,
-    /// The packed byte that was loaded last.
+    /// The packed byte that was loaded last, unless something has been stored since.
     loaded: Option<(Block, u32, Value)>,
 }
 
@@ -103,6 +103,7 @@ impl<'a> Tile<'a> {
     /// Puts each value in its slot. A packed byte is read only if it has other bits that `live` gives.
     pub(crate) fn store(&mut self, w: &mut Writer, mut values: Vec<(&Slot, Value)>, live: &RangeSet) {
         values.sort_unstable_by_key(|(slot, _)| slot.start());
+        self.loaded = None;
 
         for parts in values.chunk_by(|a, b| a.0.offset() == b.0.offset()) {
             let (slot, value) = parts[0];

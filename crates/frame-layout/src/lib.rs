@@ -27,6 +27,7 @@
 //! ```
 
 mod assign;
+mod call_stacks;
 mod check;
 mod clean;
 mod columns;
@@ -45,7 +46,9 @@ mod positions;
 mod remat;
 mod resident;
 mod saves;
+mod source_map;
 
+pub use call_stacks::{CallStacks, Level};
 pub use check::{CheckError, check};
 pub use clean::{Clean, Entry};
 pub use columns::Columns;
@@ -54,7 +57,8 @@ pub use coro_abi::{
     Binding, Boundary, Export, Extension, FRAME_BYTES, Field, Interface, InterfaceError, Param, Storage,
     TILE_BYTES, TokenInfo,
 };
-pub use explain::{Explanation, Home, Kept, Masks, Waiting, explain};
+pub use explain::{Explanation, Kept, Masks, Waiting, explain};
 pub use homes::Slot;
 pub use layout::{Error, Layout, Options, layout};
 pub use saves::PointState;
+pub use source_map::{Home, Location, Part, Site};

@@ -25,6 +25,11 @@ impl<'a> Importer<'a> {
         copy.unwrap()
     }
 
+    /// Each value of the callee that has been imported, with the caller's value for it.
+    pub fn imported(&self) -> impl Iterator<Item = (Value, Value)> {
+        self.callee.values.keys().zip(&self.copies).filter_map(|(value, copy)| Some((value, copy.expand()?)))
+    }
+
     /// A copy of `block` in the caller's `values`. Its edges still lead to the callee's blocks.
     pub fn block(&mut self, values: &mut Values, block: Block) -> BlockData {
         let mut data = self.callee.blocks[block].clone();

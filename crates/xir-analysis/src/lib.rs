@@ -37,7 +37,7 @@ mod worklist;
 
 pub use alignment::Alignments;
 pub use calls::CallGraph;
-pub use promote::promote;
+pub use promote::{promote, promote_traced};
 pub use ranges::RangeSet;
 pub use set::Set;
 pub use worklist::Worklist;

@@ -15,17 +15,30 @@ use crate::places::{Places, Space};
 /// # Panics
 /// If `func` is not valid.
 pub fn promote(func: &mut Function, shapes: &Shapes) -> bool {
+    promote_traced(func, shapes, |size| 32 * size, |_, _| {})
+}
+
+/// As [`promote`]. It tells `derived` each new value, with the earlier value or the `ref` that it stands for.
+/// `budget` gives the block arguments that all fields may share, for the size of the function; the rest stay slots.
+pub fn promote_traced(
+    func: &mut Function,
+    shapes: &Shapes,
+    budget: fn(usize) -> usize,
+    mut derived: impl FnMut(Value, Value),
+) -> bool {
     let ops = || func.blocks.values().flat_map(|block| &block.insts).map(|inst| &inst.op);
     let copied = |op: &Op| if let Op::Unary { op: UnOp::Copy, dst, .. } = *op { Some(dst) } else { None };
     let mut variables: Vec<_> = ops().filter_map(copied).collect();
     if ops().any(|op| matches!(op, Op::Alloca { .. })) {
-        let fields = Fields::new(accesses(func, shapes), &mut func.values);
+        let fields = Fields::new(accesses(func, shapes), &mut func.values, &mut derived);
         if !fields.variables.is_empty() {
             rewrite(func, &fields);
             variables.extend(fields.variables);
         }
     }
-    xir_core::ssa::construct(func, &variables).expect("the variables are scalars of a valid function");
+    let made = xir_core::ssa::construct_traced(func, &variables, budget)
+        .expect("the variables are scalars of a valid function");
+    made.into_iter().for_each(|(new, variable)| derived(new, variable));
     !variables.is_empty()
 }
 
@@ -72,7 +85,7 @@ struct Fields {
 }
 
 impl Fields {
-    fn new(mut accesses: Vec<Access>, values: &mut Values) -> Self {
+    fn new(mut accesses: Vec<Access>, values: &mut Values, mut derived: impl FnMut(Value, Value)) -> Self {
         accesses.sort_unstable();
         let (mut fields, mut rest) = (Self::default(), &accesses[..]);
         while let [first, ..] = rest {
@@ -93,6 +106,7 @@ impl Fields {
 
             let variable = values.var(scalar);
             values.names.share(first.ptr, variable);
+            derived(variable, first.ptr);
             cluster.iter().for_each(|access| fields.of_ptr[access.ptr] = variable.into());
             let (range, count) = (&mut fields.of_slot[first.slot], fields.variables.len() as u32);
             *range = (if range.1 == 0 { count } else { range.0 }, count + 1);

@@ -62,3 +62,16 @@ pub(crate) fn image(plan: &Plan, image: &Image) -> impl Display {
         Ok(())
     })
 }
+
+/// The module after each pass of `coro-prepare` that changes it.
+pub(crate) fn prepare(certificate: &Certificate) -> String {
+    let (mut text, mut last) = (String::new(), String::new());
+    let prepared = coro_prepare::prepare_observed(certificate, |pass, module| {
+        let printed = module.to_string();
+        if printed != last {
+            text += &format!(";; after {}\n{printed}", pass.name());
+            last = printed;
+        }
+    });
+    prepared.err().map_or(text.clone(), |error| format!("{text};; {error}\n"))
+}

@@ -165,6 +165,7 @@ impl Pipeline {
     pub(crate) fn split_lowered(&mut self, module: &Verified, root: Func) -> Result<Continuations, Error> {
         let certificate = self.analyze(module, root)?;
 
+        self.dump(Stage::Prepare, || dump::prepare(&certificate));
         let mut options = frame_layout::Options::default();
         options.ref_params = true;
         let layout = self.run(Stage::Layout, || frame_layout::layout(module, &certificate, &options))?;

@@ -28,6 +28,8 @@ pub enum Stage {
     Map,
     /// The module without version 2 of XIR in its coros. It comes first.
     Lower,
+    /// The coros after each pass that prepares them for layout. Its time counts as that of [`Self::Layout`].
+    Prepare,
     /// SPIR-V kernels.
     Spirv,
 }
@@ -37,6 +39,7 @@ impl Stage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Lower => "lower",
+            Self::Prepare => "prepare",
             Self::Analysis => "analysis",
             Self::Layout => "layout",
             Self::Split => "split",

@@ -5,7 +5,7 @@ use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, CastOp, CmpOp, Op, Scalar, ShapeData, Shapes, Type, UnOp, Value};
 
 use crate::arrays::{Arrays, Emitter};
-use crate::draft::{Draft, named_after};
+use crate::draft::Draft;
 
 /// A shorter array saves less than a word, which does not pay for the shifts.
 const MIN_ELEMENTS: u64 = 10;
@@ -37,7 +37,7 @@ pub(crate) fn run(draft: &mut Draft, shapes: &mut Shapes) {
         array.is_eligible &= is_indexed[array.root] && array.count(0) >= MIN_ELEMENTS;
         let bytes =
             shapes.array(array.count(0).div_ceil(8), Scalar::I8).expect("it is smaller than the array");
-        roots.push(named_after(&mut draft.func.values, array.root, Type::Ref(bytes)));
+        roots.push(draft.sources.rearrange(&mut draft.func.values, array.root, Type::Ref(bytes)));
     }
 
     let (mut bits, dead_mark) = (SecondaryMap::<Value, Option<Bit>>::new(), draft.dead_mark);

@@ -8,7 +8,7 @@ use xir_core::entity::SecondaryMap;
 use xir_core::{Op, Shape, ShapeData, Shapes, Type, Value};
 
 use crate::arrays::{Arrays, Emitter};
-use crate::draft::{Draft, named_after};
+use crate::draft::Draft;
 
 /// Each round splits one more level of nested structs.
 const MAX_ROUNDS: usize = 4;
@@ -68,7 +68,7 @@ fn split(draft: &mut Draft, mut arrays: Arrays, shapes: &mut Shapes) {
                 shapes.array(len.into(), levels[0]).expect("it is smaller than the array of structs"),
             );
         }
-        let root = named_after(&mut draft.func.values, ptr, Type::Ref(levels[0]));
+        let root = draft.sources.rearrange(&mut draft.func.values, ptr, Type::Ref(levels[0]));
         columns.insert(field, Column { root, shapes: levels });
     }
     let columns_of = |at: usize| columns.range((at, 0)..(at + 1, 0)).map(|(_, column)| column);

@@ -3,22 +3,23 @@
 //! A `boundary` Extension becomes a call of an extern. Each place that another handler can write is copied to a
 //! scalar slot of its own before the `suspend`, and back after the `resume`. The place itself can then be promoted.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use xir_analysis::places::Places;
 use xir_core::{
     Access, Block, Const, Extension, Func, FuncKind, Function, Inst, Lifetime, Op, Scalar, Term, Type,
 };
 use xir_core::{Suspend, Value, Values};
 
-use crate::draft::{Program, named_after};
+use crate::draft::{Draft, Program};
 use crate::facts::BoundaryCall;
+use crate::sources::Sources;
 
 pub(crate) fn run(program: &mut Program<'_>) {
     let Program { drafts, module, boundaries, prefix, .. } = program;
     // Externs are numbered in the order of the source.
     let mut drafts: Vec<_> = drafts.iter_mut().collect();
     drafts.sort_by_key(|draft| draft.id);
-    for func in drafts.into_iter().map(|draft| &mut draft.func) {
+    for Draft { func, sources, .. } in drafts {
         let mut places = None;
         for block in func.blocks.keys() {
             let mut suspend = match &func.blocks[block].term {
@@ -36,7 +37,7 @@ pub(crate) fn run(program: &mut Program<'_>) {
             // This is the order in which the host runs them.
             suspend.extensions.sort_by_key(|ext| ext.lifetime);
             let places = places.get_or_insert_with(|| Places::new(func, &module.shapes));
-            isolate_bindings(func, block, &mut suspend, places);
+            isolate_bindings(func, sources, block, &mut suspend, places);
             func.blocks[block].term = Term::Suspend(suspend);
         }
     }
@@ -75,14 +76,21 @@ fn call_handler(callee: Func, ext: &Extension, values: &mut Values, insts: &mut 
     insts.extend(stores);
 }
 
-fn isolate_bindings(func: &mut Function, block: Block, suspend: &mut Suspend, places: &Places) {
+fn isolate_bindings(
+    func: &mut Function,
+    sources: &mut Sources,
+    block: Block,
+    suspend: &mut Suspend,
+    places: &Places,
+) {
     let (values, mut slots) = (&mut func.values, HashMap::new());
     for ext in &mut suspend.extensions {
         // A handler reads all its bindings before it writes any, so the first to bind a place says if it is read.
         map_writable(ext, places, |key, is_read, ptr| {
             *slots.entry(key).or_insert_with(|| {
                 let ty = bound_type(values, ptr);
-                let (slot, new) = (named_after(values, ptr, values.ty(ptr)), named_after(values, ptr, ty));
+                let (slot, new) =
+                    (sources.derive(values, ptr, values.ty(ptr)), sources.derive(values, ptr, ty));
                 let old = if is_read { values.var(ty) } else { values.literal(Const::new(ty, 0)) };
                 let before = &mut func.blocks[block].insts;
                 before.extend(is_read.then(|| Op::Load { dst: old, ptr }.into()));
@@ -104,7 +112,7 @@ fn map_writable(
 ) {
     let key = |value| places.get(value).map(|place| (place.root, place.offset));
     let read = ext.bindings.iter().filter(|binding| binding.access.reads());
-    let read: hashbrown::HashSet<_> = read.filter_map(|binding| key(binding.value)).collect();
+    let read: HashSet<_> = read.filter_map(|binding| key(binding.value)).collect();
     for binding in &mut ext.bindings {
         if let Some(key) = key(binding.value) {
             binding.value = map(key, read.contains(&key), binding.value);

@@ -4,11 +4,11 @@
 //! then on, so it is stored in few bits even where the original is not, and can be checked when it is loaded.
 
 use xir_analysis::effects;
-use xir_core::{Function, Inst, Op, Scalar, Shapes, UnOp};
+use xir_core::{Inst, Op, Scalar, Shapes, UnOp};
 
-use crate::draft::named_after;
+use crate::draft::Draft;
 
-pub(crate) fn run(func: &mut Function, shapes: &Shapes) {
+pub(crate) fn run(Draft { func, sources, .. }: &mut Draft, shapes: &Shapes) {
     let values = &mut func.values;
     for block in func.blocks.values_mut() {
         if block.insts.iter().all(|inst| effects::checked_length(&inst.op, values, shapes).is_none()) {
@@ -18,7 +18,7 @@ pub(crate) fn run(func: &mut Function, shapes: &Shapes) {
             if effects::checked_length(&inst.op, values, shapes).is_some()
                 && let Op::Gep { dst: element, index, .. } = &mut inst.op
             {
-                let dst = named_after(values, *element, Scalar::I64);
+                let dst = sources.derive(values, *element, Scalar::I64);
                 let a = std::mem::replace(index, dst);
                 block.insts.push(Inst::new(Op::Unary { op: UnOp::Copy, dst, a }, inst.pos));
             }

@@ -58,7 +58,11 @@ fn splice(caller: &mut Draft, site: Block, callee: &Draft) -> Block {
         Term::Jump(edge) => edge.to,
         never_returns => caller.add_block(never_returns),
     };
-    let first = Importer::new(&callee.func, &call.args).append(&mut caller.func, &call.results, after);
+    let (mut importer, first_new) = (Importer::new(&callee.func, &call.args), caller.func.values.len());
+    let first = importer.append(&mut caller.func, &call.results, after);
+    for (old, new) in importer.imported().filter(|(_, new)| new.index() >= first_new) {
+        caller.sources.0[new] = callee.sources.0[old];
+    }
     (caller.func.blocks[site].term, caller.origins[site].calls_coro) = (Term::Jump(first.into()), false);
     for (block, &origin) in callee.origins.iter() {
         caller.origins[Block::new(first.index() + block.index())] = origin;

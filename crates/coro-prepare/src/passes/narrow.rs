@@ -11,7 +11,7 @@ use xir_analysis::effects;
 use xir_core::entity::SecondaryMap;
 use xir_core::{BinOp, CastOp, Inst, Op, Shapes, UnOp, Value, Values};
 
-use crate::draft::{Draft, named_after};
+use crate::draft::Draft;
 use crate::regions::Regions;
 
 /// No more results than this replace one operand, since each is stored and loaded at every suspension.
@@ -201,7 +201,7 @@ fn sink(draft: &mut Draft, regions: &Regions, available: &Available, widening: &
                 return value;
             };
             *copies.entry(value).or_insert_with(|| {
-                let (mut inst, copy) = (inst.clone(), named_after(values, value, values.ty(value)));
+                let (mut inst, copy) = (inst.clone(), draft.sources.derive(values, value, values.ty(value)));
                 inst.op.defs_mut()[0] = copy;
                 insts.push(inst);
                 copy

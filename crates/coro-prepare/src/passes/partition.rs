@@ -12,7 +12,8 @@ use xir_analysis::places::{Place, Places, Space};
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Function, Inst, Op, Shapes, Type, Value};
 
-use crate::draft::named_after;
+use crate::draft::Draft;
+use crate::sources::Sources;
 
 /// Bytes of an old slot that become the slot `root`.
 struct Partition {
@@ -21,13 +22,13 @@ struct Partition {
     root: Value,
 }
 
-pub(crate) fn run(func: &mut Function, shapes: &Shapes) {
+pub(crate) fn run(Draft { func, sources, .. }: &mut Draft, shapes: &Shapes) {
     if !func.ops().any(|op| matches!(op, Op::Alloca { .. })) {
         return;
     }
     let places = Places::new(func, shapes);
     let fixed = |value| places.get(value).filter(|place| place.space == Space::Slot && place.is_fixed());
-    let partitions = find(func, shapes, &fixed);
+    let partitions = find(func, sources, shapes, &fixed);
     let from = |slot, start| partitions.partition_point(|it| (it.slot, it.bytes.end) <= (slot, start));
     let holder = |place: &Place| {
         let next = partitions.get(from(place.root, place.offset))?;
@@ -68,6 +69,7 @@ pub(crate) fn run(func: &mut Function, shapes: &Shapes) {
 /// The partitions, sorted: the outermost uses of each slot. An array that is indexed at run time is used whole.
 fn find<'a>(
     func: &mut Function,
+    sources: &mut Sources,
     shapes: &Shapes,
     fixed: &impl Fn(Value) -> Option<&'a Place>,
 ) -> Vec<Partition> {
@@ -92,7 +94,7 @@ fn find<'a>(
         for (place, value) in outermost {
             let ty = Type::Ref(place.shape);
             let root =
-                if func.values.ty(slot) == ty { slot } else { named_after(&mut func.values, value, ty) };
+                if func.values.ty(slot) == ty { slot } else { sources.derive(&mut func.values, value, ty) };
             partitions.push(Partition { slot, bytes: place.extent(), root });
         }
     }

@@ -4,8 +4,17 @@ use xir_core::{Op, Shapes};
 
 use crate::draft::Draft;
 
+/// Many flags that meet in one cleanup block would take flags times edges arguments. Those past this budget stay
+/// slots, which can be resident in the frame.
+fn argument_budget(size: usize) -> usize {
+    2 * size + 8192
+}
+
 pub(crate) fn run(draft: &mut Draft, shapes: &Shapes) {
-    xir_analysis::promote(&mut draft.func, shapes);
+    let sources = &mut draft.sources.0;
+    xir_analysis::promote_traced(&mut draft.func, shapes, argument_budget, |new, model| {
+        sources[new] = sources[model]
+    });
     // SSA construction keeps a variable in a slot if it would cost too many block arguments, and then stores it at
     // the end of each block that assigns it. A call of a coro must stay last.
     for block in draft.func.blocks.keys().filter(|&block| draft.origins[block].calls_coro) {

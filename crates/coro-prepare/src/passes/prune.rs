@@ -11,6 +11,7 @@ use xir_core::{Block, BlockData, Func, FuncKind, Function, Term, TrapKind};
 
 use crate::draft::{Draft, Origin, Program};
 use crate::segments::{Seg, Segments};
+use crate::sources::Sources;
 
 const UNREACHABLE: Term = Term::Trap(TrapKind::Frame, 0);
 
@@ -25,7 +26,8 @@ fn copy(source: &Function, id: Func, segments: &Segments<'_>) -> Draft {
     let mut func = Function::new(&source.name, FuncKind::Coro, &[], &source.results);
     (func.params, func.values) = (source.params.clone(), source.values.clone());
     func.blocks = segments.of(id).map(|_| BlockData::default()).collect();
-    let mut draft = Draft { id, func, origins: SecondaryMap::new(), dead_mark: None };
+    let sources = Sources::identity(id, &func.values);
+    let mut draft = Draft { id, func, origins: SecondaryMap::new(), sources, dead_mark: None };
     let first = segments.of(id).next().map_or(0, Seg::index);
     let (block_of, mut unreachable) = (|seg: Seg| Block::new(seg.index() - first), None);
     for seg in segments.of(id) {

@@ -137,6 +137,13 @@ impl<'a> Emitter<'a> {
             self.roles.token.into_iter().for_each(|token| self.w.store(owner, token));
             self.roles.owner = Some(owner);
         }
+        for &block in &self.plan.repeated {
+            coro.func.blocks[block].each_def(|value| {
+                if coro.func.values.scalar(value).is_some() {
+                    self.variable(value);
+                }
+            });
+        }
         self.count_exits();
         self.entries();
         self.preloaded.clear();

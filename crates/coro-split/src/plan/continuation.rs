@@ -14,7 +14,7 @@ use xir_core::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use xir_core::{Block, Value};
 
 use super::fusion::Fusion;
-use super::scope::Scope;
+use super::scope::{Scope, Visit};
 
 /// One entry of a [`Continuation`].
 pub(crate) struct EntryPlan {
@@ -43,11 +43,19 @@ pub(crate) struct Continuation {
     pub(crate) live: Live,
     /// For each block that ends in an exit, the items to store if it is taken.
     pub(crate) stores: SecondaryMap<Vertex, Set>,
+    /// The blocks that it has two copies of.
+    pub(crate) repeated: Vec<Block>,
 }
 
-/// A continuation for each of the `groups` of entries.
-pub(super) fn plan(fusion: &Fusion<'_>, coro: CoroLayout<'_>, groups: &[&[Entry]]) -> Vec<Continuation> {
+/// A continuation for each of the `groups` of entries. See [`Scope::peels`] for `peels`.
+pub(super) fn plan(
+    fusion: &Fusion<'_>,
+    coro: CoroLayout<'_>,
+    groups: &[&[Entry]],
+    peels: bool,
+) -> Vec<Continuation> {
     let (mut scope, clean) = (Scope::new(fusion, coro.coro), Clean::new(coro));
+    scope.peels = peels;
     let plan = |entries: &&[Entry]| {
         scope.walk(entries);
         let starts: Vec<_> = entries.iter().filter_map(|&entry| Some((entry, scope.start(entry)?))).collect();
@@ -55,7 +63,7 @@ pub(super) fn plan(fusion: &Fusion<'_>, coro: CoroLayout<'_>, groups: &[&[Entry]
         if coro.id == CoroId::ROOT && entries.len() > 1 && entries[0] == Entry::Call {
             store_at_definitions(coro, &mut flow, &starts[1..]);
         }
-        for (vertex, &(block, _)) in flow.values_mut().zip(&scope.blocks) {
+        for (vertex, &Visit { block, .. }) in flow.values_mut().zip(&scope.blocks) {
             vertex.needs.unite(&coro.resident_stores(block));
             vertex.reloads = coro.resident_loads(block);
         }
@@ -65,7 +73,7 @@ pub(super) fn plan(fusion: &Fusion<'_>, coro: CoroLayout<'_>, groups: &[&[Entry]
             flow[tail].reloads.unite(&clean_at[tail].without(&coro.items.slices_in(&clean_at[tail])));
         }
         let mut stores = SecondaryMap::new();
-        for (vertex, &(block, _)) in flow.keys().zip(&scope.blocks) {
+        for (vertex, &Visit { block, .. }) in flow.keys().zip(&scope.blocks) {
             let Some(point) = fusion.exit(coro.coro, block) else { continue };
             let needs = clean.dirty(point, &flow[vertex], &clean_at[vertex]);
             stores[vertex] = needs.without(coro.in_place_items());
@@ -78,9 +86,10 @@ pub(super) fn plan(fusion: &Fusion<'_>, coro: CoroLayout<'_>, groups: &[&[Entry]
         Continuation {
             entries,
             flow,
-            owners: scope.blocks.iter().map(|block| block.1).collect(),
+            owners: scope.blocks.iter().map(|visit| visit.owner).collect(),
             live,
             stores,
+            repeated: scope.repeated(),
         }
     };
     groups.iter().map(plan).collect()

@@ -30,6 +30,8 @@ const MAX_DISJOINT_ENTRIES: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Separate {
     None,
+    /// No entry, but the ways back into loops get copies of their own: see [`Scope::peels`].
+    Reentries,
     Call,
     All,
 }
@@ -37,7 +39,7 @@ enum Separate {
 impl Separate {
     fn groups(self, entries: &[Entry]) -> Vec<&[Entry]> {
         match self {
-            Self::None => vec![entries],
+            Self::None | Self::Reentries => vec![entries],
             Self::Call => vec![&entries[..1], &entries[1..]],
             Self::All => entries.chunks(1).collect(),
         }
@@ -59,7 +61,12 @@ pub(crate) fn plan(fusion: &Fusion<'_>, inst_count: usize) -> PrimaryMap<CoroId,
         }
     }
     let plan = |(coro, (separate, _)): (CoroLayout<'_>, (Separate, _))| {
-        continuation::plan(fusion, coro, &separate.groups(&fusion.entries(coro)))
+        continuation::plan(
+            fusion,
+            coro,
+            &separate.groups(&fusion.entries(coro)),
+            separate == Separate::Reentries,
+        )
     };
     coros.into_par_iter().zip(chosen).map(plan).collect::<Vec<_>>().into()
 }
@@ -73,11 +80,17 @@ fn offers(fusion: &Fusion<'_>, coro: CoroLayout<'_>, budget: usize) -> Vec<(usiz
     let (shared, calls) = (scope.walk(&entries), coro.sites().count());
     let limit = shared + budget.min(4 * shared + FREE_COPIES);
     let offer = |separate: Separate| {
+        scope.peels = separate == Separate::Reentries;
         let add = |total: usize, group| Some(total + scope.walk(group)).filter(|&total| total <= limit);
         // In functions of their own, calls cannot share the code that continues them.
         let apart = if separate == Separate::All { calls.saturating_sub(1) * scope::CALL_COST } else { 0 };
         let cost = separate.groups(&entries).into_iter().try_fold(apart, add)?.saturating_sub(shared);
-        (cost > 0 || entries.len() <= MAX_DISJOINT_ENTRIES).then_some((cost, separate, coro.id))
+        (cost > 0 || separate != Separate::Reentries && entries.len() <= MAX_DISJOINT_ENTRIES)
+            .then_some((cost, separate, coro.id))
     };
-    [Separate::Call, Separate::All].into_iter().take(entries.len() - 1).filter_map(offer).collect()
+    [Separate::Reentries, Separate::Call, Separate::All]
+        .into_iter()
+        .take(entries.len())
+        .filter_map(offer)
+        .collect()
 }

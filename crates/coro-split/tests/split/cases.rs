@@ -3,6 +3,7 @@
 use coro_split::Error;
 use frame_layout::{Interface, InterfaceError};
 use xir_core::TrapKind;
+use xir_core::cfg::{Cfg, Dominators, Loops};
 
 use crate::harness::{Subject, options};
 
@@ -128,6 +129,30 @@ fn a_callee_exists_once_and_its_sites_share_room() {
     assert!((5..50).contains(&subject.agrees(0).suspensions.len()));
     assert_eq!(subject.layout.frame_bytes(), 24);
     assert!(growth(&subject) <= 1.5, "{}", growth(&subject));
+}
+
+#[test]
+fn a_way_back_into_a_shared_function_leaves_its_loop_natural() {
+    let text = format!(
+        "coro @pause(%i: i64) {{\nstart:\n%odd = trunc i64 %i to i8\n%c = eq i8 %odd, 1\nbr %c, stop, done\nstop:\n{}jump done
+           done:\nret\n}}
+         coro @main(%n: i64) -> i64 {{\nstart:\ncall @pause(%n)\njump head(0, %n)\nhead(%i: i64, %x0: i64):\n{}call @pause(%i)
+           %y = add i64 %x200, %i\n%j = add i64 %i, 1\n%more = slt i64 %j, %n\nbr %more, head(%j, %y), done\ndone:\nret %y\n}}",
+        wait("Pause"),
+        churn("x", 200)
+    );
+    let subject = Subject::parse(&text, &[4]);
+    assert_eq!(subject.agrees(0).suspensions.len(), 1);
+    let split = subject.split(&options(0, false));
+    let cfg = Cfg::of(split.module().funcs.values().find(|func| func.name.ends_with("main.shared")).unwrap());
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    let back_edges = cfg.rpo().iter().flat_map(|&to| cfg.preds(to).iter().map(move |&from| (from, to)));
+    let headers: Vec<_> =
+        back_edges.filter(|&(from, to)| cfg.rank(to) <= cfg.rank(from)).map(|edge| edge.1).collect();
+    assert!(
+        matches!(headers[..], [header] if loops.is_header(header)) && growth(&subject) <= 1.5,
+        "{headers:?}"
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use coro_analysis::{Certificate, Owner};
 use coro_split::{Options, Split};
 use frame_layout::{Boundary, Interface, Layout, Storage, TokenInfo};
 use xir_core::host::{Arg, Fault, Host, Link, Memory};
-use xir_core::{Access, Const, Func, Module, Scalar, TrapKind, Type};
+use xir_core::{Access, Const, Func, FuncKind, Module, Scalar, TrapKind, Type, Verified};
 use xir_gen::{Argument, Program, Recorder};
 use xir_interp::{Event, Interpreter};
 
@@ -96,28 +96,61 @@ impl Subject {
         expected
     }
 
+    /// The same program with everything resident that is stored.
+    pub(crate) fn resident(self) -> Self {
+        let (module, mut options) = (&self.program.module, frame_layout::Options::default());
+        options.all_resident = true;
+        let layout = frame_layout::layout(module, &self.certificate, &options).unwrap();
+        frame_layout::check(module, &self.certificate, &layout).unwrap();
+        Self { layout, ..self }
+    }
+
+    /// Verifies the module after each pass of `coro-prepare`, and holds its run against the source's.
+    pub(crate) fn each_pass_agrees(&self) {
+        let (source, expected) = (&self.program.module, self.source());
+        let (interface, mut last) = (self.layout.interface(Storage::Aos, false).unwrap(), None);
+        let observe = |pass: coro_prepare::Pass, module: Verified| {
+            if last.replace(module.seal()) == Some(module.seal()) {
+                return;
+            }
+            let mut module = module.into_module();
+            for (id, func) in source.funcs.iter().filter(|(_, func)| func.kind == FuncKind::Fn) {
+                module.funcs[id] = func.clone();
+            }
+            let trace = self.interpret(&module.verify().unwrap(), interface.boundaries(), |_| {});
+            assert_eq!(trace, expected, "after `{}`", pass.name());
+        };
+        coro_prepare::prepare_observed(&self.certificate, observe).unwrap();
+    }
+
     /// Runs the source. Every transition that it takes must be certified.
     fn source(&self) -> Trace {
-        let (module, mut buffers) = (&self.program.module, self.program.buffers());
-        let (mut interpreter, mut trace) = (Interpreter::new(module, Recorder::default()), Trace::default());
+        self.interpret(&self.program.module, &[], |event| {
+            if let Event::Suspended { from, token, .. } | Event::Transferred { from, token, .. } = event {
+                let ways = self.certificate.transitions_from(from.map_or(Owner::Entry, Owner::Token));
+                assert!(ways.iter().any(|way| way.to == token), "{event:?} is not certified");
+            }
+        })
+    }
+
+    /// Runs the root of `module`, which is not split, and shows each event to `see`.
+    fn interpret(&self, module: &Verified, boundaries: &[Boundary], see: impl Fn(Event)) -> Trace {
+        let host = Boundaries { recorder: Recorder::default(), all: boundaries, links: Vec::new() };
+        let (mut interpreter, mut trace) = (Interpreter::new(module, host), Trace::default());
+        let mut buffers = self.program.buffers();
         let mut instance = interpreter.start(self.root, &self.program.bind(&mut buffers)).unwrap();
         while trace.outcome.is_none() && trace.suspensions.len() < PATIENCE {
-            match interpreter.step(&mut instance) {
-                Ok(
-                    event @ (Event::Suspended { from, token, .. } | Event::Transferred { from, token, .. }),
-                ) => {
-                    let ways = self.certificate.transitions_from(from.map_or(Owner::Entry, Owner::Token));
-                    assert!(ways.iter().any(|way| way.to == token), "{event:?} is not certified");
-                    if matches!(event, Event::Suspended { .. }) {
-                        let exports = instance.exports().map(|export| export.1).collect();
-                        trace.suspensions.push((module.tokens[token].clone(), exports));
-                    }
+            match interpreter.step(&mut instance).inspect(|&event| see(event)) {
+                Ok(Event::Suspended { token, .. }) => {
+                    let exports = instance.exports().map(|export| export.1).collect();
+                    trace.suspensions.push((module.tokens[token].clone(), exports));
                 }
+                Ok(Event::Transferred { .. }) => {}
                 Ok(_) => trace.outcome = Some(Ok(instance.results().to_vec())),
                 Err(fault) => trace.outcome = Some(Err(fault.trap().unwrap().kind)),
             }
         }
-        let calls = interpreter.host().log().to_vec();
+        let calls = interpreter.host().recorder.log().to_vec();
         Trace { calls, buffers: buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect(), ..trace }
     }
 
@@ -199,19 +232,30 @@ fn handle(recorder: &mut Recorder, token: &TokenInfo, tile: &mut [u8], lane: usi
 struct Boundaries<'a> {
     recorder: Recorder,
     all: &'a [Boundary],
-    /// By the recorder's link.
-    links: Vec<Option<&'a Boundary>>,
+    /// Each of those that has been linked, with the recorder's link.
+    links: Vec<(Link, &'a Boundary)>,
 }
 
 impl Host for Boundaries<'_> {
     fn link_extern(&mut self, name: &str, _: &[Type], _: &[Scalar]) -> Option<Link> {
         let boundary = self.all.iter().find(|boundary| boundary.symbol() == name);
-        self.links.push(boundary);
-        self.recorder.link_handler(boundary.map_or(name, Boundary::name), &[])
+        let link = self.recorder.link_handler(boundary.map_or(name, Boundary::name), &[])?;
+        self.links.extend(boundary.map(|boundary| (link, boundary)));
+        Some(link)
+    }
+
+    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
+        self.recorder.link_handler(name, bindings)
+    }
+
+    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
+        self.recorder.handle(link, values)
     }
 
     fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
-        let Some(boundary) = self.links[link] else { return self.recorder.call(link, args, results) };
+        let Some(&(_, boundary)) = self.links.iter().find(|linked| linked.0 == link) else {
+            return self.recorder.call(link, args, results);
+        };
         let mut args = args.iter().filter_map(|arg| arg.scalar());
         let seen = |&(access, ty): &(Access, _)| {
             if access.reads() { args.next().unwrap() } else { Const::new(ty, 0) }

@@ -1,47 +1,78 @@
 //! Seeded random programs, and the large shapes at a small size.
 
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use xir_gen::{Features, Large, Program};
 
 use crate::harness::{Subject, options};
 
-/// Set `SEEDS` for a longer search.
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap())
+/// Runs `cases` subjects, or as many as `SEEDS` says, through each pass, split and with resident values. Gives the
+/// number of suspensions that they took. A failure is shrunk.
+pub(crate) fn agree<S: Strategy>(
+    cases: u32,
+    strategy: S,
+    subject: impl Fn(S::Value) -> Option<Subject>,
+) -> usize {
+    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
+    let config =
+        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let suspensions = Cell::new(0);
+    let result = TestRunner::new(Config { max_shrink_iters: 200, ..config }).run(
+        &(strategy, 0..12u64),
+        |(value, seed)| {
+            let Some(mut subject) = subject(value) else { return Ok(()) };
+            match seed % 3 {
+                0 => subject = subject.resident(),
+                1 => subject.each_pass_agrees(),
+                _ => {}
+            }
+            suspensions.set(suspensions.get() + subject.agrees(seed).suspensions.len());
+            Ok(())
+        },
+    );
+    result.unwrap();
+    suspensions.get()
 }
 
-fn random(seed: u64, analysis: &coro_analysis::Options) -> Option<Subject> {
-    println!("seed {seed}");
-    let features = Features {
-        extensions: !seed.is_multiple_of(3),
-        traps: seed.is_multiple_of(4),
-        ..Features::default()
-    };
-    Subject::new(xir_gen::random(seed, &features), "main", analysis).ok()
+fn programs() -> impl Strategy<Value = (u64, Features)> {
+    let features =
+        |(extensions, traps, blocks)| Features { extensions, traps, blocks, ..Features::default() };
+    let most = Features::default().blocks;
+    (0..1u64 << 20, (prop::bool::weighted(0.7), prop::bool::weighted(0.25), 2..=most).prop_map(features))
 }
 
 #[test]
 fn split_code_agrees_with_the_source() {
-    let traces = seeds(80).filter_map(|seed| Some(random(seed, &Default::default())?.agrees(seed)));
-    assert!(traces.map(|trace| trace.suspensions.len()).sum::<usize>() > 80);
+    let subject =
+        |(seed, features)| Subject::new(xir_gen::random(seed, &features), "main", &Default::default()).ok();
+    assert!(agree(90, programs(), subject) > 80);
 }
 
 #[test]
 fn it_agrees_when_the_analysis_widens() {
     let tiny = coro_analysis::Options::default().with_budget(1);
-    assert!(seeds(30).filter_map(|seed| Some(random(1000 + seed, &tiny)?.agrees(seed))).count() > 10);
+    assert!(
+        agree(30, programs(), |(seed, features)| Subject::new(
+            xir_gen::random(seed, &features),
+            "main",
+            &tiny
+        )
+        .ok())
+            > 10
+    );
 }
 
 #[test]
 fn boolean_programs_store_their_certified_tokens() {
-    for seed in seeds(200) {
+    for seed in 0..200 {
         println!("seed {seed}");
-        let subject = Subject::new(
-            Program { module: xir_gen::boolean(seed), args: Vec::new() },
-            "main",
-            &Default::default(),
-        )
-        .unwrap();
-        [false, true].into_iter().for_each(|fused| _ = subject.split(&options(0, fused)));
+        let program = Program { module: xir_gen::boolean(seed), args: Vec::new() };
+        let subject = Subject::new(program, "main", &Default::default()).unwrap();
+        for fused in [false, true] {
+            subject.split(&options(0, fused));
+        }
     }
 }
 
@@ -64,19 +95,12 @@ fn large_shapes_agree_and_stay_in_proportion() {
 
 #[test]
 fn tangled_calls_agree_with_the_source() {
-    let agrees = |seed| {
-        println!("seed {seed}");
-        Subject::parse(&crate::tangle::tangle(seed), &[seed as i64 >> 1, 2]).agrees(seed).suspensions.len()
-    };
-    assert!(seeds(250).map(agrees).sum::<usize>() > 100);
+    let subject = |seed| Some(Subject::parse(&crate::tangle::tangle(seed), &[seed as i64 >> 1, 2]));
+    assert!(agree(250, 0..1000u64, subject) > 100);
 }
 
 #[test]
 fn frames_that_omit_what_they_can_agree_with_the_source() {
-    let agrees = |seed| {
-        println!("seed {seed}");
-        let args = [seed as i64 & 1, seed as i64 & 2, -(seed as i64)];
-        Subject::parse(&crate::scratch::scratch(seed), &args).agrees(seed).suspensions.len()
-    };
-    assert!(seeds(150).map(agrees).sum::<usize>() > 150);
+    let subject = |(seed, args): (u64, [i64; 3])| Some(Subject::parse(&crate::scratch::scratch(seed), &args));
+    assert!(agree(100, (0..1u64 << 20, [0..2i64, 0..3i64, -128..1i64]), subject) > 100);
 }

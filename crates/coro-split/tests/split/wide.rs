@@ -69,3 +69,25 @@ fn arrays_in_place_are_all_kept_apart() {
     let read = |at| format!("%q{at} = gep %a{at}, %x\n%v{at} = load i64 %q{at}\n{}", print(at));
     assert_eq!(words(&format!("{}{}{}ret\n", each(fill), wait("A".into()), each(read))), COUNT * 10 + 2);
 }
+
+#[test]
+fn values_that_pile_up_over_optional_suspensions_take_linear_code() {
+    let step = |at| {
+        let test = format!("%c{at} = eq i64 %v{at}, 7\nbr %c{at}, w{at}, n{at}\n");
+        format!("{}{test}w{at}:\n{}jump n{at}\nn{at}:\n", value(at), wait(format!("T{at}")))
+    };
+    let text = format!(
+        "extern @print_i64(i64)\ncoro @main(%x: i64) {{\nstart:\n{}{}ret\n}}",
+        each(step),
+        each(print)
+    );
+    let subject = Subject::parse(&text, &[1]);
+    assert_eq!(subject.agrees(0).suspensions.len(), 1);
+    assert!(subject.layout.frame_bytes() as usize / 8 <= COUNT + 2);
+    let split = subject.split(&Default::default());
+    assert!(
+        split.module().inst_count() <= 4 * subject.program.module.inst_count(),
+        "{}",
+        split.module().inst_count()
+    );
+}

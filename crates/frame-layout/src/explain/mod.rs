@@ -9,11 +9,11 @@ use coro_prepare::{CoroId, PointId};
 use xir_analysis::items::Item;
 use xir_core::entity::PrimaryMap;
 
-pub use report::{Explanation, Home, Kept, Masks, Waiting};
+pub use report::{Explanation, Kept, Masks, Waiting};
 use uses::Uses;
 
-use crate::homes::Slot;
 use crate::layout::Layout;
+use crate::source_map::Home;
 use crate::{frame, names};
 
 /// A relation can be quadratic in the size of the program, so a larger one is not listed.
@@ -39,7 +39,7 @@ pub fn explain(layout: &Layout) -> Explanation {
         root: source.funcs[layout.certificate.root()].name.clone(),
         frame_bytes: layout.frame_bytes(),
         lower_bound: layout.lower_bound(),
-        token: home(layout.token_slot()),
+        token: Home::of_slot(layout.token_slot()),
         tokens,
         calls: sites.map(|(id, point)| describe(id, point).0).collect(),
         transitions: masks::of(layout, transitions.unwrap_or_default(), &suspensions, &items),
@@ -47,30 +47,17 @@ pub fn explain(layout: &Layout) -> Explanation {
     }
 }
 
-fn home(slot: &Slot) -> Home {
-    Home::Frame { offset: slot.offset(), shift: slot.shift(), bits: slot.bits as u32, in_place: false }
-}
-
 /// What is live at `point`, and the item behind each of those values but the selector.
 fn values(layout: &Layout, uses: &mut Uses<'_>, id: CoroId, point: PointId) -> (Vec<Kept>, Vec<u32>) {
     let coro = layout.coro(id);
     let kept = |item| {
-        let slot = coro.slot(item).filter(|_| coro.at(point).stored.contains(item));
-        let mut home = slot.map_or(
-            if coro.saves.passed_again.contains(item) { Home::Caller } else { Home::Recomputed },
-            home,
-        );
+        let home = Home::of_item(coro, point, item);
         let ty = match coro.items.get(item) {
             Item::Value(value) => coro.shapes.show(coro.func.values.ty(value)).to_string(),
-            Item::Slice(slice) => {
-                if let Some(slot) = slot.and(coro.in_place(slice.local)) {
-                    let (offset, bits) = (slot.offset() + slice.range.start, slice.range.len() as u32 * 8);
-                    home = Home::Frame { offset, shift: 0, bits, in_place: true };
-                }
-                coro.shapes
-                    .show_shape(slice.scalar.map_or(coro.items.locals[slice.local].shape, Into::into))
-                    .to_string()
-            }
+            Item::Slice(slice) => coro
+                .shapes
+                .show_shape(slice.scalar.map_or(coro.items.locals[slice.local].shape, Into::into))
+                .to_string(),
         };
         let (reason, pos) = uses.reason(point, item);
         let position = pos.map(|pos| layout.certificate.module().show_pos(pos).to_string());
@@ -81,7 +68,7 @@ fn values(layout: &Layout, uses: &mut Uses<'_>, id: CoroId, point: PointId) -> (
     let (mut values, items): (Vec<_>, Vec<_>) = values.into_iter().unzip();
     if let Some(selector) = coro.selector().filter(|_| coro.suspend(point).is_none()) {
         let (name, reason) = ("selector".to_owned(), "says at which call the function waits".to_owned());
-        let kept = Kept { name, ty: String::new(), home: home(selector), reason, position: None };
+        let kept = Kept { name, ty: String::new(), home: Home::of_slot(selector), reason, position: None };
         values.insert(values.partition_point(|other| other.home < kept.home), kept);
     }
     (values, items)

@@ -1,5 +1,7 @@
 //! An explanation, as data.
 
+use crate::source_map::Home;
+
 /// Why a frame is as large as it is. It prints as a report, and as a graph through [`Self::dot`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -48,28 +50,6 @@ pub struct Kept {
     pub reason: String,
     /// The source position of that use, if it has one.
     pub position: Option<String>,
-}
-
-/// Where a value waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Home {
-    /// In the frame.
-    #[non_exhaustive]
-    Frame {
-        /// The byte where it starts.
-        offset: u32,
-        /// Its lowest bit within that byte.
-        shift: u32,
-        /// How many bits it takes.
-        bits: u32,
-        /// Whether the code uses it there, so that it is never loaded or stored whole.
-        in_place: bool,
-    },
-    /// Nowhere: it is computed again from other values.
-    Recomputed,
-    /// In the caller, which passes it again.
-    Caller,
 }
 
 /// What one transition moves, as positions in the [`Waiting::values`] of its target.

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::report::{Explanation, Home, Kept, Waiting};
+use super::report::{Explanation, Kept, Waiting};
+use crate::source_map::Home;
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

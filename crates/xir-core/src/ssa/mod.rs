@@ -69,14 +69,24 @@ pub enum Error {
 /// # Panics
 /// If `func` mentions a value that is none of its [`Function::values`].
 pub fn construct(func: &mut Function, variables: &[Value]) -> Result<(), Error> {
+    construct_traced(func, variables, |size| place::SHARED_FUEL * size).map(drop)
+}
+
+/// As [`construct`], and lists each value and slot that it makes for a variable, with that variable. `budget` gives
+/// the joins and arguments that all variables may share, for the number of blocks and mentions.
+#[doc(hidden)]
+pub fn construct_traced(
+    func: &mut Function,
+    variables: &[Value],
+    budget: fn(usize) -> usize,
+) -> Result<Vec<(Value, Value)>, Error> {
     let variables = Variables::new(func, variables)?;
     if variables.values.is_empty() || func.blocks.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let tree = tree::Tree::new(func)?;
-    let plan = place::plan(func, &tree, &variables)?;
-    rename::apply(func, &tree, &variables, &plan);
-    Ok(())
+    let plan = place::plan(func, &tree, &variables, budget)?;
+    Ok(rename::apply(func, &tree, &variables, &plan))
 }
 
 crate::id! {

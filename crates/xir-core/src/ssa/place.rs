@@ -11,8 +11,11 @@ use crate::{Function, Value};
 /// The joins and arguments that all variables may spend, for each block and mention in the function, and what each
 /// variable adds for each of its own mentions. Pruned SSA itself can be quadratic: think of a loop over a `switch`
 /// whose every arm counts in a variable of its own.
-const SHARED_FUEL: usize = 32;
+pub(super) const SHARED_FUEL: usize = 32;
 const OWN_FUEL: usize = 8;
+
+/// A live range is sought over this many edges, and [`OWN_FUEL`] more for each read.
+const SHORT_RANGE: usize = 32;
 
 /// Where a variable's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +51,12 @@ pub(super) struct Plan {
     pub(super) slotted: Vec<Var>,
 }
 
-pub(super) fn plan(func: &Function, tree: &Tree, variables: &Variables) -> Result<Plan, Error> {
+pub(super) fn plan(
+    func: &Function,
+    tree: &Tree,
+    variables: &Variables,
+    budget: fn(usize) -> usize,
+) -> Result<Plan, Error> {
     let mut plan = Plan::default();
     find_mentions(func, tree, variables, &mut plan);
     plan.sources = vec![Source::Unassigned; plan.reads.len()];
@@ -60,9 +68,11 @@ pub(super) fn plan(func: &Function, tree: &Tree, variables: &Variables) -> Resul
     let mut placer = Placer {
         tree,
         frontiers: Frontiers::new(tree),
-        fuel: SHARED_FUEL * (tree.nodes().len() + plan.reads.len() + plan.writes.len()),
+        fuel: budget(tree.nodes().len() + plan.reads.len() + plan.writes.len()),
         plan,
         joins: vec![None; tree.nodes().len()],
+        written: vec![None; tree.nodes().len()],
+        live_in: vec![None; tree.nodes().len()],
         sites: Vec::new(),
         steps: Vec::new(),
         open: Vec::new(),
@@ -135,6 +145,9 @@ struct Placer<'a> {
     fuel: usize,
     plan: Plan,
     joins: Vec<Option<Join>>,
+    /// For each block, the last variable that was found to be defined there, and the last found live at its start.
+    written: Vec<Option<Var>>,
+    live_in: Vec<Option<Var>>,
     sites: Vec<(Node, Site)>,
     /// The nearest dominating site, as a step function of the preorder number.
     steps: Vec<(Node, Option<Site>)>,
@@ -174,16 +187,20 @@ impl Placer<'_> {
         let read_nodes = || reads.iter().map(|&read| self.plan.reads[read as usize].node);
         let (first, last) = (read_nodes().next(), read_nodes().next_back());
         let horizon = read_nodes().map(|node| tree.stage(node)).max();
-        let writes = writes.iter().map(|&write| (self.plan.writes[write as usize].node, Site::Write(write)));
+        let defs = writes.iter().map(|&write| (self.plan.writes[write as usize].node, Site::Write(write)));
         let covers = |&node: &Node| Some(node) < first && last <= Some(tree.last(node));
-        let scope = writes.clone().map(|(node, _)| node).rfind(covers).unwrap_or(Tree::ROOT);
+        let scope = defs.clone().map(|(node, _)| node).rfind(covers).unwrap_or(Tree::ROOT);
 
         self.sites.clear();
-        self.sites.extend(writes.filter(|(node, _)| (scope..=tree.last(scope)).contains(node)));
-        let mut next = 0;
-        while let Some(&(node, _)) = self.sites.get(next).filter(|_| self.fuel > 0 || !metered) {
+        self.sites.extend(defs.filter(|(node, _)| (scope..=tree.last(scope)).contains(node)));
+        let (mut next, mut is_range_known) = (0, None);
+        while let Some(&(node, site)) = self.sites.get(next).filter(|_| self.fuel > 0 || !metered) {
             next += 1;
-            if node == scope {
+            // In a loop with many entries, the frontier of one dead join can hold most of the function.
+            let is_dead = matches!(site, Site::Join(_))
+                && *is_range_known.get_or_insert_with(|| self.mark_live_range(var, reads, writes))
+                && self.live_in[node as usize] != Some(var);
+            if node == scope || is_dead {
                 continue;
             }
             self.frontiers.take(node, scope, |node| {
@@ -197,6 +214,24 @@ impl Placer<'_> {
         }
         self.frontiers.restore();
         next == self.sites.len()
+    }
+
+    /// Marks the blocks at whose start `var` is live, by a search back from its reads. Gives up if they are many.
+    fn mark_live_range(&mut self, var: Var, reads: &[u32], writes: &[u32]) -> bool {
+        writes
+            .iter()
+            .for_each(|&write| self.written[self.plan.writes[write as usize].node as usize] = Some(var));
+        let mut pending: Vec<_> = reads.iter().map(|&read| self.plan.reads[read as usize].node).collect();
+        let mut budget = SHORT_RANGE + OWN_FUEL * reads.len();
+        while let Some(node) = pending.pop() {
+            if self.live_in[node as usize].replace(var) != Some(var) {
+                let Some(left) = budget.checked_sub(self.tree.incoming(node).len()) else { return false };
+                let preds = self.tree.incoming(node).iter().filter_map(|&(from, _)| self.tree.node(from));
+                pending.extend(preds.filter(|&pred| self.written[pred as usize] != Some(var)));
+                budget = left;
+            }
+        }
+        true
     }
 
     fn index_sites(&mut self) {

@@ -7,13 +7,20 @@ use super::tree::Tree;
 use super::{Var, Variables};
 use crate::{Block, BlockData, Const, Function, Op, Type, UnOp, Value, Values};
 
-pub(super) fn apply(func: &mut Function, tree: &Tree, variables: &Variables, plan: &Plan) {
+/// Returns each new value and slot with its variable.
+pub(super) fn apply(
+    func: &mut Function,
+    tree: &Tree,
+    variables: &Variables,
+    plan: &Plan,
+) -> Vec<(Value, Value)> {
     let mut renamer = Renamer {
         values: &mut func.values,
         variables,
         states: SecondaryMap::with_capacity(variables.values.len()),
         copied: SecondaryMap::new(),
         merged: Vec::new(),
+        made: Vec::new(),
         written: Vec::with_capacity(plan.writes.len()),
     };
     func.params.iter().for_each(|&param| _ = renamer.define(param));
@@ -63,6 +70,7 @@ pub(super) fn apply(func: &mut Function, tree: &Tree, variables: &Variables, pla
             func.blocks[from].term.edges_mut()[arm as usize].args.push(renamer.resolve(merge.var, source));
         }
     }
+    renamer.made
 }
 
 #[derive(Clone, Copy, Default)]
@@ -80,6 +88,7 @@ struct Renamer<'a> {
     /// What the result of each removed copy stands for.
     copied: SecondaryMap<Value, PackedOption<Value>>,
     merged: Vec<Value>,
+    made: Vec<(Value, Value)>,
     written: Vec<Value>,
 }
 
@@ -131,6 +140,7 @@ impl Renamer<'_> {
         }
         let new = self.values.var(self.values.ty(variable));
         self.values.names.share(variable, new);
+        self.made.push((new, variable));
         new
     }
 
@@ -138,6 +148,7 @@ impl Renamer<'_> {
         let scalar = self.values.scalar(self.variables.values[var]).expect("only scalars are slotted");
         let dst = self.values.var(Type::Ref(scalar.into()));
         self.values.names.share(self.variables.values[var], dst);
+        self.made.push((dst, self.variables.values[var]));
         self.states[var].slot = Some(dst);
         Op::Alloca { dst }
     }

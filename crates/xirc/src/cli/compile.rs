@@ -15,9 +15,10 @@ use crate::{Error, Options, Pipeline, Stage, Storage};
 const LANES: u32 = 64;
 
 /// The values of `--dump`. Deriving them would make `clap` a part of the library's API.
-const DUMPS: [(Stage, &str); 10] = [
+const DUMPS: [(Stage, &str); 11] = [
     (Stage::Lower, "The module after each pass that lowers version 2 of XIR"),
     (Stage::Analysis, "The certificate: the transitions that can run"),
+    (Stage::Prepare, "The coros after each pass that changes them, before layout"),
     (Stage::Layout, "The frame"),
     (Stage::Split, "One function for each continuation"),
     (Stage::Opt, "The split module, optimised"),
