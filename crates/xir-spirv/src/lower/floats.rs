@@ -30,6 +30,11 @@ impl Lower<'_, '_> {
             UnOp::Floor => Glsl::Floor,
             UnOp::Ceil => Glsl::Ceil,
             UnOp::Ftrunc => Glsl::Trunc,
+            // Within the library, a tie may go either way.
+            UnOp::Nearest if a.ty == Scalar::F64 && self.id.is_some() => {
+                let whole = self.routine("nearest", &[a])[0];
+                return Some(copy_sign(&mut self.unit.asm, whole, a));
+            }
             UnOp::Nearest => Glsl::RoundEven,
             _ => return None,
         };

@@ -92,3 +92,51 @@ fn a_header_is_written_beside_the_text_but_never_over_somebodys_own() {
     xirc("emit", &source, "--llvm --target i686-linux-gnu").assert_fails(2, "64 bits");
     xirc("emit", &source, "--llvm --unsplit --target nvptx64").assert_fails(1, "a kernel");
 }
+
+/// What the C `main` prints, which gets the header of `source`, a frame and `out`.
+fn hosted(source: &Path, main: &str) -> String {
+    let scratch = Scratch::new();
+    xirc("emit", source, &format!("--llvm -o {}", scratch.path("m.ll").display())).done();
+    let prelude = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include "m.h"
+        void xir_trap(int32_t kind, uint32_t code) { printf("trap %s", xir_state_name(-1 - kind)); exit(0); }
+        void xir_extern_print_i64(int64_t x) { printf("print %ld, ", x); }
+        xir_frame frame; uint64_t out[xir_OUT_WORDS];"#;
+    let host = scratch.write("host.c", format!("{prelude}\nint main(void) {{ {main} }}"));
+    tools::run(host.parent().unwrap(), CLANG, "-O1 -Wall -Werror -Wno-override-module m.ll host.c -o host");
+    tools::run(host.parent().unwrap(), scratch.path("host"), "")
+}
+
+#[test]
+fn a_c_host_reads_yields_and_sends_and_throws() {
+    if !tools::have(&[CLANG]) {
+        return;
+    }
+    let main = r#"int state = xir_start(&frame, 0, out, 9);
+        for (int turn = 0; state > 0; turn++, state = xir_step(&frame, 0, out)) {
+            printf("%ld, ", xir_yielded(out));
+            xir_send(out, 1);
+            if (turn == 2 && !xir_throw(out, state, 42)) abort();
+        }
+        printf("%s %ld", xir_state_name(state), xir_result(out));"#;
+    assert_eq!(hosted(&fixture("gpu/values.xir"), main), "0, print 0, 0, print 1, 1, returned 42");
+}
+
+#[test]
+fn recursive_coros_wait_in_the_hosts_arena_until_it_is_full() {
+    if !tools::have(&[CLANG]) {
+        return;
+    }
+    let source =
+        "xir 2 | coro @main(%n: i64) -> i64 { | start: | %last = eq i64 %n, 0 | br %last, wait, deeper
+        wait: | suspend Bottom | woken: | resume Bottom | ret 0
+        deeper: | %m = sub i64 %n, 1 | %below = call @main(%m) | %sum = add i64 %below, %n | ret %sum | } |";
+    let main = r#"static uint64_t arena[xir_ARENA_MIN_BYTES];
+        for (int64_t n = 10;; n *= 1000) {
+            printf("%s ", xir_state_name(xir_start(&frame, 0, out, arena, sizeof arena, n)));
+            if (xir_step(&frame, 0, out, arena, sizeof arena) == xir_returned) printf("%ld, ", xir_result(out));
+        }"#;
+    let scratch = Scratch::new();
+    assert_eq!(hosted(&scratch.write("deep.xir", source.replace('|', "\n")), main), "Bottom 55, trap stack");
+}
