@@ -48,7 +48,10 @@ pub use coro_abi::Interface;
 pub use engine::{Engine, Runner};
 pub use frame::Frame;
 pub use handlers::Handlers;
-pub use native::{Executable, MapError, Native, NativeRunner, set_stack};
+pub use lanes_target::Isa;
+#[doc(hidden)]
+pub use native::Emulator;
+pub use native::{Executable, Lanes, MapError, Native, NativeRunner, set_stack};
 pub use pool::{NoRoom, Pool};
 pub use port::Port;
 pub use saved::{SaveError, Saved};

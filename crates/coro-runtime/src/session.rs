@@ -311,7 +311,11 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         self.port().reset();
     }
 
-    fn check(&self, scalars: &[Const]) -> Result<(), Fault> {
+    pub(crate) fn parts(&mut self) -> (&mut E::Runner<'a, Bridge<'a, H>>, &mut Handlers<'a>) {
+        (&mut self.runner, &mut self.handlers)
+    }
+
+    pub(crate) fn check(&self, scalars: &[Const]) -> Result<(), Fault> {
         let wanted = self.interface.params().iter().filter_map(|param| param.ty().scalar());
         match wanted.eq(scalars.iter().map(|value| value.ty())) {
             true => Ok(()),

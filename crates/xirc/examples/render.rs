@@ -1,4 +1,4 @@
-//! Renders the path tracer of `fixtures/workloads/renderer.xir` to a PNG, as checked machine code on every core,
+//! Renders the path tracer of `fixtures/workloads/renderer.xir` to a PNG, as checked vector code on every core,
 //! or with `--gpu` on the best Vulkan device.
 //!
 //! ```text
@@ -9,7 +9,7 @@ use std::error::Error;
 use std::{env, fs};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use xirc::runtime::schedule::{Batch, Supervisor, Threads, persistent};
+use xirc::runtime::schedule::{Batch, Supervisor, Threads, lanes_on_threads};
 use xirc::vulkan::{Device, Program};
 use xirc::xir::host::{Buf, Fault, Host};
 use xirc::xir::{Const, Module, Verified};
@@ -23,6 +23,11 @@ struct Progress<'a>(&'a ProgressBar);
 impl Host for Progress<'_> {}
 
 impl Supervisor for Progress<'_> {
+    /// Nobody looks at a path between its stages, so its frame can stay in the vectors.
+    fn watches(&self) -> bool {
+        false
+    }
+
     fn returned(&mut self, _pixel: u32, _: &[Const]) -> Result<(), Fault> {
         self.0.inc(1);
         Ok(())
@@ -55,12 +60,13 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn render(source: &Verified, batch: &Batch<'_>, bar: &ProgressBar) -> Result<(), Box<dyn Error>> {
-    // Nobody looks at a path between its stages, so its suspensions may become jumps.
-    let mut options = Options::default();
-    options.split.fused = true;
-    let engine = Pipeline::new(options).compile(source)?;
+    let program = Pipeline::new(Options::default()).compile_lanes(source, None)?;
+    match program.isa() {
+        Ok(isa) => println!("on {} lanes of {isa}", isa.lanes()),
+        Err(why) => println!("one pixel at a time, since {why}"),
+    }
     bar.reset_elapsed();
-    persistent(&engine, batch, &Threads::default(), || Progress(bar)).into_result()?;
+    lanes_on_threads(&program, batch, &Threads::default(), || Progress(bar)).into_result()?;
     Ok(())
 }
 

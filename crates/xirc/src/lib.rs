@@ -38,6 +38,7 @@ mod children;
 mod dump;
 mod error;
 mod interpreted;
+mod lanes;
 mod pipeline;
 mod stage;
 
@@ -45,6 +46,7 @@ pub use coro_runtime as runtime;
 pub use error::Error;
 pub use frame_layout::Storage;
 pub use interpreted::{Interpreted, InterpretedRunner};
+pub use lanes::VectorCode;
 pub use pipeline::{Continuations, MachineCode, Options, Pipeline};
 pub use stage::Stage;
 pub use xir_core as xir;

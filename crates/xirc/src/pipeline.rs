@@ -32,6 +32,8 @@ pub struct Options {
     pub split: coro_split::Options,
     /// The options of the optimiser.
     pub opt: xir_opt::Options,
+    /// The options of vector code.
+    pub lanes: lanes_target::Options,
     /// The stages whose results to keep as text: see [`Pipeline::take_dumps`].
     pub dump: Vec<Stage>,
 }
@@ -43,6 +45,7 @@ impl Default for Options {
             analysis: Default::default(),
             split: Default::default(),
             opt: Default::default(),
+            lanes: Default::default(),
             dump: Vec::new(),
         }
     }
@@ -97,7 +100,7 @@ impl MachineCode {
 /// Runs stages, each followed by its check, and keeps their times.
 #[derive(Debug)]
 pub struct Pipeline {
-    options: Options,
+    pub(crate) options: Options,
     times: Vec<(&'static str, Duration)>,
     dumps: Vec<(Stage, String)>,
 }
@@ -192,7 +195,7 @@ impl Pipeline {
         self.roots_code(split, std::slice::from_ref(interface))
     }
 
-    fn back_end(
+    pub(crate) fn back_end(
         &mut self,
         module: Verified,
         entries: &[&str],
@@ -264,14 +267,14 @@ impl Pipeline {
         self.dumps.drain(..)
     }
 
-    fn run<T, E>(&mut self, stage: Stage, work: impl FnOnce() -> Result<T, E>) -> Result<T, Error>
+    pub(crate) fn run<T, E>(&mut self, stage: Stage, work: impl FnOnce() -> Result<T, E>) -> Result<T, Error>
     where
         E: std::error::Error + Send + Sync + 'static,
     {
         self.check(stage, stage.name(), work)
     }
 
-    fn check<T, E>(
+    pub(crate) fn check<T, E>(
         &mut self,
         stage: Stage,
         name: &'static str,
@@ -287,7 +290,7 @@ impl Pipeline {
         result.map_err(Error::of(stage))
     }
 
-    fn dump<D: fmt::Display>(&mut self, stage: Stage, result: impl FnOnce() -> D) {
+    pub(crate) fn dump<D: fmt::Display>(&mut self, stage: Stage, result: impl FnOnce() -> D) {
         if self.options.dump.contains(&stage) {
             self.dumps.push((stage, result().to_string()));
         }

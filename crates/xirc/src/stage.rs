@@ -32,6 +32,8 @@ pub enum Stage {
     Prepare,
     /// SPIR-V kernels.
     Spirv,
+    /// Vector code.
+    Lanes,
 }
 
 impl Stage {
@@ -51,6 +53,7 @@ impl Stage {
             Self::Encode => "encode",
             Self::Map => "map",
             Self::Spirv => "spirv",
+            Self::Lanes => "lanes",
         }
     }
 }

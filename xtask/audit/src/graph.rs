@@ -36,8 +36,11 @@ struct Edge<'a> {
 
 impl Edge<'_> {
     fn fault(&self) -> Option<String> {
-        let any_kind =
-            self.encoder_reaches_proof().or_else(|| self.renames_proof()).or_else(|| self.pastes());
+        let any_kind = self
+            .encoder_reaches_proof()
+            .or_else(|| self.must_stay_apart())
+            .or_else(|| self.renames_proof())
+            .or_else(|| self.pastes());
         any_kind.or_else(|| match self.to.kind {
             DependencyKind::Development => self.forbidden_for_tests(),
             _ => self.proof_reaches_bytes().or_else(|| self.outside_table()),
@@ -53,6 +56,12 @@ impl Edge<'_> {
     fn encoder_reaches_proof(&self) -> Option<String> {
         let chain = self.from.is(ENCODER).then(|| self.reaches(|name| name == PROOF))??;
         Some(format!("the encoder reaches the proof: {chain}"))
+    }
+
+    fn must_stay_apart(&self) -> Option<String> {
+        let mut rules = rules::APART.iter().filter(|(from, _)| self.from.name().starts_with(from));
+        let chain = rules.find_map(|(_, to)| self.reaches(|name| name.starts_with(to)))?;
+        Some(format!("vector code reaches what it must not know: {chain}"))
     }
 
     fn renames_proof(&self) -> Option<String> {

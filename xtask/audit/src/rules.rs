@@ -36,7 +36,11 @@ const CRATES: &[(&str, Edges)] = &[
     (ENCODER, Only(&["x64-target", "x64-alloc", "x64-image"])),
     ("x64-decode-check", Only(&["x64-target", "x64-alloc", "x64-image"])),
     ("x64-object", Only(&["x64-target", "x64-alloc", "x64-image", "x64-decode-check", "coro-abi"])),
-    (RUNTIME, Only(&["coro-abi", "x64-image", "x64-decode-check"])),
+    ("lanes-target", Only(&["coro-abi", "xir-analysis", "xir-opt", "xir-structure"])),
+    ("lanes-alloc", Only(&["lanes-target"])),
+    ("lanes-encoder", Only(&["lanes-target", "lanes-alloc"])),
+    ("lanes-decode-check", Only(&["lanes-target", "lanes-alloc"])),
+    (RUNTIME, Only(&["lanes-target", "lanes-decode-check", "coro-abi", "x64-image", "x64-decode-check"])),
     ("xir-llvm", Only(&["coro-abi", "xir-analysis"])),
     ("xir-spirv", Only(&["coro-abi", "xir-analysis", "xir-structure"])),
     (VULKAN, Only(&["coro-abi", RUNTIME, "xir-spirv"])),
@@ -55,6 +59,10 @@ pub(crate) fn edges(name: &str) -> Option<&'static Edges> {
 
 /// Direct dev-dependencies that are forbidden. The encoder may not even reach the proof by one.
 pub(crate) const FORBIDDEN_DEV_EDGES: &[(&str, &str)] = &[("xir-wasm", PROOF)];
+
+/// Crates whose names start with the first may reach none whose name starts with the second, even in their tests:
+/// vector code knows nothing of the scalar bank or of the proof, and its check nothing of its encoder.
+pub(crate) const APART: &[(&str, &str)] = &[("lanes-", "x64-"), ("lanes-decode-check", "lanes-encoder")];
 
 /// The module of the proof crate that no other package may name.
 pub(crate) const SEALED_MODULE: &str = "realization";

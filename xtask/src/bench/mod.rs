@@ -8,6 +8,7 @@ mod gpu;
 mod handlers;
 mod host;
 mod invocation;
+mod lanes;
 mod outputs;
 mod programs;
 mod run;
@@ -37,6 +38,8 @@ enum Part {
     Gpu,
     /// The WASI programs in the folder of --programs, plain and suspendable, against wasmtime
     Programs,
+    /// Many instances on vector lanes, against scalar -O2
+    Lanes,
 }
 
 /// What LLVM is given.
@@ -105,10 +108,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ran += boundary::compare(&tools, &args)?;
     }
     let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
+    let batches = if args.wants(Part::Lanes) { lanes::compare(&tools, &args)? } else { 0 };
     let folder = args.programs.as_deref().filter(|_| args.wants(Part::Programs));
     let programs = folder.map_or(Ok(0), |folder| programs::compare(&tools, &args, folder))?;
     ensure!(
-        compiled + ran + kernels + programs > 0,
+        compiled + ran + kernels + programs + batches > 0,
         "nothing was measured: no shape or `;; bench:` line is selected"
     );
     Ok(())

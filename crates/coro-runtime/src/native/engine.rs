@@ -186,6 +186,31 @@ impl<H: Host> NativeRunner<'_, H> {
         self.bound.lend(Memory::new(&mut self.unused_arena))
     }
 
+    /// Calls `entry`, which is like `step` but for the size of its tile.
+    ///
+    /// # Safety
+    /// It is an entry of this code with those parameters, and `tile` is large enough for it.
+    pub(super) unsafe fn call_like_step(
+        &mut self,
+        entry: Entry,
+        tile: &mut [u8],
+        lane: usize,
+        arena: Option<&mut [u8]>,
+    ) -> Result<(), Fault> {
+        match arena {
+            Some(arena) => self.bound.lend(Memory::new(arena))?,
+            None if self.uses_arena => return Err(mismatch("the code needs an arena")),
+            None => {}
+        }
+        let place = self.place(tile, lane);
+        // SAFETY: As in `enter`. The arena is borrowed until this returns.
+        unsafe { self.bound.call(entry, place, self.words.as_ptr().add(self.step_words)) }.map(drop)
+    }
+
+    pub(super) fn runs(&self, native: &Native) -> bool {
+        std::ptr::eq(self.native, native)
+    }
+
     /// Puts `scalars` among the words of `start`, and gives where those begin.
     #[inline]
     fn pass(&mut self, scalars: &[Const]) -> Result<usize, Fault> {

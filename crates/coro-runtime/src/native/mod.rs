@@ -7,12 +7,17 @@
 mod engine;
 mod env;
 mod externs;
+mod lanes;
 mod pages;
+mod rows;
 mod stack;
 
 use std::io::{self, Write};
 
 pub use engine::{Native, NativeRunner};
+pub(crate) use lanes::Vector;
+pub use lanes::{Emulator, Lanes};
+pub(crate) use rows::{Position, RowPool};
 pub use stack::set_stack;
 use x64_decode_check::{Checked, Signature};
 use xir_core::Const;
@@ -29,6 +34,9 @@ pub enum MapError {
     /// The host is of another kind.
     #[error("machine code runs only on x86-64 Linux with SSE4.1 and POPCNT; use the split engine here")]
     Unsupported,
+    /// The processor lacks the instructions of vector code.
+    #[error("this processor cannot run {0} code")]
+    NoVectors(lanes_target::Isa),
     /// The system gave no executable memory.
     #[error("no executable memory: {0}")]
     Memory(#[from] io::Error),

@@ -5,6 +5,7 @@
 //! | [`serial`] | one instance after another. On an engine for a *fused* module, this is the fused scheduler |
 //! | [`wavefront`] | a bounded pool of instances, token by token |
 //! | [`persistent`] | threads that take instances in batches |
+//! | [`lanes`], [`lanes_on_threads`] | 8 or 16 instances at a time, in vector code |
 //!
 //! # Buffers that instances share
 //!
@@ -17,6 +18,7 @@
 //! A fault ends the instances with higher numbers, at their next suspension, and lets the lower ones finish.
 //! So every scheduler reports the fault of the lowest number, the one that [`serial`] meets first.
 
+mod lanes;
 mod persistent;
 mod queues;
 mod wavefront;
@@ -26,6 +28,7 @@ use std::ops::{ControlFlow, Range};
 use xir_core::Const;
 use xir_core::host::{Buf, Fault, Host, Registry};
 
+pub use lanes::{LaneUse, lanes, lanes_on_threads};
 pub use persistent::{Threads, persistent};
 pub use wavefront::{Waves, wavefront};
 
@@ -45,6 +48,13 @@ pub trait Supervisor: Host {
     /// The externs and handlers that run from now on are those of `instance`.
     #[inline]
     fn enter(&mut self, instance: u32) {}
+
+    /// Whether it needs to hear of [`Self::yielded`] and [`Self::suspended`]. If not, [`lanes`] need not take each
+    /// frame out of its vectors at each suspension, which costs more than most steps do.
+    #[inline]
+    fn watches(&self) -> bool {
+        true
+    }
 
     /// `instance` has yielded, which [`Self::suspended`] hears of next. `port` has the values, and takes those to send.
     #[inline]
@@ -67,9 +77,17 @@ pub trait Supervisor: Host {
     }
 }
 
-impl Supervisor for () {}
+impl Supervisor for () {
+    fn watches(&self) -> bool {
+        false
+    }
+}
 
-impl Supervisor for Registry<'_> {}
+impl Supervisor for Registry<'_> {
+    fn watches(&self) -> bool {
+        false
+    }
+}
 
 impl<S: Supervisor + ?Sized> Supervisor for &mut S {
     #[inline]
@@ -80,6 +98,11 @@ impl<S: Supervisor + ?Sized> Supervisor for &mut S {
     #[inline]
     fn enter(&mut self, instance: u32) {
         S::enter(self, instance);
+    }
+
+    #[inline]
+    fn watches(&self) -> bool {
+        S::watches(self)
     }
 
     #[inline]
@@ -145,6 +168,8 @@ pub struct Report {
     pub suspensions: u64,
     /// The lowest instance that did not return, and why. A batch that cannot begin blames its first.
     pub fault: Option<(u32, Fault)>,
+    /// How the vector lanes were used, under [`lanes`].
+    pub lanes: Option<LaneUse>,
 }
 
 impl Report {
@@ -154,7 +179,7 @@ impl Report {
     }
 
     fn failed(batch: &Batch<'_>, fault: Fault) -> Self {
-        Self { suspensions: 0, fault: Some((batch.instances.start, fault)) }
+        Self { fault: Some((batch.instances.start, fault)), ..Self::default() }
     }
 
     fn blame(&mut self, instance: u32, fault: Fault) {

@@ -43,19 +43,34 @@ pub fn persistent<E: Engine + Sync, H: Supervisor>(
     host: impl Fn() -> H + Sync,
 ) -> Report {
     let _span = tracing::info_span!("persistent").entered();
+    spread(batch, options, 1, |instances, end| {
+        run_each(engine, batch, host(), instances, |instance| instance < end.load(Relaxed))
+    })
+}
+
+/// Runs `worker` on threads. Each gets instances in shares that are multiples of `unit`, and the number from which
+/// faults have ended them.
+pub(super) fn spread(
+    batch: &Batch<'_>,
+    options: &Threads,
+    unit: usize,
+    worker: impl Fn(&mut dyn Iterator<Item = u32>, &AtomicU32) -> Report + Sync,
+) -> Report {
     let total = batch.instances.len();
-    let workers = options.count.get().min(total).max(1);
-    let share = (total as u64 / (workers as u64 * SHARES)).clamp(1, SHARE_LIMIT);
+    let workers = options.count.get().min(total.div_ceil(unit)).max(1);
+    let share =
+        (total as u64 / (workers as u64 * SHARES)).clamp(1, SHARE_LIMIT).next_multiple_of(unit as u64);
     let (next, end) = (AtomicU64::new(batch.instances.start.into()), AtomicU32::new(batch.instances.end));
 
     let work = || {
         let wanted = |instance| instance < end.load(Relaxed);
         let shares =
             iter::repeat_with(|| next.fetch_add(share, Relaxed)).flat_map(|first| first..first + share);
-        let instances = shares.map_while(|instance| u32::try_from(instance).ok().filter(|&it| wanted(it)));
+        let mut instances =
+            shares.map_while(|instance| u32::try_from(instance).ok().filter(|&it| wanted(it)));
         // Until the worker says otherwise, as it does not when it panics, its end is the end of all.
         let mut ending = EndAt { end: &end, instance: 0 };
-        let report = run_each(engine, batch, host(), instances, wanted);
+        let report = worker(&mut instances, &end);
         ending.instance = report.fault.as_ref().map_or(u32::MAX, |&(instance, _)| instance);
         report
     };
@@ -67,6 +82,10 @@ pub fn persistent<E: Engine + Sync, H: Supervisor>(
         for thread in threads {
             let report = thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
             all.suspensions = all.suspensions.wrapping_add(report.suspensions);
+            match (&mut all.lanes, report.lanes) {
+                (Some(all), Some(more)) => all.add(more),
+                (all, more) => *all = all.take().or(more),
+            }
             if let Some((instance, fault)) = report.fault {
                 all.blame(instance, fault);
             }

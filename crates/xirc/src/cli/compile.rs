@@ -27,6 +27,7 @@ const DUMPS: [(Stage, &str); 11] = [
     (Stage::Alloc, "Registers and spill slots"),
     (Stage::Proof, "The template proof"),
     (Stage::Encode, "Machine code"),
+    (Stage::Lanes, "The vector plan, under --scheduler lanes"),
 ];
 
 fn dump_parser() -> impl TypedValueParser<Value = Stage> {

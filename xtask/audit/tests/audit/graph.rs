@@ -34,6 +34,16 @@ fn encoder_and_proof_stay_apart_in_every_table() {
 }
 
 #[test]
+fn vector_code_stays_apart_from_the_scalar_back_end_and_its_check_from_its_encoder() {
+    let vectors = || sample().package("crates/lanes-encoder", &[]).package("crates/lanes-decode-check", &[]);
+    vectors().passes();
+    for to in [PROOF, "x64-target", "xirc"] {
+        vectors().manifest("lanes-encoder", &refused("[dev-dependencies]", to)).breaks(Graph);
+    }
+    vectors().manifest("lanes-decode-check", &refused("[dev-dependencies]", "lanes-encoder")).breaks(Graph);
+}
+
+#[test]
 fn renamed_and_optional_dependencies_count() {
     let table =
         "[dependencies.e] # REFUSED\npackage = 'x64-encoder'\npath = '../x64-encoder'\noptional = true";

@@ -49,6 +49,16 @@ pub(super) enum Scheduler {
     Wavefront,
     /// Threads that take instances in batches.
     Persistent,
+    /// 8 or 16 instances at a time, in vector code.
+    Lanes,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LaneSet {
+    /// 8 lanes.
+    Avx2,
+    /// 16 lanes.
+    Avx512,
 }
 
 #[derive(clap::Args)]
@@ -79,7 +89,7 @@ pub(in crate::cli) struct Args {
     /// Count the suspensions in place of printing them and the Extensions.
     #[arg(short, long)]
     quiet: bool,
-    /// Report the compile time and the run time on standard error.
+    /// Report the compile time, the run time and the use of vector lanes on standard error.
     #[arg(long)]
     pub(super) time: bool,
     /// Write /tmp/perf-PID.map, from which `perf` names the machine code.
@@ -98,9 +108,12 @@ pub(in crate::cli) struct Args {
     /// The order in which instances run.
     #[arg(long, default_value = "serial", help_heading = "Many instances")]
     pub(super) scheduler: Scheduler,
-    /// The persistent scheduler's threads [default: one for each core].
+    /// The threads of the persistent or the lanes scheduler [default: one for each core, but 1 for lanes].
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<usize>>, help_heading = "Many instances")]
     pub(super) threads: Option<NonZero<usize>>,
+    /// The instruction set of the lanes scheduler [default: the widest that this processor has].
+    #[arg(long, value_name = "SET", help_heading = "Many instances")]
+    pub(super) lanes: Option<LaneSet>,
     /// The most instances that the wavefront scheduler keeps suspended, or that a device holds [default: 4096; on a
     /// device, 262144].
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<u32>>, help_heading = "Many instances")]
@@ -153,8 +166,15 @@ impl Args {
 
     /// Whether the source engine will not do.
     pub(super) fn needs_frames(&self) -> bool {
-        let interleaved = matches!(self.scheduler, Scheduler::Wavefront | Scheduler::Persistent);
+        let interleaved =
+            matches!(self.scheduler, Scheduler::Wavefront | Scheduler::Persistent | Scheduler::Lanes);
         self.save.is_some() || self.restore.is_some() || interleaved && self.instances.is_some()
+    }
+
+    /// Whether the run is in vector code. An instance that stops or is restored needs its frame as it is.
+    pub(super) fn on_lanes(&self) -> bool {
+        let is_whole = self.stop_after.is_none() && self.restore.is_none();
+        self.scheduler == Scheduler::Lanes && self.engine == Engine::Native && is_whole
     }
 
     /// How to compile `input`.

@@ -38,7 +38,10 @@ impl Job<'_, '_> {
         let host = || self.shared.host(takes);
         let report = match args.scheduler {
             _ if self.in_turn => schedule::serial(engine, &batch, host()),
-            Scheduler::Serial | Scheduler::Fused => schedule::serial(engine, &batch, host()),
+            // The interpreters have no lanes.
+            Scheduler::Serial | Scheduler::Fused | Scheduler::Lanes => {
+                schedule::serial(engine, &batch, host())
+            }
             Scheduler::Wavefront => {
                 let mut waves = Waves::default();
                 (waves.pool, waves.sort_by) = (args.pool.unwrap_or(waves.pool), args.sort_by.clone());

@@ -26,6 +26,8 @@ pub(super) struct Shared<'a, 'io> {
     send: Option<Script>,
     /// What to throw, by the count of an instance's suspensions.
     throws: BTreeMap<u64, i64>,
+    /// Whether the program has printed all this before.
+    pub(super) is_repeated: bool,
     /// The suspensions of many instances so far, kept only under a limit.
     suspensions: AtomicU64,
 }
@@ -39,6 +41,7 @@ impl<'a, 'io> Shared<'a, 'io> {
             send: args.send.as_ref().map(|list| Script::parse("--send".into(), list)).transpose()?,
             throws: args.throws.iter().map(|&(count, value)| (count.get(), value)).collect(),
             imports: HashMap::new(),
+            is_repeated: false,
             suspensions: AtomicU64::new(0),
         })
     }
@@ -191,6 +194,9 @@ impl Host for Printer<'_, '_> {
     }
 
     fn call(&mut self, _: Link, args: &[Arg<'_>], _: &mut [Const]) -> Result<(), Fault> {
+        if self.shared.is_repeated {
+            return Ok(());
+        }
         Ok(self
             .shared
             .console
@@ -244,6 +250,10 @@ impl Supervisor for Printer<'_, '_> {
     #[inline]
     fn enter(&mut self, instance: u32) {
         self.cursors.enter(instance);
+    }
+
+    fn watches(&self) -> bool {
+        self.counts || self.shared.send.is_some()
     }
 
     #[inline]

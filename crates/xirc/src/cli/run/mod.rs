@@ -4,6 +4,7 @@ mod args;
 mod frames;
 mod host;
 mod instance;
+mod lanes;
 mod outcome;
 mod program;
 mod saving;
@@ -79,19 +80,46 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     };
 
     let start = Instant::now();
-    let outcome = match &program {
+    let mut used = None;
+    let mut outcome = match &program {
         Program::Source => source::run(&shared, source, root, &scalars, &buffers),
         Program::Split(engine) => job.run(&**engine)?,
         Program::Native(engine) => job.run(&**engine)?,
         Program::Vulkan(program) => vulkan::run(&job, program)?,
+        Program::Lanes(program) if in_turn => job.run(program.scalar())?,
+        Program::Lanes(program) => {
+            let outcome;
+            (outcome, used) = job.on_lanes(program, args.instances)?;
+            outcome
+        }
     };
     let run_time = start.elapsed();
+
+    if let (Program::Lanes(program), Some(used)) = (&program, &used)
+        && instance.is_none()
+        && let Some(count) = lanes::to_repeat(args, &outcome, used)
+    {
+        let mut shared = Shared::new(args, console)?;
+        shared.is_repeated = true;
+        named = arguments(args, &input, &params, None)?.buffers;
+        let buffers: Vec<_> = named.iter_mut().map(|it| it.buffer.share()).collect();
+        let job = Job {
+            shared: &shared,
+            in_turn,
+            scalars: &scalars,
+            buffers: &buffers,
+            restored: None,
+            saver: None,
+        };
+        outcome.suspensions = job.on_lanes(program, Some(count))?.0.suspensions;
+    }
 
     let printed = outcome.print(args, &input, &mut named, instance, console);
     if args.time {
         let (compile, run) = (compile_time.as_secs_f64(), run_time.as_secs_f64());
         console.note(format_args!("compile {compile:.6} s\nrun {run:.6} s"));
     }
+    used.inspect(|used| lanes::report(used, args, console));
     printed
 }
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::process;
 
-use coro_runtime::Native;
+use coro_runtime::{Lanes, Native};
 use xir_core::Verified;
 
 use super::args::{Args, Engine};
@@ -21,6 +21,7 @@ pub(super) enum Program<'d> {
     Split(Box<Interpreted>),
     Native(Box<Native>),
     Vulkan(Box<xir_vulkan::Program<'d>>),
+    Lanes(Box<Lanes>),
 }
 
 impl<'d> Program<'d> {
@@ -37,6 +38,15 @@ impl<'d> Program<'d> {
             // The certificate is not used, but whether the module is valid is judged on it.
             stages(pipeline, input, console, |pipeline| pipeline.certify(&input.module))?;
             return Ok((Self::Source, None));
+        }
+        if args.on_lanes() {
+            let isa = super::lanes::forced(args)?;
+            let program =
+                stages(pipeline, input, console, |pipeline| pipeline.compile_lanes(&input.module, isa))?;
+            if args.perf_map {
+                write_lines(|file| program.write_perf_map(file))?;
+            }
+            return Ok((Self::Lanes(program.into()), None));
         }
         let (split, interface) = match restored {
             Some(Restored { saved, .. }) => (saved.module().clone(), saved.interface().clone()),
@@ -61,13 +71,14 @@ impl<'d> Program<'d> {
 }
 
 /// Anyone can put a link where the map belongs, so it is always a new file.
+fn write_lines(lines: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), Failure> {
+    let path = &format!("/tmp/perf-{}.map", process::id());
+    let file =
+        File::create_new(path).or_else(|_| fs::remove_file(path).and_then(|()| File::create_new(path)));
+    let written = file.map(BufWriter::new).and_then(|mut file| lines(&mut file).and_then(|()| file.flush()));
+    written.map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))
+}
+
 pub(in crate::cli) fn write_perf_map(native: &Native) -> Result<(), Failure> {
-    let path = format!("/tmp/perf-{}.map", process::id());
-    let write = |path| -> io::Result<()> {
-        let new = || File::create_new(path);
-        let mut file = BufWriter::new(new().or_else(|_| fs::remove_file(path).and_then(|()| new()))?);
-        native.executable().write_perf_map(&mut file)?;
-        file.flush()
-    };
-    write(&path).map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))
+    write_lines(|file| native.executable().write_perf_map(file))
 }

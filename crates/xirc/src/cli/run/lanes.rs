@@ -1,0 +1,140 @@
+//! `--scheduler lanes`.
+
+use std::fs;
+
+use coro_runtime::schedule::{self, Batch, LaneUse, Report, Supervisor, Threads};
+use coro_runtime::{Engine, Frame, Isa, Lanes, Port};
+use xir_core::host::{Arg, Fault, Host, Link};
+use xir_core::{Access, Const, Scalar, Type};
+
+use super::args::{Args, LaneSet};
+use super::frames::Job;
+use super::host::{Printer, Shared};
+use super::{Ending, Outcome};
+use crate::cli::{Console, Failure, STACK_BYTES};
+
+/// The instruction set that `--lanes` forces, which this processor must have.
+pub(super) fn forced(args: &Args) -> Result<Option<Isa>, Failure> {
+    let isa = args.lanes.map(|set| if set == LaneSet::Avx2 { Isa::Avx2 } else { Isa::Avx512 });
+    match isa.filter(|&isa| !Lanes::supports(isa)) {
+        Some(isa) => Err(Failure::refused("--lanes", format_args!("this processor cannot run {isa} code"))),
+        None => Ok(isa),
+    }
+}
+
+impl Job<'_, '_> {
+    /// Runs `instances`, or the one that has no number.
+    pub(super) fn on_lanes(
+        &self,
+        program: &Lanes,
+        instances: Option<u32>,
+    ) -> Result<(Outcome, Option<LaneUse>), Failure> {
+        let (args, takes) = (self.shared.args, program.scalar().interface().takes());
+        let batch = Batch::new(0..instances.unwrap_or(1), self.scalars, self.buffers);
+        let (batch, host) = (batch.with_arena_limit(args.arena_bytes()), || self.shared.host(takes));
+        let mut alone =
+            Alone { printer: host(), shared: self.shared, count: 0, yielded: None, results: Vec::new() };
+        let Report { suspensions, fault, lanes, .. } = match (instances, args.threads) {
+            (None, _) => schedule::lanes(program, &batch, &mut alone),
+            (_, None) => schedule::lanes(program, &batch, host()),
+            (_, Some(count)) => {
+                let mut threads = Threads::default();
+                (threads.count, threads.stack_bytes) = (count, STACK_BYTES);
+                schedule::lanes_on_threads(program, &batch, &threads, host)
+            }
+        };
+        let ending = match (fault, instances) {
+            (Some((_, Fault::Mismatch(why))), _) => return Err(Failure::usage(why)),
+            (fault, Some(_)) => Ending::of_batch(fault),
+            (Some((_, fault)), None) => Ending::Faulted(None, fault),
+            (None, None) => Ending::Returned(alone.results),
+        };
+        Ok((Outcome { suspensions, ending }, lanes))
+    }
+}
+
+/// Says why there was no vector code, or under `--time` how it was used.
+pub(super) fn report(used: &LaneUse, args: &Args, console: &Console<'_>) {
+    match &used.isa {
+        Err(reason) => {
+            console.note(format_args!("warning: --scheduler lanes: running as `serial`, since {reason}"))
+        }
+        Ok(isa) if args.time => {
+            let share = 100.0 * used.share().unwrap_or(0.0);
+            console.note(format_args!("lanes {isa}, {share:.1}% in use"));
+            used.lane_by_lane
+                .iter()
+                .for_each(|(what, count)| console.note(format_args!("lane by lane {count} {what}")));
+        }
+        Ok(_) => {}
+    }
+}
+
+/// How many instances to run again, from fresh buffers, to leave what `serial` would: after a trap or a throw, later
+/// instances have left their marks too. A buffer that came from a pipe cannot be read again.
+pub(super) fn to_repeat(args: &Args, outcome: &Outcome, used: &LaneUse) -> Option<u32> {
+    let Ending::Faulted(Some(instance), Fault::Trap(_) | Fault::Throw(_)) = outcome.ending else {
+        return None;
+    };
+    let mut files = args.args.iter().filter_map(|arg| arg.strip_prefix('@'));
+    let is_fresh = files.all(|path| fs::metadata(path).is_ok_and(|file| file.is_file()));
+    Some(instance + 1).filter(|&count| is_fresh && used.isa.is_ok() && Some(count) < args.instances)
+}
+
+/// The host of a run without `--instances`: it prints each suspension, and leaves the arguments as they are.
+struct Alone<'a, 'io> {
+    printer: Printer<'a, 'io>,
+    shared: &'a Shared<'a, 'io>,
+    count: u64,
+    yielded: Option<Vec<Const>>,
+    results: Vec<Const>,
+}
+
+impl Host for Alone<'_, '_> {
+    fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
+        self.printer.link_extern(name, params, results)
+    }
+
+    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
+        self.printer.link_handler(name, bindings)
+    }
+
+    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
+        self.printer.call(link, args, results)
+    }
+
+    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
+        self.printer.handle(link, values)
+    }
+}
+
+impl Supervisor for Alone<'_, '_> {
+    fn arguments(&mut self, _: u32, _: &mut [Const]) {}
+
+    fn watches(&self) -> bool {
+        !self.shared.args.quiet() || self.printer.watches()
+    }
+
+    fn yielded(&mut self, _: u32, port: &mut Port<'_>) -> Result<(), Fault> {
+        self.yielded = port.yielded().map(Iterator::collect);
+        // A throw uses up no value.
+        self.shared.thrown(self.count + 1).map_or_else(|| self.printer.send(port), |_| Ok(()))
+    }
+
+    fn suspended(&mut self, _: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
+        self.count += 1;
+        let token = frame.token().map_or("?", |token| token.name());
+        self.shared.suspension(
+            self.count,
+            token,
+            frame.exports(),
+            self.yielded.take().map(Vec::into_iter),
+        )?;
+        self.shared.thrown(self.count).map_or(Ok(()), |value| Err(Fault::Throw(value)))
+    }
+
+    fn returned(&mut self, _: u32, results: &[Const]) -> Result<(), Fault> {
+        self.results = results.to_vec();
+        Ok(())
+    }
+}
