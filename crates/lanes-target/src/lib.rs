@@ -96,7 +96,7 @@ pub fn lower(split: &Verified, interface: &Interface, isa: Isa, options: &Option
     let routines = xir_opt::optimize(routines, &names.iter().map(String::as_str).collect::<Vec<_>>(), &opt)?;
     let funcs: Vec<_> = routines.funcs.values().filter(|func| !func.blocks.is_empty()).collect();
 
-    let scheme = scheme::Scheme::choose(&funcs, interface, options);
+    let scheme = scheme::Scheme::choose(&funcs, &routines.shapes, interface, options);
     let mut memory = memory::Memory::new(isa, interface, scheme.compacts);
     let mut helper = helper::Helper::new(scalar, &routines, interface)?;
     let mut lowered = Vec::new();

@@ -128,9 +128,11 @@ pub struct Memory {
 
 /// A pool's frames take about this many bytes, so that they stay in the first cache.
 const POOL_BYTES: u32 = 16 << 10;
-/// The most windows in a pool. More gained nothing on the path tracer, and they lengthen a batch's tail.
+/// The most windows in a pool, which has at least half as many. Windows are independent, so the processor overlaps
+/// them; but a larger pool lengthens a batch's tail.
 const SWEPT_WINDOWS: u32 = 8;
-/// The same for queues, each of which ends in a window that is partly empty.
+/// The windows' worth of instances in all queues. Each queue ends in a window that is partly empty; with this many,
+/// 97% of the path tracer's lanes are in use under AVX2.
 const QUEUED_WINDOWS: u32 = 32;
 
 impl Memory {
@@ -140,7 +142,7 @@ impl Memory {
         let out = frame.end..frame.end + 2 * interface.out_words() as u32;
         let args = out.end..out.end + 2 * scalars;
         let fit = POOL_BYTES / isa.vector_bytes() / frame.end;
-        let windows = if compacts { QUEUED_WINDOWS } else { fit.clamp(1, SWEPT_WINDOWS) };
+        let windows = if compacts { QUEUED_WINDOWS } else { fit.clamp(SWEPT_WINDOWS / 2, SWEPT_WINDOWS) };
         let mut memory = Self {
             lanes: isa.lanes(),
             columns: Columns { key: args.end, state: args.end + 1, frame, out, args },

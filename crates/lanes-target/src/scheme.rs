@@ -1,10 +1,12 @@
 //! Whether frames stay where they are and the tokens are swept, or move to a queue for each token.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use coro_abi::Interface;
 use hashbrown::{HashMap, HashSet};
-use xir_core::{Function, Term};
+use xir_analysis::places::Places;
+use xir_core::{Function, Op, Shapes, Term, Value};
 
 use crate::Options;
 use crate::memory::{Columns, RETURNED};
@@ -19,10 +21,17 @@ pub(crate) struct Scheme {
     pub(crate) compacts: bool,
     /// For each state from 1, those that can follow it.
     targets: Vec<Vec<u32>>,
+    /// The token's bytes in the frame, if nothing reads them. A lane's state says the same, so they need not be stored.
+    unread_token: Option<Range<u32>>,
 }
 
 impl Scheme {
-    pub(crate) fn choose(routines: &[&Function], interface: &Interface, options: &Options) -> Self {
+    pub(crate) fn choose(
+        routines: &[&Function],
+        shapes: &Shapes,
+        interface: &Interface,
+        options: &Options,
+    ) -> Self {
         let tokens = interface.tokens().len() as u32;
         let targets: Vec<_> = routines.iter().map(|func| results(func, tokens)).collect();
         let words = interface.frame_bytes().div_ceil(4);
@@ -31,7 +40,24 @@ impl Scheme {
         // Lanes that never part at a suspension stay together without help.
         let parts = targets.iter().any(|next| next.iter().filter(|&&state| state != RETURNED).count() > 1);
         let gains = parts && rows * INSTRUCTIONS_PER_ROW <= insts;
-        Self { compacts: words <= FRAME_WORDS && rows <= ROWS && options.compact.unwrap_or(gains), targets }
+        let field = interface.token_field();
+        let token = field
+            .offset(0)
+            .filter(|_| field.bits().is_multiple_of(8))
+            .map(|at| at as u32..at as u32 + field.bits() / 8);
+        let unread_token = token.filter(|bytes| !routines.iter().any(|func| reads(func, shapes, bytes)));
+        Self {
+            unread_token,
+            compacts: words <= FRAME_WORDS && rows <= ROWS && options.compact.unwrap_or(gains),
+            targets,
+        }
+    }
+
+    /// Whether a store to `ptr` sets only what nothing reads.
+    pub(crate) fn omits_store(&self, func: &Function, places: &Places, ptr: Value) -> bool {
+        places
+            .get(ptr)
+            .is_some_and(|place| place.root == func.params[0] && Some(place.extent()) == self.unread_token)
     }
 
     /// The states that can follow `state`, with itself last.
@@ -56,6 +82,22 @@ pub(crate) fn live_rows(interface: &Interface, columns: &Columns, state: u32) ->
     rows
 }
 
+/// Whether `func` may read these `bytes` of the frame, or lend them to code that does.
+fn reads(func: &Function, shapes: &Shapes, bytes: &Range<u32>) -> bool {
+    let (places, mut found) = (Places::new(func, shapes), false);
+    for op in func
+        .ops()
+        .filter(|op| !matches!(op, Op::Store { .. } | Op::View { .. } | Op::Gep { .. } | Op::RefCast { .. }))
+    {
+        op.each_use(|value| {
+            let extent =
+                places.get(value).filter(|place| place.root == func.params[0]).map(|place| place.extent());
+            found |= extent.is_some_and(|extent| extent.start < bytes.end && bytes.start < extent.end);
+        });
+    }
+    found
+}
+
 /// What `func` can return. The splitter returns a literal at each certified transition, and nowhere else.
 fn results(func: &Function, tokens: u32) -> Vec<u32> {
     let (mut args, mut work) = (HashMap::<_, Vec<_>>::new(), Vec::new());
@@ -69,7 +111,7 @@ fn results(func: &Function, tokens: u32) -> Vec<u32> {
         }
     }
     for op in func.ops() {
-        if let xir_core::Op::Select { dst, a, b, .. } = *op {
+        if let Op::Select { dst, a, b, .. } = *op {
             args.insert(dst, vec![a, b]);
         }
     }

@@ -4,14 +4,14 @@
 //! set in those lanes. The first edge to set them need not keep the other lanes, since none is there yet.
 
 use hashbrown::HashMap;
-use xir_core::{Block, CmpOp, Const, Edge, Term, Trap};
+use xir_core::{Block, CmpOp, Const, Edge, Scalar, Term, Trap, Value};
 use xir_structure::{Guard, Step};
 
 use super::shape::{Birth, only_traps};
 use super::{Lowering, Val, parts_of};
 use crate::build::{ONES, ZERO};
 use crate::helper::Work;
-use crate::memory::Rows;
+
 use crate::{Class, Condition, Error, Inst, Operand, Reg, Test};
 
 /// The lanes that wait for a block.
@@ -19,6 +19,8 @@ struct Waiting {
     mask: Reg,
     /// The loop within which the block's variables hold no lane yet, if they do not.
     empty_in: Option<Option<usize>>,
+    /// The block whose edge set the parameters in all lanes, with that edge's arguments.
+    whole: Option<(Block, Vec<Value>)>,
 }
 
 type Masks = HashMap<Block, Waiting>;
@@ -89,7 +91,10 @@ impl Lowering<'_, '_> {
                     self.params.insert(param, variables(parts, starts));
                 }
                 let mask = if starts { b.variable_of(Class::Mask, ZERO) } else { b.variable(Class::Mask) };
-                masks.insert(block, Waiting { mask, empty_in: is_plain.then(|| shape.loop_of(at)) });
+                masks.insert(
+                    block,
+                    Waiting { mask, whole: None, empty_in: is_plain.then(|| shape.loop_of(at)) },
+                );
             }
         }
     }
@@ -132,8 +137,7 @@ impl Lowering<'_, '_> {
                 [cases.iter().fold(ZERO, |any, &case| b.either(any, case))].into_iter().chain(cases).collect()
             }
             Term::Ret(ref values) => {
-                let state = b.memory().columns().state;
-                self.write_row(self.row(Rows::Pool(state), 0), self.mask, self.get(values[0]).low());
+                self.merge(Scalar::I32, [self.next; 2], self.mask, self.get(values[0]));
                 return Ok(());
             }
             Term::Trap(kind, code) => {
@@ -159,7 +163,7 @@ impl Lowering<'_, '_> {
             }
         }
         jumps.sort_by_key(|(edge, ..)| self.shape.position(edge.to) <= self.shape.position(self.block));
-        jumps.into_iter().for_each(|(edge, lanes, args)| self.jump(edge.to, lanes, &args, masks));
+        jumps.into_iter().for_each(|(edge, lanes, args)| self.jump(edge, lanes, &args, masks));
         Ok(())
     }
 
@@ -184,8 +188,9 @@ impl Lowering<'_, '_> {
         edge.args.iter().zip(&self.func.blocks[edge.to].params).map(argument).collect()
     }
 
-    fn jump(&mut self, to: Block, lanes: Operand, args: &[Val], masks: &mut Masks) {
+    fn jump(&mut self, edge: &Edge, lanes: Operand, args: &[Val], masks: &mut Masks) {
         let (b, shape, here) = (self.b, self.shape, self.shape.position(self.block));
+        let to = edge.to;
         let waiting = masks.get_mut(&to).expect("a block is born before its predecessors run");
         let is_first = waiting.empty_in.take() == Some(shape.loop_of(here));
         if is_first {
@@ -200,7 +205,20 @@ impl Lowering<'_, '_> {
                 == 1
         };
         let is_whole = is_first && (!is_back || is_only());
-        for (&param, &arg) in self.func.blocks[to].params.iter().zip(args) {
+        if is_whole {
+            waiting.whole = (!is_back).then(|| (self.block, edge.args.to_vec()));
+        }
+        // What an edge that has surely run put in all lanes is still in those that have not come yet.
+        let preset = waiting
+            .whole
+            .as_ref()
+            .filter(|(from, _)| !is_whole && !is_back && shape.nest.dominates(*from, self.block));
+        let literal = |value| self.func.values.constant(value);
+        let same = |a, b| a == b || literal(a).is_some() && literal(a) == literal(b);
+        for (at, (&param, &arg)) in self.func.blocks[to].params.iter().zip(args).enumerate() {
+            if preset.is_some_and(|(_, values)| same(values[at], edge.args[at])) {
+                continue;
+            }
             let (ty, variables) = (self.ty(param), self.params[&param]);
             match arg.scalar.filter(|_| !shape.varying.contains(param)) {
                 Some(scalar) => b.assign(variables[0], scalar),

@@ -94,6 +94,8 @@ struct Lowering<'a, 'm> {
     captures: HashMap<Value, [Reg; 2]>,
     /// The scalar that points to the window.
     window: Reg,
+    /// The state of each lane of the window.
+    next: Reg,
     /// Three rows through which words go to and from scalars.
     scratch: Rows,
     /// The lanes that run the routine.
@@ -132,6 +134,7 @@ pub(crate) fn routine(
         params: HashMap::new(),
         captures: HashMap::new(),
         window,
+        next: b.variable(Class::Vector),
         scratch,
         entered: ZERO,
         block: Block::ENTRY,

@@ -291,6 +291,7 @@ impl Lowering<'_, '_> {
                 self.roots.insert(dst, b.rows(words));
                 self.fill(self.locate(dst), 4 * words, Fill::Word(ZERO))
             }
+            Xir::Store { ptr, .. } if self.cx.scheme.omits_store(self.func, self.places, ptr) => true,
             Xir::Store { ptr, value } => {
                 let ty = self.ty(value);
                 self.store(ty, &self.locate(ptr), self.stored(ty, self.get(value)))

@@ -21,7 +21,8 @@ impl Lowering<'_, '_> {
             [memory::STEPS, memory::WINDOWS].map(|at| b.variable_of(Class::Scalar, fixed(at)));
 
         b.push(Inst::Loop);
-        let states = Operand::Mem(self.row(Rows::Pool(columns.state), 0));
+        let (row, states) = (self.row(Rows::Pool(columns.state), 0), Operand::Reg(self.next));
+        b.assign(self.next, if self.cx.scheme.compacts { word(state) } else { Operand::Mem(row) });
         self.entered = match self.cx.scheme.compacts {
             true => self.alive(),
             false => b.both(self.alive(), b.compare(CmpOp::Eq, states, word(state))),
@@ -40,6 +41,8 @@ impl Lowering<'_, '_> {
         self.body()?;
         if self.cx.scheme.compacts {
             self.compact(state, states);
+        } else {
+            b.store(Class::Vector, row, states);
         }
         b.push(Inst::EndIf);
         b.update(self.window, |old| b.op(Op::ScalarAdd, [old, word(b.isa.vector_bytes())]));
