@@ -41,10 +41,12 @@ fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
 }
 
-/// The fixtures that say something of their transitions.
+/// The fixtures that say something of their transitions, and need no lowering.
 fn cases() -> Vec<Case> {
     let entries = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let speaks = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|text| text.contains("edges:"));
+    let speaks = |path: &PathBuf| {
+        fs::read_to_string(path).is_ok_and(|text| text.contains("edges:") && text.contains("\nxir 1"))
+    };
     let cases: Vec<_> = entries(fixtures()).flat_map(entries).filter(speaks).map(Case::read).collect();
     assert!(cases.len() > 60);
     cases
