@@ -40,6 +40,52 @@ impl<'a> Words<'a> {
         self.line
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The word after `skipped` others, which is empty past the end.
+    pub(crate) fn peek(&self, skipped: usize) -> &'a str {
+        self.rest.iter().rev().nth(skipped).map_or("", |word| word.0)
+    }
+
+    /// How many words the next block has, with its braces.
+    fn block_len(&self) -> usize {
+        let mut depth = 0;
+        let closes = |(word, _): &(&str, u32)| {
+            depth += i64::from(*word == "{") - i64::from(*word == "}");
+            depth <= 0
+        };
+        self.rest.iter().rev().position(closes).map_or(self.rest.len(), |last| last + 1)
+    }
+
+    pub(crate) fn after_block(&self) -> &'a str {
+        self.peek(self.block_len())
+    }
+
+    /// Takes the next block's words.
+    pub(crate) fn block(&mut self) -> Self {
+        Self { rest: self.rest.split_off(self.rest.len() - self.block_len()), line: self.line }
+    }
+
+    /// Within parentheses, takes what comes before an item or ends the list, and says whether an item follows.
+    pub(crate) fn has_item(&mut self, is_first: bool) -> Result<bool, Error> {
+        if self.eat(")") {
+            return Ok(false);
+        }
+        if is_first { Ok(true) } else { self.expect(",").map(|()| true) }
+    }
+
+    /// Names in parentheses.
+    pub(crate) fn names(&mut self) -> Result<Vec<&'a str>, Error> {
+        let mut names = Vec::new();
+        self.expect("(")?;
+        while self.has_item(names.is_empty())? {
+            names.push(self.name()?);
+        }
+        Ok(names)
+    }
+
     /// Takes a word, which is empty at the end.
     pub(crate) fn take(&mut self) -> &'a str {
         let (word, line) = self.rest.pop().unwrap_or(("", self.line));

@@ -1,4 +1,4 @@
-//! `generator FILE [ARG]...` prints what a generator yields.
+//! `generator FILE [ARG]...` runs a program, and `generator FILE -o OUT` builds an executable of it.
 
 use std::io::{self, Write};
 use std::process::{self, ExitCode};
@@ -11,15 +11,21 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Error> {
-    let mut args = env::args().skip(1);
-    let path = args.next().ok_or("usage: generator FILE [ARG]...")?;
-    let args: Vec<i64> = args.map(|arg| arg.parse()).collect::<Result<_, _>>()?;
-    let split = generator::split(&generator::translate(&path, &fs::read_to_string(&path)?)?)?;
+    let args: Vec<String> = env::args().skip(1).collect();
+    let (path, args) = args.split_first().ok_or("usage: generator FILE [ARG]... | generator FILE -o OUT")?;
+    let module = generator::translate(path, &fs::read_to_string(path)?)?;
+    #[cfg(feature = "native")]
+    if let [flag, output] = args
+        && flag == "-o"
+    {
+        return generator::build(&module, output.as_ref());
+    }
+    let args: Vec<i64> = args.iter().map(|arg| arg.parse()).collect::<Result<_, _>>()?;
     // A generator may be endless, and then ends with its reader.
     let print = |value| writeln!(io::stdout(), "{value}").unwrap_or_else(|_| process::exit(0));
 
     #[cfg(feature = "native")]
-    return generator::execute(split, &args, print);
+    return generator::execute(&module, &args, print);
     #[cfg(not(feature = "native"))]
-    generator::interpret(&split, &args, print)
+    generator::interpret(&generator::split(&module)?, &args, print)
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+const FILES: [&str; 5] = ["src/front/mod.rs", "src/front/expression.rs", "src/front/statement.rs", "src/portable.rs", "src/native.rs"];
+
 fn unindented(text: &str) -> String {
     text.lines().map(str::trim).collect::<Vec<_>>().join("\n")
 }
@@ -10,7 +12,7 @@ fn unindented(text: &str) -> String {
 #[test]
 fn every_snippet_is_a_quotation() {
     let read = |path: &str| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
-    let code = unindented(&["src/front.rs", "src/portable.rs", "src/native.rs"].map(read).concat());
+    let code = unindented(&FILES.map(read).concat());
     let guide = read("../../docs/embedding.md");
     let snippets: Vec<_> = guide.split("```").filter_map(|part| part.strip_prefix("rust\n")).collect();
     assert!(!snippets.is_empty());

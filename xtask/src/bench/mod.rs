@@ -4,6 +4,7 @@
 
 mod boundary;
 mod compile;
+mod generators;
 mod gpu;
 mod handlers;
 mod host;
@@ -32,6 +33,8 @@ enum Part {
     Resume,
     /// The `;; bench:` lines of the workloads, against -O2
     Run,
+    /// Generators and tasks in XIR, against the same programs in C++20 at -O2
+    Generators,
     /// C kernels through WebAssembly, plain and suspendable, against the same C at -O2
     Wasm,
     /// The renderer on Vulkan and as PTX, against the CPU. It runs only if it is named
@@ -106,6 +109,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     if args.wants(Part::Boundary) {
         ran += boundary::compare(&tools, &args)?;
+    }
+    if args.wants(Part::Generators) {
+        ran += generators::compare(&tools, &args)?;
     }
     let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
     let batches = if args.wants(Part::Lanes) { lanes::compare(&tools, &args)? } else { 0 };
