@@ -47,9 +47,41 @@ impl Run {
 /// Panics unless `split` and `native` do what the source of `program` does when interpreted.
 pub fn compare(program: &Program, split: &impl Engine, native: &impl Engine) {
     let Some(want) = source(program) else { return };
-    for (engine, got) in [("split", stepped(program, split)), ("native", stepped(program, native))] {
+    for (engine, got) in
+        [("split", stepped(program, split, |_| {})), ("native", stepped(program, native, |_| {}))]
+    {
         let Some(got) = got else { continue };
         assert_eq!(got, want, "{engine}, with {:?} for\n{}", program.args, program.module);
+    }
+}
+
+/// Panics unless both engines do the same once the arena has been overwritten after `intact` steps. Each item of
+/// `damage` gives the place of a 32-bit word, and its new content.
+pub fn compare_damaged(
+    program: &Program,
+    split: &impl Engine,
+    native: &impl Engine,
+    intact: u8,
+    damage: &[(u16, u32)],
+) {
+    let meddler = || {
+        let mut steps = 0..;
+        move |frame: &mut Frame<'_>| {
+            let mut arena = frame.arena_bytes().to_vec();
+            if steps.next() == Some(usize::from(intact)) && !arena.is_empty() {
+                // The first two words say how much is in use, and a host reads those.
+                let words = &mut arena.as_chunks_mut().0[2..];
+                damage
+                    .iter()
+                    .for_each(|&(at, word)| words[usize::from(at) % words.len()] = word.to_le_bytes());
+                frame.set_arena_bytes(&arena).unwrap();
+            }
+        }
+    };
+    if let (Some(split), Some(native)) =
+        (stepped(program, split, meddler()), stepped(program, native, meddler()))
+    {
+        assert_eq!(native, split, "{}", program.module);
     }
 }
 
@@ -108,7 +140,8 @@ fn source(program: &Program) -> Option<Run> {
     Run::new(steps, &host, &buffers)
 }
 
-fn stepped(program: &Program, engine: &impl Engine) -> Option<Run> {
+/// `meddle` sees the frame after each step.
+fn stepped(program: &Program, engine: &impl Engine, mut meddle: impl FnMut(&mut Frame<'_>)) -> Option<Run> {
     let (mut buffers, mut host) = (program.buffers(), Recorder::default());
     let shared: Vec<_> = buffers.iter_mut().map(Buffer::share).collect();
     let mut scalars = Some(program.scalars());
@@ -120,6 +153,7 @@ fn stepped(program: &Program, engine: &impl Engine) -> Option<Run> {
             Some(scalars) => session.start(&mut frame, &scalars)?,
             None => session.resume(&mut frame)?,
         };
+        meddle(&mut frame);
         Ok(seen(state, &frame, session.results()))
     });
     drop(session);

@@ -4,7 +4,7 @@ mod engines;
 mod module;
 mod sandbox;
 
-pub use engines::{compare, continue_briefly};
+pub use engines::{compare, compare_damaged, continue_briefly};
 pub use module::{exercise, is_loop_free};
 pub use sandbox::Sandbox;
 

@@ -34,7 +34,8 @@ pub fn build(module: &Verified, output: &Path) -> Result<(), Error> {
     let mut pipeline = Pipeline::new(Options::default());
     let (split, interface) = pipeline.split(module)?.split.into_parts();
     let code = pipeline.split_code(split, &interface)?;
-    let writer = x64_object::Writer::new(&code.checked, &interface).with_source(module).with_debug_info(&code.plan);
+    let writer =
+        x64_object::Writer::new(&code.checked, &interface).with_source(module).with_debug_info(&code.plan);
     let object = writer.write("program")?;
 
     let folder = tempfile::tempdir()?;
@@ -43,7 +44,12 @@ pub fn build(module: &Verified, output: &Path) -> Result<(), Error> {
     fs::write(folder.path().join("main.c"), include_str!("main.c"))?;
     let count = interface.params().len() - 1;
     let args: String = (1..=count).map(|at| format!("atoll(argv[{at}]),")).collect();
-    let defines = [format!("-DCOUNT={count}"), format!("-DARGS={args}"), format!("-DMEMORY_WORDS={MEMORY_WORDS}"), format!("-DARENA_BYTES={ARENA_BYTES}")];
+    let defines = [
+        format!("-DCOUNT={count}"),
+        format!("-DARGS={args}"),
+        format!("-DMEMORY_WORDS={MEMORY_WORDS}"),
+        format!("-DARENA_BYTES={ARENA_BYTES}"),
+    ];
     let files = ["main.c", "program.o"].map(|name| folder.path().join(name));
     let status = Command::new("cc").arg("-O2").args(defines).args(files).arg("-o").arg(output).status()?;
     if status.success() { Ok(()) } else { Err("the C compiler failed".into()) }

@@ -34,7 +34,11 @@ pub fn split(module: &Verified) -> Result<(Verified, Interface), Error> {
 }
 
 /// Runs a split program to its end, and gives `each` what it prints and what `main` yields.
-pub fn interpret((module, interface): &(Verified, Interface), args: &[i64], each: impl FnMut(i64)) -> Result<(), Error> {
+pub fn interpret(
+    (module, interface): &(Verified, Interface),
+    args: &[i64],
+    each: impl FnMut(i64),
+) -> Result<(), Error> {
     let entry = |name| module.func(name).ok_or("the split module lacks an entry");
     let (start, step) = (entry(interface.start())?, entry(interface.step())?);
     let mut interpreter = Interpreter::new(module, Sink(each));

@@ -3,7 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-const FILES: [&str; 5] = ["src/front/mod.rs", "src/front/expression.rs", "src/front/statement.rs", "src/portable.rs", "src/native.rs"];
+const FILES: [&str; 5] = [
+    "src/front/mod.rs",
+    "src/front/expression.rs",
+    "src/front/statement.rs",
+    "src/portable.rs",
+    "src/native.rs",
+];
 
 fn unindented(text: &str) -> String {
     text.lines().map(str::trim).collect::<Vec<_>>().join("\n")

@@ -56,7 +56,8 @@ fn cleanups_run_once_on_every_way_out() {
     for (body, values) in cases {
         assert_eq!(run(&format!("{guarded} gen main() {{ {body} }}"), &[]).unwrap(), *values, "{body}");
     }
-    let overridden = "fn f() { try { return 1; } finally { while 0 == 0 { try { return 2; } finally { break; } } } }";
+    let overridden =
+        "fn f() { try { return 1; } finally { while 0 == 0 { try { return 2; } finally { break; } } } }";
     assert_eq!(run(&format!("{overridden} gen main() {{ yield f(); }}"), &[]).unwrap(), [1]);
 }
 
@@ -112,6 +113,7 @@ fn an_executable_prints_the_same() {
     let program = folder.path().join("tasks");
     generator::build(&translate("tasks.gen", TASKS).unwrap(), &program).unwrap();
     let printed = std::process::Command::new(program).arg("7").output().unwrap().stdout;
-    let values: Vec<i64> = String::from_utf8(printed).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    let values: Vec<i64> =
+        String::from_utf8(printed).unwrap().lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(values, TASKS_OUTPUT);
 }

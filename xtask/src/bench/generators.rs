@@ -40,7 +40,8 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
 /// The best seconds of `xirc`, and then of each of the [`COMPILERS`]. The C++ program takes the values of the `--arg`s.
 fn measure(tools: &Tools, args: &Args, file: &Path) -> Result<[f64; 3]> {
     let text = fs::read_to_string(file)?;
-    let line = text.lines().find_map(|line| line.strip_prefix(";; bench:")).context("it has no `;; bench:` line")?;
+    let line =
+        text.lines().find_map(|line| line.strip_prefix(";; bench:")).context("it has no `;; bench:` line")?;
     let options: Vec<&str> = line.split_whitespace().collect();
     for compiler in COMPILERS {
         let mut command = tools.command(compiler);

@@ -4,6 +4,7 @@
 
 mod boundary;
 mod compile;
+mod depth;
 mod generators;
 mod gpu;
 mod handlers;
@@ -33,6 +34,8 @@ enum Part {
     Resume,
     /// The `;; bench:` lines of the workloads, against -O2
     Run,
+    /// One suspension and resumption at two depths of recursion
+    Depth,
     /// Generators and tasks in XIR, against the same programs in C++20 at -O2
     Generators,
     /// C kernels through WebAssembly, plain and suspendable, against the same C at -O2
@@ -109,6 +112,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     if args.wants(Part::Boundary) {
         ran += boundary::compare(&tools, &args)?;
+    }
+    if args.wants(Part::Depth) {
+        ran += depth::compare(&args)?;
     }
     if args.wants(Part::Generators) {
         ran += generators::compare(&tools, &args)?;

@@ -8,6 +8,11 @@ fn a_version_1_capture_is_the_same_module() {
 }
 
 #[test]
+fn a_version_2_capture_is_the_same_module() {
+    assert_eq!(load("formats/version-2.capture").to_string(), load("formats/sample-2.xir").to_string());
+}
+
+#[test]
 fn version_1_evidence_verifies() {
     let source = format!("--source {}", fixture("formats/sample.xir").display());
     let verified = xirc("verify", &fixture("formats/version-1.evidence"), &source).done();

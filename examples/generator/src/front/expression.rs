@@ -65,8 +65,14 @@ impl Front<'_, '_> {
             "(" => self.nested(Self::expression).and_then(|value| self.words.expect(")").map(|()| value))?,
             "mem" => self.index().and_then(|index| Ok(self.b.get(self.memory, index)?))?.into(),
             name @ ("print" | "free") => {
-                let &[value] = &self.arguments()?[..] else { return Err(self.words.error("expected one argument")) };
-                if name == "free" { self.b.free(value)? } else { self.b.call(self.print, &[value]).map(drop)? }
+                let &[value] = &self.arguments()?[..] else {
+                    return Err(self.words.error("expected one argument"));
+                };
+                if name == "free" {
+                    self.b.free(value)?
+                } else {
+                    self.b.call(self.print, &[value]).map(drop)?
+                }
                 value
             }
             name if self.words.peek(0) == "(" => {
@@ -102,6 +108,9 @@ impl Front<'_, '_> {
     }
 
     fn function(&self, name: &str) -> Result<Function, Error> {
-        self.functions.get(name).copied().ok_or_else(|| self.words.error(format!("there is no function `{name}`")))
+        self.functions
+            .get(name)
+            .copied()
+            .ok_or_else(|| self.words.error(format!("there is no function `{name}`")))
     }
 }

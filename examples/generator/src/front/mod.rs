@@ -33,12 +33,15 @@ struct Function {
 /// The module for `source`. Traps and debuggers point into the file called `name`.
 pub fn translate(name: &str, source: &str) -> Result<Verified, Error> {
     let (module, mut words) = (ModuleBuilder::new(), Words::new(source));
-    let (file, print) = (module.source(name)?, module.declare("print", FuncKind::Extern, &[I64.into()], &[])?);
+    let (file, print) =
+        (module.source(name)?, module.declare("print", FuncKind::Extern, &[I64.into()], &[])?);
 
     // Headers first, so that a function may use any other.
     let (mut functions, mut bodies) = (HashMap::new(), Vec::new());
     while !words.is_empty() {
-        let is_generator = words.choose(&[("gen", true), ("fn", false)]).ok_or_else(|| words.error("expected `gen` or `fn`"))?;
+        let is_generator = words
+            .choose(&[("gen", true), ("fn", false)])
+            .ok_or_else(|| words.error("expected `gen` or `fn`"))?;
         let (name, params) = (words.name()?, words.names()?);
         // Every function also takes the program's memory.
         let types: Vec<Type> = params.iter().map(|_| I64.into()).chain([Type::Buf(I64)]).collect();
@@ -53,7 +56,20 @@ pub fn translate(name: &str, source: &str) -> Result<Verified, Error> {
         let b = module.define(functions[name].id)?;
         let memory = b.param(params.len())?;
         let (scope, loops, yields, depth) = Default::default();
-        let front = Front { words, b, file, print, functions: &functions, name, memory, is_bounded: true, scope, loops, yields, depth };
+        let front = Front {
+            words,
+            b,
+            file,
+            print,
+            functions: &functions,
+            name,
+            memory,
+            is_bounded: true,
+            scope,
+            loops,
+            yields,
+            depth,
+        };
         let is_bounded = front.body(&params)?;
         functions.entry(name).and_modify(|function| function.is_bounded = is_bounded);
     }

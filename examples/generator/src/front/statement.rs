@@ -23,7 +23,9 @@ impl<'a> Front<'a, '_> {
 
     fn statement(&mut self) -> Result<(), Error> {
         let is_assignment = self.words.peek(1) == "=" || self.words.peek(0) == "mem";
-        if !is_assignment && !["if", "while", "for", "try", "break", "return", "throw", "let"].contains(&self.words.peek(0)) {
+        if !is_assignment
+            && !["if", "while", "for", "try", "break", "return", "throw", "let"].contains(&self.words.peek(0))
+        {
             self.expression()?;
             return self.words.expect(";");
         }
@@ -35,7 +37,8 @@ impl<'a> Front<'a, '_> {
             "for" => return self.iteration(),
             "try" => return self.attempt(),
             "break" => {
-                let innermost = self.loops.last().ok_or_else(|| self.words.error("`break` outside a loop"))?;
+                let innermost =
+                    self.loops.last().ok_or_else(|| self.words.error("`break` outside a loop"))?;
                 self.b.break_loop(*innermost)?;
             }
             "return" => self.expression().and_then(|value| Ok(self.b.ret([value])?))?,
@@ -110,7 +113,11 @@ impl<'a> Front<'a, '_> {
         let stepped = match (how, &self.arguments()?[..]) {
             ("send", &[child, sent]) => self.b.step(child, &protocol(), &[sent])?,
             ("raise", &[child, thrown]) => self.b.raise(child, &protocol(), thrown)?,
-            _ => return Err(self.words.error("expected `send(generator, value)` or `raise(generator, value)`")),
+            _ => {
+                return Err(self
+                    .words
+                    .error("expected `send(generator, value)` or `raise(generator, value)`"));
+            }
         };
         // Whichever does not apply is zero.
         let either = self.b.binary(BinOp::Or, stepped.yielded[0], stepped.results[0])?;
