@@ -14,6 +14,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use xir_core::Scalar;
 
+use crate::trace::TraceTables;
 use crate::{Interface, InterfaceError, Parts};
 
 /// How an instance that waits at one token uses the port.
@@ -45,7 +46,7 @@ pub(crate) struct Protocol {
     arena: bool,
     /// One for each token, from number 1.
     exchanges: Vec<Exchange>,
-    trace_tables: Vec<u8>,
+    trace_tables: Option<TraceTables>,
 }
 
 /// The flag and the value of a throw.
@@ -121,9 +122,9 @@ impl Interface {
         start..start + self.takes().len()
     }
 
-    /// What [`Self::with_trace_tables`] attached. Whoever reads them must validate them.
-    pub fn trace_tables(&self) -> &[u8] {
-        &self.protocol.trace_tables
+    /// What [`Self::with_trace_tables`] attached.
+    pub fn trace_tables(&self) -> Option<&TraceTables> {
+        self.protocol.trace_tables.as_ref()
     }
 }
 
@@ -167,8 +168,8 @@ impl Interface {
 
     /// Attaches the tables from which the trace of a waiting instance is read. They are saved with an instance.
     #[must_use]
-    pub fn with_trace_tables(mut self, tables: Vec<u8>) -> Self {
-        self.protocol.trace_tables = tables;
+    pub fn with_trace_tables(mut self, tables: TraceTables) -> Self {
+        self.protocol.trace_tables = Some(tables);
         self
     }
 }

@@ -16,6 +16,7 @@
 
 #[doc(hidden)]
 pub mod c;
+pub mod trace;
 
 mod exchange;
 mod field;

@@ -23,7 +23,7 @@ pub(crate) struct Cell(pub(crate) u32, pub(crate) Scalar);
 /// How many bytes are in use. The host reads this one.
 const USED: Cell = Cell(0, I64);
 /// The innermost waiting activation of the running instance, or 0.
-pub(crate) const CHAIN: Cell = Cell(8, I32);
+pub(crate) const CHAIN: Cell = Cell(coro_abi::trace::CHAIN_OFFSET, I32);
 /// While a suspension unwinds, the link after which the next record goes; else 0.
 pub(crate) const TAIL: Cell = Cell(12, I32);
 /// While a suspension unwinds, the last record of a callee that its caller will resume; else 0.

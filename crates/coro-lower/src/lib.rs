@@ -48,7 +48,7 @@ mod tables;
 mod unit;
 
 pub use error::Error;
-pub use lowered::Lowered;
+pub use lowered::{Activation, Lowered};
 pub use passes::{control_flow, is_needed, lower};
 use xir_core::{Func, Module, Verified};
 

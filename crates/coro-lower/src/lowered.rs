@@ -2,7 +2,7 @@
 
 use coro_abi::Interface;
 use xir_core::Scalar::I64;
-use xir_core::{Func, FuncKind, Type, Verified};
+use xir_core::{Func, FuncKind, Pos, Type, Value, Verified};
 
 use crate::Error;
 use crate::program::Program;
@@ -19,6 +19,22 @@ pub struct Lowered {
     pub(crate) lowering: Lowering,
     pub(crate) has_arena: bool,
     pub(crate) recurses: bool,
+    pub(crate) children: Vec<Func>,
+    pub(crate) activations: Vec<Activation>,
+}
+
+/// A place where a recursive coro can wait, and so one kind of record in the arena.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Activation {
+    /// The coro.
+    pub func: Func,
+    /// The position of its call or suspension.
+    pub pos: Option<Pos>,
+    /// The `alloca`s whose content the record holds, each with its offset.
+    pub slots: Vec<(Value, u32)>,
+    /// Whether the next record in the chain is its callee's, which takes a `ref`. Otherwise that is a caller's.
+    pub precedes_callee: bool,
 }
 
 impl Lowered {
@@ -36,6 +52,16 @@ impl Lowered {
     /// [`crate::control_flow`] does.
     pub fn recurses(&self) -> bool {
         self.recurses
+    }
+
+    /// The coro of each child, in the order in which the [`crate::Splitter`] got them.
+    pub fn children(&self) -> &[Func] {
+        &self.children
+    }
+
+    /// The kinds of record, by the number that each holds, from 1.
+    pub fn activations(&self) -> &[Activation] {
+        &self.activations
     }
 
     /// Turns the split module of [`Self::root`], and its interface, into those of the source's root. Functions are only

@@ -62,13 +62,17 @@ pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Resu
     let has_handles =
         stubs.iter().any(|(_, stub)| matches!(stub, Stub::New(_) | Stub::StepHandle(..) | Stub::Free));
     let needs_arena = has_handles || !region.is_empty();
+    let mut activations = Vec::new();
     if needs_arena {
         if let Some(name) = own_arena {
             return Err(Error::ArenaInUse(name));
         }
         let mut arena = Arena::new(&mut program);
-        let lower = || recursion::lower(&mut program, &region, &mut children.buffers, &mut arena, raises);
-        let chains = (!region.is_empty()).then(lower).transpose()?;
+        let mut chains = None;
+        if !region.is_empty() {
+            let lowered = recursion::lower(&mut program, &region, &mut children.buffers, &mut arena, raises)?;
+            (chains, activations) = (Some(lowered.0), lowered.1);
+        }
         if has_handles {
             handles::lower(&mut program, &stubs, &mut children, &mut arena, chains)?;
         }
@@ -89,6 +93,8 @@ pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Resu
         lowering,
         has_arena,
         recurses,
+        children: children.order,
+        activations,
     })
 }
 

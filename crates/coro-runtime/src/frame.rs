@@ -92,6 +92,11 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
+    /// The functions that wait in it, innermost first, if its interface has [the tables](Interface::trace_tables).
+    pub fn trace(&self) -> Option<Vec<coro_abi::trace::Level<'a>>> {
+        Some(self.interface.trace_tables()?.read(&self.bytes(), self.arena_bytes()))
+    }
+
     /// The bytes of its arena that are in use. With [`Self::bytes`], they are the whole instance.
     pub fn arena_bytes(&self) -> &[u8] {
         self.arena.as_ref().map_or(&[], |(arenas, index)| arenas.in_use(*index))

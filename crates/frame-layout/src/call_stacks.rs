@@ -1,109 +1,65 @@
-//! Reads the chain of suspended calls out of a frame's bytes.
+//! The chain of suspended calls in a frame: its tables, and reading it.
 
+use coro_abi::trace::{Place, Selector, Stop, TraceTables};
 use coro_prepare::PointId;
-use serde::{Deserialize, Serialize};
-use xir_core::Pos;
 use xir_core::entity::EntityRef;
 
 use crate::coro::CoroLayout;
 use crate::homes::Slot;
 use crate::layout::Layout;
-use crate::source_map::Site;
-
-/// One function of a suspended instance, and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Level {
-    /// The function's name.
-    pub name: String,
-    /// The call or the `suspend` at which it stands.
-    pub site: Site,
-    /// The source position of that.
-    pub pos: Option<Pos>,
-}
-
-/// A number in the frame: its first bit and its width.
-type Bits = (u64, u32);
-
-/// The levels at one suspension point, outermost first: there are several if its function was inlined.
-type Levels = Vec<Level>;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Calls {
-    selector: Option<Bits>,
-    /// By site number: the callee's position among the coros, and the levels of the call.
-    sites: Vec<(usize, Levels)>,
-}
-
-/// Tables with which to read call stacks, without the source or the layout. They can be stored with an instance.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallStacks {
-    token: Bits,
-    /// By token number from 1: the position of its coro, and the levels of the `suspend`.
-    tokens: Vec<(usize, Levels)>,
-    /// The coros, callers first.
-    coros: Vec<Calls>,
-}
+use crate::source_map::{Location, Site};
 
 impl Layout {
-    /// The tables for this layout's frames.
-    pub fn call_stacks(&self) -> CallStacks {
-        let bits = |slot: &Slot| (slot.start(), slot.width());
-        let calls = |coro: CoroLayout<'_>| Calls {
-            selector: coro.selector().map(bits),
-            sites: coro
-                .sites()
-                .map(|(point, callee, _)| (callee.index(), self.levels(coro, point)))
-                .collect(),
+    /// The sites at which the instance in the bare `frame` stands, from its `suspend` out to the root's call. There are
+    /// none if it is finished, or if its token or a selector is invalid. For many frames, [`Self::add_stops`] once.
+    pub fn call_stack(&self, frame: &[u8]) -> Vec<Site> {
+        let (mut tables, mut sites) = (TraceTables::default(), Vec::new());
+        tables.root = self.add_stops(&mut tables, false, |tables, site, _| {
+            tables.places.push(Place { name: 0, pos: None, slots: 0..0 });
+            sites.push(site);
+        });
+        tables.read(frame, &[]).iter().map(|level| sites[level.place as usize]).collect()
+    }
+
+    /// Adds this layout's selectors and stops to `tables`, and gives the selector of its token. `add_place` adds the
+    /// place for a site, or nothing. It sees what is live there if that is `wanted`.
+    #[doc(hidden)]
+    pub fn add_stops(
+        &self,
+        tables: &mut TraceTables,
+        wanted: bool,
+        mut add_place: impl FnMut(&mut TraceTables, Site, &[Location]),
+    ) -> u32 {
+        let token = tables.selectors.len() as u32;
+        let mut add_selector = |slot: Option<&Slot>, stops: Vec<(CoroLayout<'_>, PointId, usize)>| {
+            let first = tables.stops.len() as u32;
+            for (coro, point, target) in stops {
+                let (start, live) = (
+                    tables.places.len() as u32,
+                    if wanted { self.locations_at(coro, point) } else { Vec::new() },
+                );
+                let caller = |site: &Site| self.prepared().inlined_at(site.func).map(Site::ending);
+                std::iter::successors(Some(Site::of_point(coro, point)), caller)
+                    .for_each(|site| add_place(tables, site, &live));
+                tables.stops.push(Stop {
+                    coro: token + 1 + target as u32,
+                    places: start..tables.places.len() as u32,
+                });
+            }
+            let (bit, width) = slot.map_or((0, 0), |slot| (slot.start() as u32, slot.width()));
+            tables.selectors.push(Selector { bit, width, stops: first..tables.stops.len() as u32 });
         };
         let suspensions = self.prepared().suspensions().into_iter();
-        let tokens =
-            suspensions.map(|(coro, point, _)| (coro.id.index(), self.levels(self.coro(coro.id), point)));
-        CallStacks {
-            token: bits(self.token_slot()),
-            tokens: tokens.collect(),
-            coros: self.coros().map(calls).collect(),
+        add_selector(
+            Some(self.token_slot()),
+            suspensions.map(|(coro, point, _)| (self.coro(coro.id), point, coro.id.index())).collect(),
+        );
+        for coro in self.coros() {
+            add_selector(
+                coro.selector(),
+                coro.sites().map(|(point, callee, _)| (coro, point, callee.index())).collect(),
+            );
         }
+        token
     }
-
-    fn levels(&self, coro: CoroLayout<'_>, point: PointId) -> Levels {
-        let level = |site: Site| {
-            let func = &self.certificate.module().funcs[site.func];
-            let block = &func.blocks[site.block];
-            let pos = block.insts.get(site.inst as usize).map_or(block.term_pos, |call| call.pos);
-            Level { name: func.name.clone(), site, pos }
-        };
-        let caller = |site: &Site| self.prepared().inlined_at(site.func).map(Site::ending);
-        let mut levels: Levels =
-            std::iter::successors(Some(Site::of_point(coro, point)), caller).map(level).collect();
-        levels.reverse();
-        levels
-    }
-}
-
-impl CallStacks {
-    /// The levels of the instance in the bare `frame`, the root first and the `suspend` last. There are none if it
-    /// is finished, or if its token or a selector is invalid.
-    pub fn read(&self, frame: &[u8]) -> Option<Vec<&Level>> {
-        let (last, at_token) = self.tokens.get(number(frame, self.token)?.checked_sub(1)?)?;
-        let (mut coro, mut levels) = (0, Vec::new());
-        while coro != *last {
-            let calls = self.coros.get(coro)?;
-            let (callee, at_call) =
-                calls.sites.get(calls.selector.map_or(Some(0), |bits| number(frame, bits))?)?;
-            levels.extend(at_call);
-            // Callers come first, so the walk ends even in tables that were damaged.
-            coro = Some(*callee).filter(|&callee| callee > coro)?;
-        }
-        levels.extend(at_token);
-        Some(levels)
-    }
-}
-
-fn number(frame: &[u8], (start, width): Bits) -> Option<usize> {
-    let bit = |at: u32| {
-        let bit = start.checked_add(at.into())?;
-        Some(usize::from(frame.get(usize::try_from(bit / 8).ok()?)? >> (bit % 8) & 1) << at)
-    };
-    (0..width.min(32)).map(bit).sum()
 }

@@ -48,7 +48,6 @@ mod resident;
 mod saves;
 mod source_map;
 
-pub use call_stacks::{CallStacks, Level};
 pub use check::{CheckError, check};
 pub use clean::{Clean, Entry};
 pub use columns::Columns;

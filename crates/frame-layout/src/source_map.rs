@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use coro_analysis::Segment;
 use coro_prepare::PointId;
-use serde::{Deserialize, Serialize};
 use xir_analysis::items::Item;
-use xir_core::{Block, Func, Scalar, Value};
+use xir_core::{Block, Func, Module, Pos, Scalar, Value};
 
 use crate::coro::CoroLayout;
 use crate::homes::Slot;
@@ -54,7 +53,7 @@ impl Home {
 }
 
 /// A `suspend`, or a call of a `coro`, in the source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Site {
     /// Its function.
@@ -66,6 +65,15 @@ pub struct Site {
 }
 
 impl Site {
+    /// Its position in the front end's source.
+    ///
+    /// # Panics
+    /// If `module` is not the one that was laid out.
+    pub fn pos(self, module: &Module) -> Option<Pos> {
+        let block = &module.funcs[self.func].blocks[self.block];
+        block.insts.get(self.inst as usize).map_or(block.term_pos, |call| call.pos)
+    }
+
     pub(crate) fn ending(segment: Segment) -> Self {
         Self { func: segment.func, block: segment.block, inst: segment.end }
     }
@@ -105,6 +113,16 @@ pub struct Location {
 }
 
 impl Layout {
+    /// The module that was laid out, whose ids the sites and locations have.
+    pub fn source(&self) -> &Module {
+        self.certificate.module()
+    }
+
+    /// Its root.
+    pub fn root(&self) -> Func {
+        self.certificate.root()
+    }
+
     /// Every site at which an instance can be suspended, but for the calls that were inlined.
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         self.coros().flat_map(|coro| coro.coro.points.keys().map(move |point| Site::of_point(coro, point)))
@@ -116,6 +134,10 @@ impl Layout {
         let mut points =
             self.coros().flat_map(|coro| coro.coro.points.keys().map(move |point| (coro, point)));
         let (coro, point) = points.find(|&(coro, point)| Site::of_point(coro, point) == site)?;
+        Some(self.locations_at(coro, point))
+    }
+
+    pub(crate) fn locations_at(&self, coro: CoroLayout<'_>, point: PointId) -> Vec<Location> {
         let locate = |item| {
             let (value, ty, bytes) = match coro.items.get(item) {
                 Item::Value(value) => (value, coro.func.values.scalar(value), None),
@@ -140,6 +162,6 @@ impl Layout {
                 home: Home::of_item(coro, point, item),
             }
         };
-        Some(coro.at(point).live.iter().map(locate).collect())
+        coro.at(point).live.iter().map(locate).collect()
     }
 }

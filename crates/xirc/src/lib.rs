@@ -41,6 +41,7 @@ mod interpreted;
 mod lanes;
 mod pipeline;
 mod stage;
+mod trace;
 
 pub use coro_runtime as runtime;
 pub use error::Error;

@@ -2,6 +2,7 @@
 
 mod roots;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ use xir_core::host::Fault;
 use xir_core::{Func, FuncKind, Seal, Term, Verified};
 
 use crate::children::ChildStages;
-use crate::{Error, Interpreted, Stage, dump};
+use crate::{Error, Interpreted, Stage, dump, trace};
 
 /// What to compile, and how.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ pub struct Options {
     pub lanes: lanes_target::Options,
     /// The stages whose results to keep as text: see [`Pipeline::take_dumps`].
     pub dump: Vec<Stage>,
+    /// Give the interface the tables from which [a trace](coro_runtime::Frame::trace) is read.
+    pub trace: bool,
 }
 
 impl Default for Options {
@@ -47,6 +50,7 @@ impl Default for Options {
             opt: Default::default(),
             lanes: Default::default(),
             dump: Vec::new(),
+            trace: false,
         }
     }
 }
@@ -138,7 +142,8 @@ impl Pipeline {
     pub fn split(&mut self, source: &Verified) -> Result<Continuations, Error> {
         let root = self.root(source)?;
         if !coro_lower::is_needed(source) {
-            return self.split_lowered(source, root);
+            let front = self.split_lowered(source, root)?;
+            return Ok(self.add_trace(front, source, None));
         }
         let mut children = ChildStages::new(&self.options);
         let lowered = self.run(Stage::Lower, || coro_lower::lower(source, root, &mut children));
@@ -154,7 +159,24 @@ impl Pipeline {
             .split
             .finish(|module, interface| lowered.finish(module, interface))
             .map_err(Error::of(Stage::Lower))?;
-        Ok(Continuations { children: children.layouts, ..front })
+        Ok(self.add_trace(Continuations { children: children.layouts, ..front }, source, Some(&lowered)))
+    }
+
+    fn add_trace(
+        &self,
+        mut front: Continuations,
+        source: &Verified,
+        lowered: Option<&coro_lower::Lowered>,
+    ) -> Continuations {
+        if self.options.trace {
+            let tables =
+                trace::tables(source, &front.layout, lowered.map(|lowered| (lowered, &front.children[..])));
+            let Ok(split) = front.split.finish(|module, interface| {
+                Ok::<_, Infallible>((module, interface.with_trace_tables(tables)))
+            });
+            front.split = split;
+        }
+        front
     }
 
     fn analyze(&mut self, module: &Verified, root: Func) -> Result<Certificate, Error> {

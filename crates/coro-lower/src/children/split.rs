@@ -36,13 +36,15 @@ pub(crate) struct Children<'a> {
     /// Whether the module has a `raise`.
     pub(crate) raises: bool,
     split: HashMap<Func, Child>,
+    /// The coros in the order in which they were split.
+    pub(crate) order: Vec<Func>,
     /// The type of each one's frame, as integers of its alignment.
     pub(crate) frames: HashMap<Func, Shape>,
 }
 
 impl<'a> Children<'a> {
     pub(crate) fn new(splitter: &'a mut dyn Splitter, buffers: Buffers, raises: bool) -> Self {
-        Self { splitter, buffers, raises, split: HashMap::new(), frames: HashMap::new() }
+        Self { splitter, buffers, raises, split: HashMap::new(), order: Vec::new(), frames: HashMap::new() }
     }
 
     pub(crate) fn splitter(&mut self) -> &mut dyn Splitter {
@@ -81,6 +83,7 @@ impl<'a> Children<'a> {
         let ids = unit.import(program, module.into_module(), &name)?;
         let [start, step] = [entries.0, entries.1].map(|entry| ids[entry.as_u32() as usize]);
 
+        self.order.push(coro);
         self.frames.insert(coro, frame_shape(program, &interface)?);
         let unit::Lowering { has_port, returns_throws, .. } = lowering;
         let (throws, token) = (throwers.contains(coro), *interface.token_field());

@@ -14,11 +14,11 @@ use super::driver::{Driver, Entry, SiteInfo};
 use super::emit::{Emitter, Storage};
 use super::plan::Plan;
 use super::sites::Site;
-use crate::Error;
 use crate::arena::{Arena, RESUMING};
 use crate::buffers::Buffers;
 use crate::code::Code;
 use crate::program::Program;
+use crate::{Activation, Error};
 
 /// Sites of a copied function share no code, so it is copied only while its records hold at most this many values for
 /// each of its instructions.
@@ -42,7 +42,14 @@ pub(super) fn cut(
     let is_cheap =
         plan.tags.is_empty() && plan.weight <= WEIGHT_PER_INSTRUCTION * module.funcs[id].inst_count();
     let emit = |program: &mut Program, func, storage| {
-        Emitter { code: Code::new(program, func, Block::ENTRY), plan: &plan, storage, first_number }.emit();
+        Emitter {
+            code: Code::new(program, func, Block::ENTRY),
+            plan: &plan,
+            storage,
+            first_number,
+            staged: Default::default(),
+        }
+        .emit();
     };
 
     let (resumer, entry, record) = if wanted && is_cheap {
@@ -69,8 +76,15 @@ pub(super) fn cut(
     };
 
     let mut claims = Vec::new();
-    for ((&(_, site), bytes), number) in plan.sites.iter().zip(bytes).zip(first_number..) {
-        driver.add_site(SiteInfo { func: id, entry, bytes, handles_throws: site.handles_throws });
+    for ((&(leaf, site), bytes), number) in plan.sites.iter().zip(bytes).zip(first_number..) {
+        let values = &program.module.funcs[id].values;
+        let slots = plan
+            .path(leaf)
+            .flat_map(|node| plan.fields(node))
+            .filter(|field| values.scalar(field.0).is_none());
+        let activation =
+            Activation { func: id, pos: site.pos, slots: slots.collect(), precedes_callee: site.calls_again };
+        driver.add_site(SiteInfo { activation, entry, bytes, handles_throws: site.handles_throws });
         claims.push(Claim { number, bytes: bytes.into(), save: site.save, resume: site.resume });
     }
     let witness = Witness {

@@ -9,11 +9,11 @@ use xir_core::Scalar::{Bool, I32, I64};
 use xir_core::{BinOp, CmpOp, Edge, Func, FuncKind, Op, Shape, Table, TrapKind, Type, Value};
 
 use super::{RECORD_HEADER, SITE, takes_ref};
-use crate::Error;
 use crate::arena::{Arena, CHAIN, LINK, PENDING, RESUMING, SizeClass, TAIL};
 use crate::buffers::Buffers;
 use crate::code::Code;
 use crate::program::Program;
+use crate::{Activation, Error};
 
 pub(super) struct Driver {
     /// The offset of the stage.
@@ -33,7 +33,7 @@ pub(super) struct Driver {
 
 /// What the driver must know of one place where an activation waits.
 pub(super) struct SiteInfo {
-    pub(super) func: Func,
+    pub(super) activation: Activation,
     pub(super) entry: Entry,
     pub(super) bytes: u32,
     /// Whether its code looks for a throw. Otherwise a throw just drops the record.
@@ -127,7 +127,7 @@ impl Driver {
             let (class, next) = (arena.class(program, site.bytes)?, classes.len() as u32 + 1);
             let mut entry = classes.entry(class.bytes).or_insert((next, class)).0 << FLAG_BITS;
             entry |= if site.handles_throws { HANDLES_THROWS } else { 0 };
-            entry |= if takes_ref(&program.module.funcs[site.func]) { TAKES_REF } else { 0 };
+            entry |= if takes_ref(&program.module.funcs[site.activation.func]) { TAKES_REF } else { 0 };
             entries.push(entry);
         }
         let sites = Sites { table: program.add_table("activation.sites", entries.into_iter()), classes };

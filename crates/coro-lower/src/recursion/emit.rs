@@ -3,6 +3,7 @@
 //! The way back enters each loop through its header, which tests one flag, so the control flow stays reducible and the
 //! optimiser keeps its loops. A restored value is one more definition of its variable, for SSA construction to merge.
 
+use hashbrown::HashMap;
 use xir_core::Scalar::{Bool, I32, I64};
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, CmpOp, Edge, Func, Op, Scalar, Shape, Term, Value};
@@ -39,6 +40,8 @@ pub(super) struct Emitter<'a, 'p> {
     pub(super) storage: Storage,
     /// The number of the first site.
     pub(super) first_number: u32,
+    /// The parts of the stage in use. Each is named once, in the entry block.
+    pub(super) staged: HashMap<(u32, Shape), Value>,
 }
 
 impl Emitter<'_, '_> {
@@ -56,7 +59,14 @@ impl Emitter<'_, '_> {
     /// The part of the record at `offset`.
     fn field(&mut self, offset: u32, shape: Shape) -> Value {
         match self.storage {
-            Storage::Stage { offset: stage, .. } => self.code.arena(stage + offset, shape),
+            Storage::Stage { offset: stage, .. } => {
+                *self.staged.entry((offset, shape)).or_insert_with(|| {
+                    let here = std::mem::replace(&mut self.code.block, Block::ENTRY);
+                    let part = self.code.arena(stage + offset, shape);
+                    self.code.block = here;
+                    part
+                })
+            }
             Storage::InPlace(record) => self.code.view(record, offset, shape),
             Storage::Fresh { .. } => unreachable!("a fresh record is used in place once it exists"),
         }
@@ -205,8 +215,7 @@ impl Emitter<'_, '_> {
             self.code.block = site.save;
             let offset = self.code.call(link, Vec::new())[0];
             self.storage = Storage::InPlace(self.code.block_at(offset, shape));
-            std::iter::successors(Some(leaf), |&node| plan.tree[node].parent)
-                .for_each(|node| self.save_node(node));
+            plan.path(leaf).for_each(|node| self.save_node(node));
             let nothing = self.code.typed(I64, 0);
             self.code.end(Term::Throw(nothing));
         }

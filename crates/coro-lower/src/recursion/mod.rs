@@ -32,7 +32,7 @@ use crate::buffers::Buffers;
 use crate::children::handles::Chains;
 use crate::program::Program;
 use crate::unit::suspensions;
-use crate::{Error, effects, tables};
+use crate::{Activation, Error, effects, tables};
 use driver::Driver;
 use mailbox::Mailbox;
 
@@ -117,7 +117,7 @@ pub(crate) fn lower(
     buffers: &mut Buffers,
     arena: &mut Arena,
     raises: bool,
-) -> Result<Chains, Error> {
+) -> Result<(Chains, Vec<Activation>), Error> {
     let outside = |program: &Program| -> Vec<Func> {
         let is_outside =
             |&id: &Func| program.module.funcs[id].kind == FuncKind::Coro && !region.members.contains(id);
@@ -159,5 +159,6 @@ pub(crate) fn lower(
     }
     let sites = cx.driver.define(program, arena)?;
     resume::define(program, &sites, buffers, &cx);
-    Ok(Chains { discard: cx.driver.define_discard(program), resume: cx.driver.resume })
+    let chains = Chains { discard: cx.driver.define_discard(program), resume: cx.driver.resume };
+    Ok((chains, cx.driver.sites.into_iter().map(|site| site.activation).collect()))
 }

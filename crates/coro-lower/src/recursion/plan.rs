@@ -89,6 +89,11 @@ impl Plan {
         Ok(Some(Self { cfg, dominators, tree, places, sites: leaves, saved, tags, weight }))
     }
 
+    /// `leaf` and the nodes above it.
+    pub(super) fn path(&self, leaf: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(leaf), |&node| self.tree[node].parent)
+    }
+
     /// The values of `node`, each with its offset.
     pub(super) fn fields(&self, node: NodeId) -> impl Iterator<Item = (Value, u32)> {
         self.tree[node].values.iter().copied().zip(self.places[node].offsets.iter().copied())

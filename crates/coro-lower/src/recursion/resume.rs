@@ -92,8 +92,8 @@ fn groups(
     cx: &Context<'_>,
 ) -> (Vec<Group>, Vec<(u32, u32)>) {
     let (mut groups, mut rows, mut by_signature) = (Vec::<Group>::new(), vec![(0, 0)], HashMap::new());
-    for own in cx.driver.sites.chunk_by(|a, b| a.func == b.func) {
-        let func = own[0].func;
+    for own in cx.driver.sites.chunk_by(|a, b| a.activation.func == b.activation.func) {
+        let func = own[0].activation.func;
         let row = match own[0].entry {
             _ if takes_ref(&program.module.funcs[func]) => (0, 0),
             Entry::Copy(copy) => {

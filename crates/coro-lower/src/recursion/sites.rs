@@ -5,7 +5,7 @@
 //! still in SSA form, and [`super::cut`] then cuts those edges.
 
 use xir_core::Scalar::{Bool, I64};
-use xir_core::{Block, CallSite, Edge, Func, Op, Outcome, Scalar, Term, Value};
+use xir_core::{Block, CallSite, Edge, Func, Op, Outcome, Pos, Scalar, Term, Value};
 
 use super::driver::is_unwinding;
 use super::{Context, takes_ref};
@@ -20,6 +20,9 @@ pub(super) struct Site {
     pub(super) save: Block,
     pub(super) resume: Block,
     pub(super) handles_throws: bool,
+    /// Whether its callee takes a `ref`, and is resumed by being called again.
+    pub(super) calls_again: bool,
+    pub(super) pos: Option<Pos>,
 }
 
 /// Rewrites `id`, and gives its sites. If they must be `exact`, no real throw reaches one.
@@ -42,7 +45,7 @@ pub(super) fn expose(program: &mut Program, id: Func, exact: bool, cx: &Context<
 fn new_site(code: &mut Code<'_>, handles_throws: bool) -> Site {
     let (save, resume) = (code.block_with("save", &[I64]).0, code.new_block("restored"));
     code.within(save, |code| code.jump(resume));
-    Site { save, resume, handles_throws }
+    Site { save, resume, handles_throws, calls_again: false, pos: code.pos }
 }
 
 /// The block that follows an instruction and takes its results, and how to get there.
@@ -139,7 +142,8 @@ impl Context<'_> {
         let next = Continuation::new(code, call.caught, call.results);
         let (can_throw, calls_again) =
             (self.throws.by(call.callee), takes_ref(code.program.module.signature(call.callee)));
-        let site = new_site(code, calls_again || Self::handles(code, can_throw, &next));
+        let site =
+            Site { calls_again, ..new_site(code, calls_again || Self::handles(code, can_throw, &next)) };
         let attempt = |code: &mut Code<'_>, operands| {
             let ([threw, thrown], results) = code.try_call(call.callee, operands);
             let mut unwound = Edge::new(site.save, [thrown]);

@@ -38,13 +38,16 @@ woken:
 #[test]
 fn a_frame_tells_its_call_stack_through_inlined_and_shared_callees() {
     let subject = Subject::parse(TEXT, &[77]);
-    let (stacks, mut seen) = (subject.layout.call_stacks(), Vec::new());
+    let (layout, mut seen) = (&subject.layout, Vec::new());
     subject.run(&subject.split(&options(0, false)), |_, frame| {
-        let levels = stacks.read(frame).unwrap().into_iter();
+        let sites = layout.call_stack(frame).into_iter().rev();
         seen.push(
-            levels.map(|level| format!("{}.{}", level.name, level.site.inst)).collect::<Vec<_>>().join(" "),
+            sites
+                .map(|site| format!("{}.{}", layout.source().funcs[site.func].name, site.inst))
+                .collect::<Vec<_>>()
+                .join(" "),
         );
-        assert_eq!((stacks.read(&vec![0; frame.len()]), stacks.read(&[])), (None, None));
+        assert!(layout.call_stack(&vec![0; frame.len()]).is_empty() && layout.call_stack(&[]).is_empty());
     });
     assert_eq!(seen, ["main.0 once.0 leaf.0", "main.0 once.2 leaf.0", "main.1"]);
 }
@@ -54,9 +57,9 @@ fn the_map_leads_from_source_values_to_their_bytes() {
     let subject = Subject::parse(TEXT, &[77]);
     let (layout, module, mut seen) = (&subject.layout, &subject.program.module, Vec::new());
     subject.run(&subject.split(&options(0, false)), |_, frame| {
-        let stacks = layout.call_stacks();
-        let levels = stacks.read(frame).unwrap().into_iter();
-        for location in levels.filter_map(|level| layout.locations(level.site)).flatten() {
+        for location in
+            layout.call_stack(frame).into_iter().rev().filter_map(|site| layout.locations(site)).flatten()
+        {
             let ((func, value), Home::Frame { offset, .. }) = (location.source.unwrap(), location.home)
             else {
                 panic!("{location:?}");

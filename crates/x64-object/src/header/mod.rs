@@ -6,6 +6,7 @@
 
 mod host;
 mod root;
+mod trace;
 
 use coro_abi::c::{self, Names};
 use x64_decode_check::{Hook, abi};
@@ -43,8 +44,13 @@ struct Shared<'a> {
 pub(crate) fn write(writer: &Writer<'_>, symbols: &Symbols<'_>) -> Result<String, Error> {
     let mut shared = Shared::default();
     let calls = shared.host.calls(writer)?;
-    let each_root: String =
+    let mut each_root: String =
         symbols.roots.iter().map(|root| root::write(root, symbols, &mut shared)).collect();
+    let traces: String =
+        symbols.roots.iter().filter_map(|root| trace::write(root, writer.sources())).collect();
+    if !traces.is_empty() {
+        each_root += &format!("{}{traces}", trace::SHARED);
+    }
     let mut ending_names = String::new();
     for kind in TrapKind::ALL {
         shared.states += &format!("    $_trap_{kind} = -{},\n", abi::status(*kind, 0));

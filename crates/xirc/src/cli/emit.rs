@@ -46,6 +46,9 @@ pub(super) struct Args {
     /// Leave the source lines and function names of DWARF out of the object.
     #[arg(long, requires = "object")]
     strip: bool,
+    /// Give the header the tables and the function that read the trace of a waiting instance.
+    #[arg(long, requires = "object")]
+    trace: bool,
     /// Call these externs, or with no list all of them, as the C functions of their names, with no context.
     #[arg(long, value_name = "NAME,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', requires = "object")]
     c_externs: Option<Vec<String>>,
@@ -151,7 +154,12 @@ fn machine_code(
         }
         roots.push(root);
     }
-    stages(&mut Pipeline::new(args.compile.options(input, Layout::Aos)), input, console, |pipeline| {
+    let mut options = args.compile.options(input, Layout::Aos);
+    options.trace = args.trace;
+    if args.trace && options.split.storage != crate::Storage::Aos {
+        return Err(Failure::usage("--trace needs one instance to a frame, so not --layout soa"));
+    }
+    stages(&mut Pipeline::new(options), input, console, |pipeline| {
         let (split, roots) = if roots.is_empty() {
             let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
             (split, vec![interface])

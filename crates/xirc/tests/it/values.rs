@@ -6,7 +6,7 @@ use coro_analysis::{Certificate, Owner};
 use coro_lower::{SplitResult, Splitter};
 use fastrand::Rng;
 use xir_gen::{Program, Recorder, values};
-use xir_interp::{Event, Interpreter};
+use xir_interp::{Event, Instance, Interpreter};
 use xirc::runtime::{Engine, Entry, Frame, Pool, Session, State};
 use xirc::xir::host::{Buffer, Fault, Memory};
 use xirc::xir::{Const, Func, Module, Scalar, Verified};
@@ -40,6 +40,15 @@ fn reply(rng: &mut Rng, takes: &[Scalar]) -> Result<Vec<Const>, i64> {
     }
 }
 
+fn answer(instance: &mut Instance<'_>, takes: &[Scalar], rng: &mut Rng) {
+    let yields = instance.yielded().is_some();
+    match reply(rng, if yields { takes } else { &[] }) {
+        Ok(values) if yields => instance.send(&values).unwrap(),
+        Ok(_) => {}
+        Err(thrown) => instance.throw(thrown).unwrap(),
+    }
+}
+
 /// Interprets `root` of `module`, and holds each transition against the `certificate`.
 fn interpreted(program: &Program, (module, root): (&Verified, Func), certificate: &Certificate) -> Run {
     let (mut buffers, mut host, mut run) = (program.buffers(), Recorder::default(), Run::default());
@@ -55,11 +64,7 @@ fn interpreted(program: &Program, (module, root): (&Verified, Func), certificate
         let certified = certificate.transitions_from(from.map_or(Owner::Entry, Owner::Token));
         assert!(certified.iter().any(|edge| edge.to == token), "{from:?}->{token} is not certified");
         let yielded = instance.yielded().map(Vec::from_iter);
-        match reply(&mut rng, if yielded.is_some() { &module.funcs[root].takes } else { &[] }) {
-            Ok(values) if yielded.is_some() => instance.send(&values).unwrap(),
-            Ok(_) => {}
-            Err(thrown) => instance.throw(thrown).unwrap(),
-        }
+        answer(&mut instance, &module.funcs[root].takes, &mut rng);
         let shown = yielded.unwrap_or_else(|| instance.exports().map(|it| it.1).collect());
         run.suspensions.push((module.tokens[token].clone(), shown));
     };
@@ -178,6 +183,30 @@ fn each_pass_of_lowering_keeps_the_meaning() {
         coro_lower::lower(&program.module, program.root(), &mut observer).unwrap();
     }
     assert!(["outline", "buffers", "slots", "arena"].iter().all(|pass| passes.contains(pass)));
+}
+
+#[test]
+fn a_trace_has_the_calls_that_wait_in_the_source() {
+    let mut deepest = 0;
+    for seed in seeds(16) {
+        let (program, mut options) = (values(seed), Options::default());
+        options.trace = true;
+        let engine = Pipeline::new(options).split(&program.module).unwrap().interpreted().unwrap();
+        let (mut buffers, mut rng) = (program.buffers(), Rng::with_seed(0));
+        let mut interpreter = Interpreter::new(&program.module, Recorder::default());
+        let mut instance = interpreter.start(program.root(), &program.bind(&mut buffers)).unwrap();
+        stepped(&program, &engine, |frame| {
+            interpreter.step(&mut instance).unwrap();
+            let want: Vec<&str> =
+                instance.trace().map(|(func, _)| program.module.funcs[func].name.as_str()).collect();
+            let own = frame.trace().unwrap().into_iter().filter(|level| level.depth == 0);
+            assert_eq!(own.rev().map(|level| level.function).collect::<Vec<_>>(), want, "seed {seed}");
+            deepest = deepest.max(want.len());
+            answer(&mut instance, engine.interface().takes(), &mut rng);
+            ControlFlow::Continue(())
+        });
+    }
+    assert!(deepest > 4);
 }
 
 #[test]

@@ -70,10 +70,10 @@ pub(super) fn check(
     shapes: &Shapes,
     witness: &Witness,
 ) -> Result<(), Fault> {
-    let mut restored = HashSet::new();
+    let (mut restored, fixed) = (HashSet::new(), fixed_places(resumed));
     for (at, claim) in witness.sites.iter().enumerate() {
         let after = |saver: &Function| {
-            let mut out = Run::new(saver, shapes, witness, claim);
+            let mut out = Run::new(saver, shapes, witness, claim, &fixed);
             out.way_out().ok_or(Fault::Path(claim.number))?;
             let has_number = out.kept(NUMBER, 4) == Some(Source::Literal(claim.number.into()));
             if !has_number
@@ -84,7 +84,7 @@ pub(super) fn check(
             {
                 return Err(Fault::Header(claim.number));
             }
-            let mut back = Run { record: out.record, ..Run::new(resumed, shapes, witness, claim) };
+            let mut back = Run { record: out.record, ..Run::new(resumed, shapes, witness, claim, &fixed) };
             back.way_back().ok_or(Fault::Path(claim.number))
         };
         let mut values = after(resumed)?;
@@ -93,7 +93,16 @@ pub(super) fn check(
         }
         restored.extend(values.into_iter().map(|value| (at, value)));
     }
-    all_uses_covered(resumed, witness, &restored)
+    all_uses_covered(resumed, witness, &restored, &fixed)
+}
+
+/// The `ref`s to literal offsets of the arena that the entry block makes, and so every call has.
+fn fixed_places(func: &Function) -> HashMap<Value, u64> {
+    let place = |op: &Op| match *op {
+        Op::Arena { dst, offset } => Some((dst, func.values.constant(offset)?.bits())),
+        _ => None,
+    };
+    func.blocks[Block::ENTRY].insts.iter().filter_map(|inst| place(&inst.op)).collect()
 }
 
 /// What was stored in a range of the record.
@@ -108,6 +117,7 @@ struct Run<'a> {
     shapes: &'a Shapes,
     witness: &'a Witness,
     claim: &'a Claim,
+    fixed: &'a HashMap<Value, u64>,
     known: HashMap<Value, u64>,
     /// The arena's offset of each `ref` into it.
     places: HashMap<Value, u64>,
@@ -116,7 +126,13 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(func: &'a Function, shapes: &'a Shapes, witness: &'a Witness, claim: &'a Claim) -> Self {
+    fn new(
+        func: &'a Function,
+        shapes: &'a Shapes,
+        witness: &'a Witness,
+        claim: &'a Claim,
+        fixed: &'a HashMap<Value, u64>,
+    ) -> Self {
         let given = match witness.record {
             Record::Block { param, .. } if func.params.contains(&param) => Some((param, BLOCK)),
             _ => None,
@@ -126,17 +142,23 @@ impl<'a> Run<'a> {
             shapes,
             witness,
             claim,
+            fixed,
             known: HashMap::new(),
             places: given.into_iter().collect(),
             record: BTreeMap::new(),
         }
     }
 
+    fn place(&self, ptr: Value) -> Option<u64> {
+        self.fixed.get(&ptr).or_else(|| self.places.get(&ptr)).copied()
+    }
+
     /// Runs `op` if it makes an address.
     fn address(&mut self, op: &Op) -> Option<()> {
         let (dst, offset) = match *op {
+            Op::Arena { dst, .. } if self.fixed.contains_key(&dst) => return Some(()),
             Op::Arena { dst, offset } => (dst, self.number(offset)?),
-            Op::View { dst, base, offset } => (dst, self.places.get(&base)? + u64::from(offset)),
+            Op::View { dst, base, offset } => (dst, self.place(base)? + u64::from(offset)),
             _ => return None,
         };
         self.places.insert(dst, offset);
@@ -150,7 +172,7 @@ impl<'a> Run<'a> {
     /// The offset in the record and the size of what `ptr` points to.
     fn range(&self, ptr: Value) -> Option<(u64, u64)> {
         let size = self.shapes.size(self.func.values.ty(ptr).pointee()?);
-        Some((self.places.get(&ptr)?.checked_sub(self.witness.record.start())?, size.into()))
+        Some((self.place(ptr)?.checked_sub(self.witness.record.start())?, size.into()))
     }
 
     fn kept(&self, offset: u64, size: u64) -> Option<Source> {
@@ -207,7 +229,7 @@ impl<'a> Run<'a> {
                 return (flag == 0).then_some(restored);
             }
             for inst in &self.func.blocks[block].insts {
-                let is_flag = |ptr| flag_at.is_some() && self.places.get(&ptr).copied() == flag_at;
+                let is_flag = |ptr| flag_at.is_some() && self.place(ptr) == flag_at;
                 match inst.op {
                     Op::Load { dst, ptr } if is_flag(ptr) => drop(self.known.insert(dst, flag)),
                     Op::Store { ptr, value } if is_flag(ptr) => flag = self.number(value)?,
@@ -253,6 +275,7 @@ fn all_uses_covered(
     func: &Function,
     witness: &Witness,
     restored: &HashSet<(usize, Value)>,
+    fixed: &HashMap<Value, u64>,
 ) -> Result<(), Fault> {
     let cfg = Cfg::of(func);
     // Each variable's blocks: those that read it before writing it, and those that write it.
@@ -293,7 +316,8 @@ fn all_uses_covered(
         witness.sites.iter().enumerate().map(|(at, claim)| (claim.resume, Some(at))).collect();
     let not_scalar =
         func.params.iter().copied().filter(|&param| !matches!(func.values.ty(param), Type::Scalar(_)));
-    let passed: HashSet<Value> = not_scalar.chain(witness.tags.iter().map(|tag| tag.0)).collect();
+    let passed: HashSet<Value> =
+        not_scalar.chain(witness.tags.iter().map(|tag| tag.0)).chain(fixed.keys().copied()).collect();
 
     let (mut seen, mut defines) = (vec![None; func.blocks.len()], vec![None; func.blocks.len()]);
     for value in

@@ -125,6 +125,9 @@ pub(in crate::cli) struct Args {
     /// Stop at the Nth suspension of this run, once its queued handlers have run.
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<u64>>, conflicts_with = "instances", help_heading = "Saving")]
     pub(super) stop_after: Option<NonZero<u64>>,
+    /// Print the functions that wait in the stopped instance, innermost first, with their positions.
+    #[arg(long, requires = "stop_after", help_heading = "Saving")]
+    pub(super) trace: bool,
     /// Save the stopped instance, with its buffers.
     #[arg(
         long,
@@ -168,7 +171,7 @@ impl Args {
     pub(super) fn needs_frames(&self) -> bool {
         let interleaved =
             matches!(self.scheduler, Scheduler::Wavefront | Scheduler::Persistent | Scheduler::Lanes);
-        self.save.is_some() || self.restore.is_some() || interleaved && self.instances.is_some()
+        self.trace || self.save.is_some() || self.restore.is_some() || interleaved && self.instances.is_some()
     }
 
     /// Whether the run is in vector code. An instance that stops or is restored needs its frame as it is.
@@ -182,6 +185,7 @@ impl Args {
         let mut options = self
             .compile
             .options(input, if self.scheduler == Scheduler::Wavefront { Layout::Soa } else { Layout::Aos });
+        options.trace = self.trace;
         // A device's kernel keeps the frame in registers anyway, and needs the steps for its budget.
         if self.scheduler == Scheduler::Fused && self.engine != Engine::Vulkan {
             (options.split.fused, options.split.count) = (true, true);

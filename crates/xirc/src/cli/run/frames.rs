@@ -18,6 +18,7 @@ pub(super) struct Job<'a, 'io> {
     pub(super) shared: &'a Shared<'a, 'io>,
     /// Whether each of many instances must end before the next begins, whatever the scheduler.
     pub(super) in_turn: bool,
+    pub(super) source: &'a xir_core::Module,
     pub(super) scalars: &'a [Const],
     pub(super) buffers: &'a [Buf<'a>],
     pub(super) restored: Option<&'a Restored>,
@@ -84,6 +85,9 @@ impl Job<'_, '_> {
         let ending = match state {
             Ok(State::Returned) => Ending::Returned(session.results().to_vec()),
             Ok(State::Suspended(_)) => {
+                if self.shared.args.trace {
+                    self.print_trace(&frame)?;
+                }
                 let place = &mut session.host().cursors.current;
                 place.suspensions = place.suspensions.saturating_add(suspensions);
                 let save = |saver: &Saver<'_>| saver.save(&frame, self.buffers, &self.shared.scripts, place);
@@ -92,6 +96,20 @@ impl Job<'_, '_> {
             Err(fault) => Ending::Faulted(None, fault),
         };
         Ok(Outcome { suspensions: suspensions + session.jumped(), ending })
+    }
+
+    fn print_trace(&self, frame: &Frame<'_>) -> Result<(), Failure> {
+        let untraced = || Failure::usage("--trace needs an instance that was saved with --trace");
+        for level in frame.trace().ok_or_else(untraced)? {
+            let pos = level.pos.map(|pos| format!(" {}", self.source.show_pos(pos))).unwrap_or_default();
+            self.shared.console.print(format_args!(
+                "{:1$}at {2}{pos}\n",
+                "",
+                2 * level.depth,
+                level.function
+            ))?;
+        }
+        Ok(())
     }
 
     /// The loop that each suspension returns to. It stands alone so that its few values stay in registers.

@@ -49,6 +49,27 @@ fn two_objects_run_in_one_program() {
 }
 
 #[test]
+fn the_trace_is_the_same_in_c_in_rust_and_after_saving() {
+    let levels = "at bottom t.gen:5\nat lent t.gen:4:9\nat walk t.gen:7\n  at count\nat walk t.gen:6\nat walk t.gen:6\n\
+                  at twice t.gen:8\nat main t.gen:10\n  at wrap t.gen:3\n    at count t.gen:2\n";
+    let (scratch, source) = (Scratch::new(), sample("traced.xir"));
+    emit(&scratch, &source, "traced", "--trace");
+    for command in [C, CXX] {
+        compile(&scratch, &format!("{command} {STRICT}"), &sample("traced.c"), "traced.o").done();
+        assert_eq!(finish(&mut Command::new(scratch.path("a.out"))).done(), levels);
+    }
+    assert_eq!(
+        xirc("run", &source, "--stop-after 2 --trace").done(),
+        format!("suspend Bottom\nsuspend Bottom\n{levels}")
+    );
+    let saved = scratch.path("saved");
+    xirc("run", &source, &format!("--stop-after 1 --trace --layout soa --save {}", saved.display())).done();
+    let restored =
+        xirc("run", &source, &format!("--stop-after 1 --trace --engine split --restore {}", saved.display()));
+    assert_eq!(restored.done(), format!("suspend Bottom\n{levels}"));
+}
+
+#[test]
 fn a_tile_runs_lane_by_lane_from_a_shared_library() {
     let scratch = Scratch::new();
     emit(&scratch, &sample("squares.xir"), "squares", "--layout soa");
