@@ -149,7 +149,9 @@ impl<'a> Body<'a> {
 
     #[inline]
     fn always_runs(self, op: &Op) -> bool {
-        !effects::is_removable(op, &self.func.values, self.shapes) && self.zeroes(op).is_none()
+        // A `ref` into the arena is no item, so no use would keep its definition.
+        matches!(op, Op::Arena { .. })
+            || !effects::is_removable(op, &self.func.values, self.shapes) && self.zeroes(op).is_none()
     }
 
     /// Moves `live` from after `op` to before it, and says whether `op` has to run.
