@@ -15,7 +15,7 @@ use crate::{Error, Options, Pipeline, Stage, Storage};
 const LANES: u32 = 64;
 
 /// The values of `--dump`. Deriving them would make `clap` a part of the library's API.
-const DUMPS: [(Stage, &str); 11] = [
+const DUMPS: &[(Stage, &str)] = &[
     (Stage::Lower, "The module after each pass that lowers version 2 of XIR"),
     (Stage::Analysis, "The certificate: the transitions that can run"),
     (Stage::Prepare, "The coros after each pass that changes them, before layout"),
@@ -31,9 +31,10 @@ const DUMPS: [(Stage, &str); 11] = [
 ];
 
 fn dump_parser() -> impl TypedValueParser<Value = Stage> {
-    PossibleValuesParser::new(DUMPS.map(|(stage, help)| PossibleValue::new(stage.name()).help(help))).try_map(
-        |name| DUMPS.iter().map(|dump| dump.0).find(|stage| stage.name() == name).ok_or("no such stage"),
-    )
+    PossibleValuesParser::new(DUMPS.iter().map(|(stage, help)| PossibleValue::new(stage.name()).help(help)))
+        .try_map(|name| {
+            DUMPS.iter().map(|dump| dump.0).find(|stage| stage.name() == name).ok_or("no such stage")
+        })
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -107,6 +107,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let job = Job {
             shared: &shared,
             in_turn,
+            source: &input.module,
             scalars: &scalars,
             buffers: &buffers,
             restored: None,
