@@ -9,7 +9,7 @@
 //! | [`fold`], [`bits`], [`induction`] | literal results, known bits, and the bounds of loop counters |
 //! | [`items`], [`liveness`] | which values and slices of slots are live |
 //! | [`CallGraph`], [`dataflow`], [`Set`], [`RangeSet`], [`Worklist`] | the graphs, solvers and sets beneath them |
-//! | [`promote()`], [`inline`] | slots to SSA values, and a callee's body copied into its caller |
+//! | [`promote()`], [`inline`](mod@inline) | slots to SSA values, and a callee's body copied into its caller |
 //!
 //! This crate knows no certificate, no frame and no target. It serves the stages of its own release, and its
 //! API may change in any release.
