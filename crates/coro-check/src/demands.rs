@@ -1,0 +1,142 @@
+//! The events of emitted code, and the backward flow of demands through them.
+
+use xir_core::entity::EntityRef;
+use xir_core::{Block, Value};
+
+use crate::error::{Error, Fault};
+use crate::footprint::{Callee, Footprints};
+use crate::items::{Item, Items};
+use crate::set::Set;
+use crate::trace::Trace;
+use crate::witness::Bits;
+use crate::{liveness, solve};
+
+/// Something that emitted code does to items. Each is described by what it does when read forward.
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    /// The item's variable is read.
+    Use(u32),
+    /// Its home is read.
+    UseHome(u32),
+    /// It gets a new value in the source, so its home is out of date.
+    Change(u32),
+    /// Its variable is out of date.
+    Miss(u32),
+    /// Its variable gets its value.
+    Assign(u32),
+    /// Its home gets its value, or what it says becomes true.
+    AssignHome(u32),
+    /// The variable of the first gets the value that the home of the second has, or implies.
+    Load(u32, u32),
+    /// Its home gets the value of its variable.
+    Save(u32),
+    /// The first was just computed again from the variable of the second.
+    Derive(u32, u32),
+    /// These bits of the frame are written, perhaps as a part of this slot.
+    Write(Bits, Option<Value>),
+    /// A callee runs until it returns, or until it waits if this is set.
+    Call(Callee, bool),
+    /// The coro is called or started.
+    Start,
+    /// A step begins, with nothing in any variable.
+    Resume,
+    /// The source goes on after the point with this position, or from its entry.
+    Continue(Option<usize>),
+}
+
+#[derive(Clone)]
+struct Demands {
+    variables: Set,
+    homes: Set,
+}
+
+/// Finds the demands of `trace`, and gives the items that wait in their homes at each point.
+///
+/// Only code that several owners share needs liveness, so unless that is `asked` for, the first try does without.
+pub(crate) fn solve(
+    items: &Items,
+    trace: &Trace,
+    footprints: &Footprints,
+    asked: bool,
+) -> Result<Vec<(Block, Set)>, Error> {
+    let mut solver = Solver { items, trace, footprints, live: None };
+    if !asked && let Ok(held) = solver.run() {
+        return Ok(held);
+    }
+    solver.live = Some(liveness::at_points(items, trace));
+    solver.run()
+}
+
+struct Solver<'a> {
+    items: &'a Items<'a>,
+    trace: &'a Trace,
+    footprints: &'a Footprints,
+    /// What can matter after each point, and last from the entry.
+    live: Option<Vec<Set>>,
+}
+
+impl Solver<'_> {
+    fn run(&self) -> Result<Vec<(Block, Set)>, Error> {
+        let (trace, empty) = (self.trace, Set::new(self.items.count()));
+        let none = Demands { variables: empty.clone(), homes: empty };
+        let mut at_start = vec![none.clone(); trace.nodes.len()];
+        solve::backward(&trace.succs, |node| {
+            let mut demands = none.clone();
+            for next in &trace.succs[node] {
+                demands.variables.unite(&at_start[next.index()].variables);
+                demands.homes.unite(&at_start[next.index()].homes);
+            }
+            let (block, events) = &trace.nodes[node];
+            for event in trace.events[events.clone()].iter().rev() {
+                self.step_back(event, &mut demands)
+                    .map_err(|(item, fault)| self.items.error(*block, item, fault))?;
+            }
+            let old = &mut at_start[node];
+            Ok(old.variables.unite(&demands.variables) | old.homes.unite(&demands.homes))
+        })?;
+        let held = trace.waits.iter().flat_map(|&(block, nodes)| nodes.map(|node| (block, node)));
+        Ok(held.map(|(block, node)| (block, at_start[node.index()].homes.clone())).collect())
+    }
+
+    fn step_back(
+        &self,
+        event: &Event,
+        Demands { variables, homes }: &mut Demands,
+    ) -> Result<(), (u32, Fault)> {
+        let refuse = |item: Option<u32>, fault| item.map_or(Ok(()), |item| Err((item, fault)));
+        match *event {
+            Event::Use(item) => variables.insert(item),
+            Event::UseHome(item) => homes.insert(item),
+            Event::Change(item) => refuse(homes.contains(item).then_some(item), Fault::NotSaved)?,
+            Event::Miss(item) => refuse(variables.contains(item).then_some(item), Fault::NotRestored)?,
+            Event::Assign(item) => variables.discard(item),
+            Event::AssignHome(item) => homes.discard(item),
+            Event::Load(item, from) if variables.remove(item) => homes.insert(from),
+            Event::Save(item) if homes.remove(item) => variables.insert(item),
+            Event::Derive(item, from) if variables.contains(item) => variables.insert(from),
+            Event::Load(..) | Event::Save(_) | Event::Derive(..) => {}
+            Event::Write(ref bits, slot) => {
+                refuse(self.items.overlapping(homes, bits, slot), Fault::Overwritten)?
+            }
+            Event::Call(callee, waits) => {
+                let table = if waits { &self.footprints.written } else { &self.footprints.running };
+                let hit = table.of(callee).iter().find_map(|bits| self.items.overlapping(homes, bits, None));
+                refuse(hit, Fault::Overwritten)?;
+            }
+            // Nothing reads what a slot holds at first.
+            Event::Start => {
+                let is_memory = |item| matches!(self.items.get(item), Item::Slice(_) | Item::Zero(_));
+                refuse(homes.find(0..u32::MAX, |item| !is_memory(item)), Fault::NotSaved)?;
+            }
+            Event::Resume => refuse(variables.find(0..u32::MAX, |_| true), Fault::NotRestored)?,
+            Event::Continue(point) => {
+                if let Some(live) = &self.live {
+                    let live = &live[point.unwrap_or(live.len() - 1)];
+                    variables.intersect(live);
+                    homes.intersect(live);
+                }
+            }
+        }
+        Ok(())
+    }
+}
