@@ -5,16 +5,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use xir_gen::{Features, Large};
+use xir_gen::{Features, Growth, Large};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// `random`, `boolean`, or a large shape
+    /// `random`, `boolean`, a large shape, or a shape for measuring growth
     #[arg(value_parser = shapes())]
     shape: String,
-    /// About how many instructions a large shape has
+    /// About how many instructions a large shape has, or how many parts a shape for measuring growth
     #[arg(long)]
     size: Option<usize>,
+    /// Put the parts of a shape for measuring growth in a coro that the root calls twice
+    #[arg(long)]
+    in_callee: bool,
     /// Which random program
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -25,7 +28,11 @@ pub(crate) struct Args {
 
 fn shapes() -> clap::builder::PossibleValuesParser {
     clap::builder::PossibleValuesParser::new(
-        Large::ALL.iter().map(|shape| shape.name()).chain(["random", "boolean"]),
+        Large::ALL
+            .iter()
+            .map(|shape| shape.name())
+            .chain(Growth::ALL.iter().map(|shape| shape.name))
+            .chain(["random", "boolean"]),
     )
 }
 
@@ -33,6 +40,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let program = match args.shape.as_str() {
         "boolean" => xir_gen::Program { module: xir_gen::boolean(args.seed), args: Vec::new() },
         "random" => xir_gen::random(args.seed, &Features::default()),
+        name if let Some(shape) = Growth::ALL.iter().find(|shape| shape.name == name) => {
+            shape.generate(args.size.unwrap_or(1000), args.in_callee)
+        }
         name => {
             let shape: Large = name.parse().map_err(|error| anyhow!("{error}"))?;
             shape.generate(args.size.unwrap_or(shape.default_size()))

@@ -11,6 +11,7 @@
 
 pub mod tools;
 
+mod growth;
 mod large;
 mod random;
 mod recorder;
@@ -22,6 +23,7 @@ use std::fmt;
 use xir_core::host::{Arg, Buffer};
 use xir_core::{Const, Func, Module, Scalar, Verified};
 
+pub use growth::Growth;
 pub use large::Large;
 pub use random::{Features, boolean, random};
 pub use recorder::Recorder;

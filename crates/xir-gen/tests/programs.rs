@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use xir_core::{BinOp, CastOp, CmpOp, UnOp};
-use xir_gen::{Features, Large, Program, Recorder, random};
+use xir_gen::{Features, Growth, Large, Program, Recorder, random};
 use xir_interp::{Event, Interpreter};
 
 /// The events of a run. The last is [`Event::Returned`] unless it traps.
@@ -70,5 +70,18 @@ fn large_programs_have_about_their_size_and_return() {
 fn the_renderer_meets_its_size_exactly() {
     for size in [10_000, 54_321, Large::Renderer.default_size()] {
         assert_eq!(Large::Renderer.generate(size).module.inst_count(), size);
+    }
+}
+
+#[test]
+fn shapes_for_measuring_growth_grow_evenly_and_suspend() {
+    for (shape, in_callee) in Growth::ALL.iter().flat_map(|&shape| [(shape, false), (shape, true)]) {
+        let [small, large] = [20, 200].map(|n| shape.generate(n, in_callee));
+        assert!(
+            (7..=10).contains(&(large.module.inst_count() / small.module.inst_count())),
+            "{}",
+            shape.name
+        );
+        assert!(matches!(run(&large)[0], Event::Suspended { .. }), "{}", shape.name);
     }
 }

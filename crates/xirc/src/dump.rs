@@ -8,12 +8,20 @@ use x64_image::Image;
 use x64_target::Plan;
 use xir_core::entity::EntityRef;
 
-/// Its seal, and a line for each transition.
+/// The most transitions that a dump or a report lists.
+pub(crate) const MOST_LISTED: usize = 1 << 22;
+
+/// Its seal, its counts, and a line for each transition.
 pub(crate) fn certificate(certificate: &Certificate) -> impl Display {
     fmt::from_fn(|f| {
         let source = certificate.module();
         writeln!(f, "seal {}\nwidened {}", certificate.seal(), certificate.widened())?;
-        for edge in certificate.transitions() {
+        let census = certificate.census();
+        writeln!(f, "states {}\nchosen arms {}", census.states, census.chosen_arms)?;
+        let Some(transitions) = certificate.transitions_within(MOST_LISTED) else {
+            return writeln!(f, "more than {MOST_LISTED} transitions");
+        };
+        for edge in transitions {
             write!(f, "{}->{}", edge.from.name(source), source.tokens[edge.to])?;
             writeln!(
                 f,

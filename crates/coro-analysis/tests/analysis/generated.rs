@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use coro_analysis::{Certificate, Exit, Options, Owner, analyze};
 use xir_core::Func;
 use xir_core::{Const, FuncKind, Function, Op, Scalar};
-use xir_gen::{Features, Large, Program, Recorder};
+use xir_gen::{Features, Growth, Large, Program, Recorder};
 use xir_interp::{Event, Interpreter};
 
 /// `program`, calling `@visit(function, block)` at the start of each block of a `coro`.
@@ -98,6 +98,22 @@ fn large_shapes_are_not_widened_and_their_certificates_stay_linear() {
             Large::Flags => assert_eq!(certificate.transitions().len(), 2),
             Large::Tail => assert!(certificate.census().states > 100 * SIZE as u64),
             _ => {}
+        }
+    }
+}
+
+#[test]
+fn certificates_stay_linear_where_relations_do_not() {
+    const PARTS: usize = 300;
+    for (shape, in_callee) in Growth::ALL.iter().flat_map(|&shape| [(shape, false), (shape, true)]) {
+        let (name, program) = (shape.name, shape.generate(PARTS, in_callee));
+        let certificate = analyze(&program.module, program.root(), &Options::default()).unwrap();
+        assert!(certificate.graph().nodes().count() < 2 * program.module.inst_count(), "{name}");
+        assert!(!certificate.widened() || name == "machine", "{name}");
+        if name == "interpreter" {
+            assert_eq!(certificate.transitions_within(PARTS * PARTS), None);
+            assert_eq!(certificate.transitions_from(Owner::Entry).len(), PARTS);
+            assert_eq!(certificate.transitions().len(), PARTS * (PARTS + 1));
         }
     }
 }

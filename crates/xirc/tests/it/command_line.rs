@@ -158,7 +158,15 @@ fn replay_reports_the_renderers_gain_and_the_files_digest() {
 fn dumps_and_times_leave_standard_output_alone() {
     let run = xirc("run", &fixture("workloads/counter.xir"), "--arg=1 --time --dump analysis,split");
     assert_eq!(run.out, "suspend Item value=0\nreturn 0\n");
-    for words in ["; after analysis", "Item->Item", "; after split\nxir 1", "\ncompile ", "\nrun "] {
+    for words in [
+        "; after analysis",
+        "\nstates ",
+        "\nchosen arms ",
+        "Item->Item",
+        "; after split\nxir 1",
+        "\ncompile ",
+        "\nrun ",
+    ] {
         assert!(run.err.contains(words), "no `{words}` in {}", run.err);
     }
 }

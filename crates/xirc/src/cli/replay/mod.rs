@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use super::compile::{CompileArgs, Layout, stages};
 use super::{Console, Failure, files};
 use crate::Pipeline;
+use crate::dump::MOST_LISTED;
 use report::{Front, Report};
 
 #[derive(clap::Args)]
@@ -44,6 +45,12 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let evidence = args.evidence.as_ref().map(|_| code.evidence(input.module.seal())).transpose()?;
         Ok((front, code, evidence))
     })?;
+    if args.json && front.unlisted {
+        let why = format!(
+            "it has more than {MOST_LISTED} transitions, the most that `--json` lists; all stages passed"
+        );
+        return Err(Failure::refused(&input.name, why));
+    }
     if let Some((path, evidence)) = args.evidence.as_ref().zip(evidence) {
         files::write(path, &evidence, console)?;
     }

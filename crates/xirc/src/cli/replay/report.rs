@@ -11,6 +11,7 @@ use x64_template_proof::Totals;
 use xir_core::Module;
 
 use crate::cli::input::Input;
+use crate::dump::MOST_LISTED;
 use crate::{Continuations, MachineCode};
 
 type Edge<'a> = [&'a str; 2];
@@ -76,6 +77,9 @@ pub(super) struct Front<'a> {
     entry: String,
     instructions: usize,
     edges: Vec<Edge<'a>>,
+    /// There are too many transitions, so none is listed.
+    #[serde(skip)]
+    pub(super) unlisted: bool,
     transfers: Vec<Edge<'a>>,
     path_insensitive_edges: Option<Vec<Edge<'a>>>,
     widened: bool,
@@ -95,13 +99,16 @@ impl<'a> Front<'a> {
         let (source, interface) = (&input.module, front.split.interface());
         let census = certificate.census();
         let walk = coro_analysis::path_insensitive(certificate.module(), certificate.root()).ok();
+        let listed = certificate.transitions_within(MOST_LISTED);
+        let transitions = listed.unwrap_or_default();
         Self {
             file: &input.name,
             sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
             entry: interface.root().into(),
             instructions: source.inst_count(),
-            edges: edges(source, certificate.transitions()),
-            transfers: edges(source, certificate.transitions().iter().filter(|edge| edge.transfers)),
+            edges: edges(source, transitions),
+            unlisted: listed.is_none(),
+            transfers: edges(source, transitions.iter().filter(|edge| edge.transfers)),
             path_insensitive_edges: walk.map(|walk| edges(source, &walk)),
             widened: certificate.widened(),
             states: census.states,
@@ -140,7 +147,8 @@ impl fmt::Display for Front<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, sha256, entry, instructions, states, chosen_arms, certificate, .. } = self;
         let Self { frame_bytes, frame_align, frame_lower_bound, split_instructions, .. } = self;
-        let edges = self.edges.len();
+        let edges =
+            if self.unlisted { format!("more than {MOST_LISTED}") } else { self.edges.len().to_string() };
         let raw = match &self.path_insensitive_edges {
             Some(walk) => walk.len().to_string(),
             None => format!("more than {}", coro_analysis::MOST_WALKED),
@@ -151,7 +159,9 @@ impl fmt::Display for Front<'_> {
         writeln!(f, "analysis     {states} states, {chosen_arms} chosen arms, {widened}")?;
         writeln!(f, "certificate  {certificate}")?;
         writeln!(f, "transitions  {edges} certified; a path-insensitive walk finds {raw}")?;
-        self.write_scopes(f)?;
+        if !self.unlisted {
+            self.write_scopes(f)?;
+        }
         writeln!(
             f,
             "frame        {frame_bytes} bytes, aligned to {frame_align}; the lower bound is {frame_lower_bound}"
