@@ -28,6 +28,8 @@ pub(crate) enum Event {
     AssignHome(u32),
     /// The variable of the first gets the value that the home of the second has, or implies.
     Load(u32, u32),
+    /// The first gets the value of the second, whose home it shares.
+    Inherit(u32, u32),
     /// Its home gets the value of its variable.
     Save(u32),
     /// The first was just computed again from the variable of the second.
@@ -40,8 +42,8 @@ pub(crate) enum Event {
     Start,
     /// A step begins, with nothing in any variable.
     Resume,
-    /// The source goes on after the point with this position, or from its entry.
-    Continue(Option<usize>),
+    /// The source goes on after the point with this position.
+    Continue(usize),
 }
 
 #[derive(Clone)]
@@ -71,7 +73,7 @@ struct Solver<'a> {
     items: &'a Items<'a>,
     trace: &'a Trace,
     footprints: &'a Footprints,
-    /// What can matter after each point, and last from the entry.
+    /// What can matter after each point.
     live: Option<Vec<Set>>,
 }
 
@@ -112,9 +114,10 @@ impl Solver<'_> {
             Event::Assign(item) => variables.discard(item),
             Event::AssignHome(item) => homes.discard(item),
             Event::Load(item, from) if variables.remove(item) => homes.insert(from),
+            Event::Inherit(item, from) if homes.remove(item) => homes.insert(from),
             Event::Save(item) if homes.remove(item) => variables.insert(item),
             Event::Derive(item, from) if variables.contains(item) => variables.insert(from),
-            Event::Load(..) | Event::Save(_) | Event::Derive(..) => {}
+            Event::Load(..) | Event::Inherit(..) | Event::Save(_) | Event::Derive(..) => {}
             Event::Write(ref bits, slot) => {
                 refuse(self.items.overlapping(homes, bits, slot), Fault::Overwritten)?
             }
@@ -131,7 +134,7 @@ impl Solver<'_> {
             Event::Resume => refuse(variables.find(0..u32::MAX, |_| true), Fault::NotRestored)?,
             Event::Continue(point) => {
                 if let Some(live) = &self.live {
-                    let live = &live[point.unwrap_or(live.len() - 1)];
+                    let live = &live[point];
                     variables.intersect(live);
                     homes.intersect(live);
                 }

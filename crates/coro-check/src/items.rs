@@ -27,9 +27,18 @@ pub(crate) struct Slice {
     pub(crate) slot: Value,
     pub(crate) bytes: Range<u32>,
     pub(crate) in_place: bool,
+    /// It is one byte that is only ever read as a `bool`.
+    is_flag: bool,
     /// Its item, and that of [`Item::Zero`].
     pub(crate) item: u32,
     pub(crate) zero: u32,
+}
+
+impl Slice {
+    /// How many bits tell all that is read of it.
+    pub(crate) fn bits(&self) -> u32 {
+        if self.is_flag { 1 } else { 8 * self.bytes.len() as u32 }
+    }
 }
 
 /// What an instruction does to one slice.
@@ -75,7 +84,14 @@ impl<'a> Items<'a> {
         for (slice, at) in sorted.into_iter().zip(0..) {
             let (slot, bytes) = (slice.slot, slice.bytes.clone());
             let there = in_place[slot].map(|first| places::bits(first + bytes.start..first + bytes.end));
-            slices.push(Slice { slot, bytes, in_place: there.is_some(), item: 0, zero: 0 });
+            slices.push(Slice {
+                slot,
+                is_flag: bytes.len() == 1,
+                bytes,
+                in_place: there.is_some(),
+                item: 0,
+                zero: 0,
+            });
             items.extend([(Item::Slice(at), there.or(slice.home.clone())), (Item::Zero(at), None)]);
         }
         let calls = routine.points.iter().filter(|point| func.blocks[point.block].term.token().is_none());
@@ -128,15 +144,11 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// Slices must be disjoint and cover all that is read, and one with a narrow home is only ever read as a `bool`.
-    fn check_slices(&self) -> Result<(), Error> {
-        let overlaps =
-            |pair: &&[Slice]| pair[0].slot == pair[1].slot && pair[0].bytes.end > pair[1].bytes.start;
-        if let Some(pair) = self.slices.windows(2).find(overlaps) {
-            return Err(self.error(Block::ENTRY, pair[0].item, Fault::Differs));
-        }
+    /// Slices must be disjoint, cover all that is read, and fit their homes. This also finds those that are no flags.
+    fn check_slices(&mut self) -> Result<(), Error> {
+        let mut other_reads = Vec::new();
         for &block in self.cfg.rpo() {
-            let mut faults = None;
+            let mut uncovered = None;
             for inst in &self.func.blocks[block].insts {
                 self.each_slot_effect(&inst.op, |slot, bytes, effect, _| {
                     if !(effect.reads || effect.reads_late) {
@@ -145,21 +157,30 @@ impl<'a> Items<'a> {
                     let slices = self.slices_in(slot, &bytes);
                     let within =
                         |slice: &Slice| slice.bytes.end.min(bytes.end) - slice.bytes.start.max(bytes.start);
-                    let is_cut = |slice: &Slice| {
-                        self.home(slice.item).is_some_and(|home| home.len() < 8 * slice.bytes.len())
-                    };
-                    let is_flag = effect.scalar == Some(Scalar::Bool)
-                        && slices.iter().all(|slice| slice.bytes.len() == 1);
                     if slices.iter().map(within).sum::<u32>() < bytes.end - bytes.start {
-                        faults = Some((slot, Fault::NotSaved));
-                    } else if slices.iter().any(is_cut) && !is_flag {
-                        faults = Some((slot, Fault::TooNarrow));
+                        uncovered = Some(slot);
                     }
+                    let flags =
+                        slices.iter().filter(|slice| slice.is_flag && effect.scalar != Some(Scalar::Bool));
+                    other_reads.extend(flags.map(|slice| slice.item));
                 });
             }
-            faults.map_or(Ok(()), |(slot, fault)| Err(self.error(block, self.of(slot), fault)))?;
+            uncovered.map_or(Ok(()), |slot| Err(self.error(block, self.of(slot), Fault::NotSaved)))?;
         }
-        Ok(())
+        for item in other_reads {
+            if let Item::Slice(at) = self.get(item) {
+                self.slices[at as usize].is_flag = false;
+            }
+        }
+        let overlaps =
+            |pair: &&[Slice]| pair[0].slot == pair[1].slot && pair[0].bytes.end > pair[1].bytes.start;
+        let is_cut =
+            |slice: &&Slice| self.home(slice.item).is_some_and(|home| (home.len() as u32) < slice.bits());
+        match (self.slices.windows(2).find(overlaps), self.slices.iter().find(is_cut)) {
+            (Some(pair), _) => Err(self.error(Block::ENTRY, pair[0].item, Fault::Differs)),
+            (_, Some(slice)) => Err(self.error(Block::ENTRY, slice.item, Fault::TooNarrow)),
+            (None, None) => Ok(()),
+        }
     }
 
     /// How many there are.

@@ -54,7 +54,7 @@ mod word;
 use rayon::prelude::*;
 
 pub use error::{Error, Fault};
-pub use witness::{Bits, Code, Effect, Point, Routine, Slice, Vertex, Witness};
+pub use witness::{Bits, Code, Effect, Mark, Origins, Point, Routine, Slice, Vertex, Witness};
 
 /// Checks every save and restore of the code in `witness`.
 ///
@@ -68,8 +68,8 @@ pub fn check(witness: &Witness<'_>) -> Result<(), Error> {
     witness.routines.iter().enumerate().for_each(|(index, routine)| routines[routine.func] = Some(index));
     let traced = witness.routines.par_iter().enumerate().map(|(index, routine)| {
         let items = items::Items::new(witness, routine)?;
-        widths::check(&items)?;
         let trace = trace::trace(&items, index, &routines, &columns)?;
+        widths::check(&items, &trace)?;
         Ok((items, trace))
     });
     let traced = first_error(traced.collect())?;

@@ -2,7 +2,6 @@
 //! operands only if its result is needed.
 
 use xir_core::cfg::Lists;
-use xir_core::entity::EntityRef;
 use xir_core::{Op, Term};
 
 use crate::demands::Event;
@@ -10,9 +9,9 @@ use crate::items::{Item, Items};
 use crate::set::Set;
 use crate::solve::{self, Node};
 use crate::trace::Trace;
-use crate::witness::Vertex;
+use crate::witness::{Point, Vertex};
 
-/// The items whose demands can matter after each point, and last those from the entry.
+/// The items whose demands can matter after each point.
 pub(crate) fn at_points(items: &Items, trace: &Trace) -> Vec<Set> {
     let (paths, empty) = (&items.routine.paths, Set::new(items.count()));
     let derived = trace.events.iter().filter_map(|event| match *event {
@@ -39,14 +38,12 @@ pub(crate) fn at_points(items: &Items, trace: &Trace) -> Vec<Set> {
     {
         always.insert(item);
     }
-    let starts = items.routine.points.iter().map(|point| &point.continues[..]).chain([&[0][..]]);
-    let union = |vertices: &[u32]| {
-        vertices.iter().fold(always.clone(), |mut all, &vertex| {
-            all.unite(&live[Node::from_u32(vertex).index()]);
-            all
-        })
+    let after = |point: &Point| {
+        let mut all = live[point.next as usize].clone();
+        all.unite(&always);
+        all
     };
-    starts.map(union).collect()
+    items.routine.points.iter().map(after).collect()
 }
 
 struct Liveness<'a> {

@@ -26,6 +26,7 @@ pub(crate) fn backward<E>(
     let (cfg, mut members) = (Cfg::new(succs.clone()), Vec::new());
     for component in components.iter() {
         component.clone_into(&mut members);
+        members.reverse();
         members.sort_by_key(|&member| Reverse(cfg.rank(member)));
         for (rank, member) in members.iter().enumerate() {
             (ranks[member.index()], queued[member.index()]) = (Some(rank), true);

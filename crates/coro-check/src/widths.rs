@@ -1,4 +1,4 @@
-//! Checks that each scalar fits its home. The witness claims a width for every value, and those that a narrow home
+//! Checks that each scalar that is saved fits its home. The witness claims a width for every value, and those that a narrow home
 //! depends on must be inductive: each follows from the claims for its operands, from a bounds check, or from a counter.
 
 use std::cell::LazyCell;
@@ -9,19 +9,27 @@ use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use xir_core::{BinOp, Block, CastOp, Op, ShapeData, UnOp, Value, Values};
 
 use crate::counters::Counters;
+use crate::demands::Event;
 use crate::error::{Error, Fault};
-use crate::items::Items;
+use crate::items::{Item, Items};
+use crate::trace::Trace;
 use crate::word::low;
 
-pub(crate) fn check(items: &Items) -> Result<(), Error> {
+pub(crate) fn check(items: &Items, trace: &Trace) -> Result<(), Error> {
     let (func, routine) = (items.func, items.routine);
     let full = |value| func.values.scalar(value).map_or(0, |ty| ty.bits());
     let claim = |value| match func.values.constant(value) {
         Some(literal) => literal.bits(),
         None => low(full(value).min(routine.widths[value].into())),
     };
-    let narrow = routine.homes.iter().filter(|(value, home)| (home.len() as u32) < full(*value));
-    let mut work: Vec<(Value, u64)> = narrow.map(|(value, home)| (*value, low(home.len() as u32))).collect();
+    let narrow = trace.events.iter().filter_map(|event| {
+        let &Event::Save(item) = event else { return None };
+        let (Item::Value(value), bits) = (items.get(item), items.home(item)?.len() as u32) else {
+            return None;
+        };
+        (bits < full(value)).then_some((value, low(bits)))
+    });
+    let mut work: Vec<(Value, u64)> = narrow.collect();
     if work.is_empty() {
         return Ok(());
     }

@@ -78,7 +78,9 @@ pub struct Routine {
     pub selector: Option<Bits>,
     /// Lists of literal arguments, each with its position, for which callers count on less of the frame being used.
     pub cases: Vec<Vec<(usize, Const)>>,
-    /// The paths that it can take. They start at the first vertex.
+    /// For a block that ends in a call, the one of the callee's cases that it is.
+    pub case_of: SecondaryMap<Block, Option<usize>>,
+    /// The paths that it can take.
     pub paths: Vec<Vertex>,
 }
 
@@ -100,10 +102,8 @@ pub struct Point {
     pub block: Block,
     /// The number of the token, or the value of the selector.
     pub number: u32,
-    /// For a call, the one of the callee's [`Routine::cases`] that it is.
-    pub case: Option<usize>,
-    /// The vertices at which paths go on once it is resumed, or once the resumed callee returns.
-    pub continues: Vec<u32>,
+    /// The vertex at which paths go on once it is resumed, or once the resumed callee returns.
+    pub next: u32,
 }
 
 /// A block on the paths of some owners.
@@ -132,12 +132,28 @@ pub struct Code<'a> {
     pub token: Option<Value>,
     /// Whether its first result is 0 or the token waited at.
     pub has_status: bool,
+    /// What its parts are copies of.
+    pub origins: &'a Origins,
+}
+
+/// What the parts of an emitted function are copies of.
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
     /// For each variable, parameter and slot on the stack, the value of the source.
-    pub variables: SecondaryMap<Value, Option<Value>>,
-    /// Where blocks of the source start: in a block, before the instruction with an index.
-    pub starts: Vec<(Block, u32, Block)>,
+    pub values: SecondaryMap<Value, Option<Value>>,
+    /// Where the source is: in a block, before the instruction with an index. Each block's marks are in order.
+    pub marks: Vec<(Block, u32, Mark)>,
     /// The instructions that are copies: a block and an index, then the index in the source's block.
     pub copies: Vec<(Block, u32, u32)>,
+}
+
+/// Something that the source does at some place in emitted code.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    /// It starts this block.
+    Start(Block),
+    /// It takes this arm of its terminator, unless the emitted terminator has a case for its selector.
+    Arm(u32),
 }
 
 impl<'a> Witness<'a> {

@@ -9,6 +9,8 @@ use crate::witness::Bits;
 pub(crate) enum Source {
     /// The bare frame as it is.
     Frame,
+    /// Whether the byte of the frame that starts at a bit is not 0.
+    Flag,
     /// An item's variable.
     Item(u32),
 }

@@ -100,6 +100,11 @@ impl Prepared {
         Coro { id, func_id: *func, body, blocks, points, paths }
     }
 
+    /// What the functions that coros call do to the memory that they are passed.
+    pub fn summaries(&self) -> &Summaries {
+        &self.summaries
+    }
+
     /// The owners' numbers.
     pub fn numbers(&self) -> &Numbers {
         &self.numbers

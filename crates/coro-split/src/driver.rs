@@ -1,11 +1,13 @@
 //! The two entries, and the code that finds where a coro continues.
 
+use coro_check::Origins;
 use coro_prepare::CoroId;
 use frame_layout::{Entry, Slot};
 use xir_analysis::RangeSet;
 use xir_core::{Block, CmpOp, Func, Function, Scalar, Term, TrapKind, Value};
 
 use crate::abi::{Abi, Callee, Roles};
+use crate::emit::Emitted;
 use crate::tile::Tile;
 use crate::writer::Writer;
 
@@ -84,11 +86,17 @@ pub(crate) fn out_field(w: &mut Writer, roles: Roles, field: usize) -> Value {
 }
 
 /// The function that calls the continuation function in which coro `id` continues.
-pub(crate) fn dispatcher(abi: &Abi<'_>, id: CoroId) -> (Function, Roles) {
+pub(crate) fn dispatcher(abi: &Abi<'_>, id: CoroId) -> Emitted {
     let (coro, this) = (abi.layout.coro(id), abi.resumer(id));
     let (mut w, roles) = abi.declare(this, "resume.any");
     let params = coro.func.params.iter().filter(|&&param| abi.takes(this, param));
-    let params: Vec<_> = params.map(|&param| w.func.values.import(&coro.func.values, param)).collect();
+    let mut origins = Origins::default();
+    let import = |&param: &Value| {
+        let copy = w.func.values.import(&coro.func.values, param);
+        origins.values[copy] = Some(param);
+        copy
+    };
+    let params: Vec<_> = params.map(import).collect();
     w.func.params.extend(&params);
     let targets: Vec<_> =
         abi.plan[id][1..].iter().map(|it| (it.entries[0].entry, w.func.add_block())).collect();
@@ -107,7 +115,7 @@ pub(crate) fn dispatcher(abi: &Abi<'_>, id: CoroId) -> (Function, Roles) {
         w.block = block;
         tail_call(abi, &mut w, roles, abi.callee(id, at), token(roles), params.clone());
     }
-    (w.func, Roles { root: false, ..roles })
+    Emitted::driver(id, (w.func, Roles { root: false, ..roles }), origins)
 }
 
 pub(crate) fn token(roles: Roles) -> Value {

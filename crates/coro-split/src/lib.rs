@@ -35,6 +35,7 @@ mod link;
 mod plan;
 mod split;
 mod tile;
+mod witness;
 mod writer;
 
 pub use check::{CheckError, check};

@@ -1,6 +1,7 @@
 //! The stage itself.
 
 use coro_analysis::Certificate;
+use coro_check::Witness;
 use coro_prepare::CoroId;
 use frame_layout::{Columns, Interface, InterfaceError, Layout, Storage};
 use hashbrown::{HashMap, HashSet};
@@ -14,6 +15,7 @@ use crate::abi::{Abi, Roles};
 use crate::emit::{self, Emitted};
 use crate::plan::{self, Fusion};
 use crate::tile::TileShapes;
+use crate::witness::witness;
 use crate::{driver, link};
 
 /// How to split.
@@ -52,6 +54,9 @@ pub enum Error {
     /// A function of the split module, which can join several `coro`s, is past [`limits::LOCAL_BYTES`].
     #[error("the slots of @{0} and the coros that it calls are over the limit of {max} bytes", max = limits::LOCAL_BYTES)]
     SlotsTooLarge(String),
+    /// A save or a restore is wrong, which is a fault of this crate or of the layout.
+    #[error(transparent)]
+    Unsound(#[from] coro_check::Error),
     /// The split module is not valid, which is a fault of this crate.
     #[error("splitting made an invalid module: {0}")]
     Internal(String),
@@ -94,12 +99,24 @@ impl Split {
     }
 }
 
-/// Splits the root of `certificate` into plain functions over the frame of `layout`.
+/// Splits the root of `certificate` into plain functions over the frame of `layout`, and has `coro-check` check every
+/// save and restore in them.
 pub fn split(
     module: &Verified,
     certificate: &Certificate,
     layout: &Layout,
     options: &Options,
+) -> Result<Split, Error> {
+    split_checked_by(module, certificate, layout, options, |witness| coro_check::check(&witness))
+}
+
+/// [`split`], with a `check` that tests can wrap.
+pub(crate) fn split_checked_by(
+    module: &Verified,
+    certificate: &Certificate,
+    layout: &Layout,
+    options: &Options,
+    check: impl FnOnce(Witness<'_>) -> Result<(), coro_check::Error>,
 ) -> Result<Split, Error> {
     let _span = tracing::info_span!("split").entered();
     xir_core::parallel::prepare();
@@ -122,7 +139,9 @@ pub fn split(
     let coros = (0..abi.plan.len()).into_par_iter().map(CoroId::new);
     let mut emitted: Vec<_> = coros.flat_map_iter(|id| emit::emit(&abi, id)).collect();
     let (id, root) = (certificate.root(), &module.funcs[certificate.root()]);
-    emitted.extend([driver::start(&abi, id, root), driver::step(&abi, root)].map(Emitted::from));
+    let entries = [driver::start(&abi, id, root), driver::step(&abi, root)];
+    emitted.extend(entries.map(|entry| Emitted::driver(CoroId::ROOT, entry, Default::default())));
+    check(witness(&abi, &shapes, &emitted))?;
     drop(abi);
     let generated = emitted.into_par_iter().map(Emitted::finish).collect::<Result<Vec<_>, _>>();
     let generated = generated.map_err(|error| Error::Internal(error.to_string()))?;

@@ -36,6 +36,11 @@ impl Writer {
         self.func.values.scalar(value).expect("it is a scalar")
     }
 
+    /// The index in its block that the next instruction gets.
+    pub(crate) fn next_index(&self) -> u32 {
+        self.func.blocks[self.block].insts.len() as u32
+    }
+
     pub(crate) fn push(&mut self, op: Op) {
         self.func.blocks[self.block].insts.push(Inst::new(op, self.pos));
     }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use coro_prepare::{Coro, CoroId, PointId};
 use xir_analysis::items::Local;
 use xir_analysis::{RangeSet, Set};
-use xir_core::{Block, Value};
+use xir_core::{Block, Const, Value};
 
 use crate::frame::Frame;
 use crate::homes::{Homes, Slot};
@@ -94,6 +94,21 @@ impl<'a> CoroLayout<'a> {
             let pairs = call.args.iter().zip(&callee.coro.body.func.params);
             pairs.filter(move |pair| callee.is_passed_again(*pair.1)).map(|pair| *pair.0)
         })
+    }
+
+    /// How many low bits hold `value`.
+    pub fn width(self, value: Value) -> u32 {
+        self.saves.widths.of(value)
+    }
+
+    /// The lists of literal arguments for which callers reuse some of its slots.
+    pub fn contexts(self) -> impl Iterator<Item = &'a [(usize, Const)]> {
+        self.demands.contexts[self.id].own.values().map(|context| &context.args[..])
+    }
+
+    /// Which of its callee's [`Self::contexts`] the call at `point` has.
+    pub fn context_of(self, point: PointId) -> Option<usize> {
+        self.demands.contexts[self.id].of_site[point].map(|context| context.as_u32() as usize)
     }
 
     /// The resident items.

@@ -56,6 +56,13 @@ impl Effect {
 #[derive(Debug, Default)]
 pub struct Summaries(pub(crate) SecondaryMap<Func, Option<Vec<(usize, Effect)>>>);
 
+impl Summaries {
+    /// The summary of `func`, if it has one.
+    pub fn of(&self, func: Func) -> Option<&[(usize, Effect)]> {
+        self.0[func].as_deref()
+    }
+}
+
 /// A function in SSA form, with all that it takes to tell what its instructions do to memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Memory<'a> {

@@ -24,7 +24,7 @@ impl<'a> Tracer<'a> {
         self.run.entered = (now, self.run.entered.1 + 1);
         let code = self.code();
         code.token.into_iter().for_each(|token| self.set(token, self.token()));
-        for param in code.func.params.iter().filter_map(|&param| code.variables[param]) {
+        for param in code.func.params.iter().filter_map(|&param| code.origins.values[param]) {
             if self.run.resumed.is_none() || items.routine.passed_again.contains(&param) {
                 self.assign(items.of(param));
             }
@@ -40,7 +40,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub(super) fn callee(&self) -> Option<Callee> {
-        let case = self.points[self.run.block].and_then(|point| self.items.routine.points[point].case);
+        let case = self.items.routine.case_of[self.run.block];
         self.source_call().map(|(_, _, routine)| Callee { routine, case })
     }
 
@@ -62,7 +62,7 @@ impl<'a> Tracer<'a> {
         if target.routine != self.routine {
             return self.call_coro(call, target, is_fresh);
         }
-        let variable = |(&param, &arg)| target.variables[param].zip(self.code().variables[arg]);
+        let variable = |(&param, &arg)| target.origins.values[param].zip(self.code().origins.values[arg]);
         let mut passed = target.func.params.iter().zip(&call.args).filter_map(variable);
         let is_early =
             matches!(self.run.position, Position::Called | Position::Resuming) && self.run.entered.1 < 64;
@@ -91,8 +91,8 @@ impl<'a> Tracer<'a> {
         }
         let params = &items.witness.source.funcs[routine.func].params;
         for (param, &arg) in target.func.params.iter().zip(&call.args) {
-            let param =
-                target.variables[*param].filter(|param| is_fresh || routine.passed_again.contains(param));
+            let param = target.origins.values[*param]
+                .filter(|param| is_fresh || routine.passed_again.contains(param));
             if let Some(at) = param.and_then(|param| params.iter().position(|&other| other == param)) {
                 if !self.stands_for(arg, source.args[at]) {
                     return self.differs("an argument");
@@ -122,7 +122,7 @@ impl<'a> Tracer<'a> {
         self.write(op, &touches, |effect| effect.writes, kills);
         source.results.iter().for_each(|&result| self.lose(items.of(result)));
         for (index, &result) in call.results[usize::from(status.is_some())..].iter().enumerate() {
-            match self.code().variables[result] {
+            match self.code().origins.values[result] {
                 Some(own) if source.results.get(index) == Some(&own) => self.assign(items.of(own)),
                 Some(_) => return self.differs("a result"),
                 None => self.set(result, Symbol::Result(index)),

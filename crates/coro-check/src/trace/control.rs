@@ -1,11 +1,10 @@
 //! Branches, and the starts of source blocks.
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
-use xir_core::{Block, Edge, Term, Value};
+use xir_core::{Block, Edge, Switch, Term, Value};
 
 use super::symbols::Symbol;
-use super::{Arms, Fork, Position, Result, Run, Tracer};
+use super::{Fork, Position, Result, Run, Tracer};
 use crate::demands::Event;
 
 impl Tracer<'_> {
@@ -20,8 +19,10 @@ impl Tracer<'_> {
             Term::Throw(value) => return self.throw(*value).map(|()| false),
             _ => return self.differs("the way to continue"),
         };
-        if let Some(source) = self.code().variables[selector] {
-            return self.source_branch(term, source).map(|()| false);
+        if self.code().origins.values[selector].is_some()
+            || self.code().func.values.constant(selector).is_some()
+        {
+            return self.source_branch(term, selector).map(|()| false);
         }
         let block = self.run.at.0;
         let arm = match (self.resolved(selector), term) {
@@ -50,26 +51,31 @@ impl Tracer<'_> {
         Ok(false)
     }
 
-    /// Forks at the emitted `term`, which tests the variable of `source`.
-    fn source_branch(&mut self, term: &Term, source: Value) -> Result {
+    /// Forks at the emitted `term`, whose `selector` must be that of the source's.
+    fn source_branch(&mut self, term: &Term, selector: Value) -> Result {
         let (block, data) = (self.run.block, &self.items.func.blocks[self.run.block]);
         self.leave_out(data.insts.len())?;
-        self.use_value(source);
+        match data.term {
+            Term::Br(own, _) | Term::Switch(Switch { value: own, .. }) if self.stands_for(selector, own) => {
+                self.use_value(own)
+            }
+            _ => return self.differs("a branch"),
+        }
         for arm in (0..term.edges().len()).rev() {
-            let arms = match (term, &data.term) {
-                (Term::Br(..), &Term::Br(cond, _)) if cond == source => Arms::Only(arm as u32),
+            let own_arm = match (term, &data.term) {
+                (Term::Br(..), Term::Br(..)) => arm as u32,
                 // If the default cannot run, any case may take its place.
-                (Term::Switch(_), Term::Switch(own)) if own.value == source && arm == 0 => Arms::Any,
-                (Term::Switch(switch), Term::Switch(own)) if own.value == source => {
+                (Term::Switch(_), Term::Switch(_)) if arm == 0 => self.run.arm,
+                (Term::Switch(switch), Term::Switch(own)) => {
                     let cases = self
                         .arm_of
                         .entry(block)
                         .or_insert_with(|| own.cases().iter().copied().zip(1..).collect());
-                    Arms::Only(cases.get(&switch.cases()[arm - 1]).copied().unwrap_or(0))
+                    cases.get(&switch.cases()[arm - 1]).copied().unwrap_or(0)
                 }
                 _ => return self.differs("a branch"),
             };
-            self.forks.push((Run { arms, ..self.run.clone() }, Fork::Arm(arm)));
+            self.forks.push((Run { arm: own_arm, ..self.run.clone() }, Fork::Arm(arm)));
         }
         Ok(())
     }
@@ -80,7 +86,7 @@ impl Tracer<'_> {
         let edge = &code.func.blocks[self.run.at.0].term.edges()[arm];
         let mut temporaries = SmallVec::<[_; 4]>::new();
         for (&param, &arg) in code.func.blocks[edge.to].params.iter().zip(&edge.args) {
-            match code.variables[param] {
+            match code.origins.values[param] {
                 Some(source) => self.run.assigned.push((source, arg)),
                 None => temporaries.push((param, self.symbol(arg))),
             }
@@ -95,7 +101,7 @@ impl Tracer<'_> {
     /// Enters the source's `block`, at the start with `number`. Says whether this run is the first to do so.
     pub(super) fn start_block(&mut self, number: u32, block: Block) -> Result<bool> {
         match self.run.position {
-            Position::Called if block == Block::ENTRY => self.emit(Event::Continue(None)),
+            Position::Called if block == Block::ENTRY => {}
             Position::Resuming if self.callee().is_none() => self.take_edge(block)?,
             Position::Before(_) => {
                 self.leave_out(self.items.func.blocks[self.run.block].insts.len())?;
@@ -104,7 +110,7 @@ impl Tracer<'_> {
             _ => return self.differs("the way to continue"),
         }
         if let Some(point) = self.run.resumed.take() {
-            self.emit(Event::Continue(Some(point)));
+            self.emit(Event::Continue(point));
         }
         if let Some(&node) = self.started.get(&(self.run.code, number)) {
             self.link(node);
@@ -118,46 +124,43 @@ impl Tracer<'_> {
         Ok(true)
     }
 
-    /// Finds the edge of the source that leads to `block` with the arguments just assigned, and takes it.
+    /// Takes the run's arm of the source, which must lead to `block` with the arguments just assigned.
     fn take_edge(&mut self, block: Block) -> Result {
-        let (items, from) = (self.items, self.run.block);
-        let (edges, params) = (items.func.blocks[from].term.edges(), &items.func.blocks[block].params);
-        let candidates: SmallVec<[u32; 2]> = match self.run.arms {
-            Arms::Only(arm) => [arm].into_iter().collect(),
-            Arms::Any if edges.len() <= 2 => (0..edges.len() as u32).collect(),
-            Arms::Any => {
-                let by_target = self.arms_to.entry(from).or_insert_with(|| {
-                    let mut arms = HashMap::<Block, SmallVec<_>>::new();
-                    edges.iter().zip(0..).for_each(|(edge, arm)| arms.entry(edge.to).or_default().push(arm));
-                    arms
-                });
-                by_target.get(&block).cloned().unwrap_or_default()
-            }
-        };
+        let (items, blocks) = (self.items, &self.items.func.blocks);
+        let edge =
+            blocks[self.run.block].term.edges().get(self.run.arm as usize).filter(|edge| edge.to == block);
+        let Some(edge) = edge else { return self.differs("a branch") };
         // The emitted block keeps some of the parameters, in their order.
         let mut assigned = std::mem::take(&mut self.run.assigned).into_iter().peekable();
-        let args: SmallVec<[Option<Value>; 8]> =
-            params.iter().map(|&param| assigned.next_if(|it| it.0 == param).map(|it| it.1)).collect();
-        let mut fits = |edge: &&Edge| {
-            edge.to == block
-                && args
-                    .iter()
-                    .zip(&edge.args)
-                    .all(|(arg, &own)| arg.is_none_or(|arg| self.stands_for(arg, own)))
-        };
-        let edge = candidates.iter().map(|&arm| &edges[arm as usize]).find(|edge| fits(edge));
-        let Some(edge) = edge.filter(|_| assigned.next().is_none()) else { return self.differs("a branch") };
-
-        // With a choice of arms, a parameter that is not assigned may have been given anything.
-        let is_only = candidates.iter().filter(|&&arm| edges[arm as usize].to == block).nth(1).is_none();
-        let moves = params.iter().zip(&edge.args).zip(&args);
-        let moves = moves.filter(|((param, own), arg)| param != own || !(is_only || arg.is_some()));
-        moves.clone().filter(|(_, arg)| arg.is_some()).for_each(|((_, &own), _)| self.use_value(own));
-        for ((&param, _), arg) in moves {
-            self.lose(items.of(param));
-            if arg.is_some() {
-                self.assign(items.of(param));
+        let mut moves = SmallVec::<[(Value, Value, bool); 8]>::new();
+        for (&param, &own) in blocks[block].params.iter().zip(&edge.args) {
+            let arg = assigned.next_if(|it| it.0 == param).map(|it| it.1);
+            if arg.is_some_and(|arg| !self.stands_for(arg, own)) {
+                return self.differs("an argument of a branch");
             }
+            moves.extend((param != own).then_some((param, own, arg.is_some())));
+        }
+        if assigned.next().is_some() {
+            return self.differs("a parameter of a block");
+        }
+        // An argument that is in the parameter's home already need not be stored.
+        let home = |value| {
+            items.func.values.constant(value).is_none().then(|| items.home(items.of(value))).flatten()
+        };
+        let inherits = |param, own| home(param).is_some() && home(param) == home(own);
+        for &(param, own, is_assigned) in &moves {
+            if is_assigned {
+                self.use_value(own);
+            }
+            if inherits(param, own) {
+                self.emit(Event::Inherit(items.of(param), items.of(own)));
+            }
+        }
+        for (param, own, is_assigned) in moves {
+            if !inherits(param, own) {
+                self.emit(Event::Change(items.of(param)));
+            }
+            if is_assigned { self.assign(items.of(param)) } else { self.emit(Event::Miss(items.of(param))) }
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ impl Tracer<'_> {
             operand
         });
         for def in renamed.defs_mut() {
-            let variable = self.code().variables[*def];
+            let variable = self.code().origins.values[*def];
             same &= variable.is_some();
             *def = variable.unwrap_or(*def);
         }
@@ -69,7 +69,7 @@ impl Tracer<'_> {
         }
         match items.func.values.constant(source) {
             Some(literal) => code.func.values.constant(value) == Some(literal),
-            None => code.variables[value] == Some(source),
+            None => code.origins.values[value] == Some(source),
         }
     }
 

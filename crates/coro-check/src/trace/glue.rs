@@ -27,9 +27,9 @@ impl Tracer<'_> {
             }
             Op::Splat { ptr, byte } if self.constant(byte) == Some(0) => self.zero(ptr, size(ptr)),
             _ if let Some(base) = places::base(op) => {
-                let place = self
-                    .place(base)
-                    .and_then(|it| it.after(op, &code.func.values, shapes, |index| code.variables[index]));
+                let place = self.place(base).and_then(|it| {
+                    it.after(op, &code.func.values, shapes, |index| code.origins.values[index])
+                });
                 place.iter().flat_map(|place| &place.indices).for_each(|index| self.use_value(index.0));
                 self.set(op.defs()[0], place.map_or(Symbol::Unknown, Symbol::Ref));
                 Ok(())
@@ -37,7 +37,7 @@ impl Tracer<'_> {
             _ if let &[dst] = op.defs()
                 && (is_pure(op) || matches!(op, Op::Load { .. } | Op::Len { .. })) =>
             {
-                if let Some(source) = code.variables[dst] {
+                if let Some(source) = code.origins.values[dst] {
                     return self.restore(op, source);
                 }
                 let symbol = self.evaluate(op);
@@ -81,17 +81,11 @@ impl Tracer<'_> {
 
     fn load(&mut self, place: &Place, ty: Scalar) -> Option<Word> {
         if place.root == Root::Frame {
-            // A `bool` is any byte but 0, which no one bit tells.
-            return (place.indices.is_empty() && ty != Scalar::Bool)
-                .then(|| Word::of(Source::Frame, place.offset * 8, ty.bits()));
+            let source = if ty == Scalar::Bool { Source::Flag } else { Source::Frame };
+            return place.indices.is_empty().then(|| Word::of(source, place.offset * 8, ty.bits()));
         }
         let slice = self.items.slice_at(place, ty.size()).filter(|slice| !slice.in_place)?;
-        self.has_width(slice.item, ty).then(|| Word::of(Source::Item(slice.item), 0, ty.bits()))
-    }
-
-    /// Whether a `ty` is all that the home of the slice `item` keeps of it. One bit is whether it is not 0.
-    fn has_width(&self, item: u32, ty: Scalar) -> bool {
-        self.items.home(item).is_some_and(|home| home.len() as u32 == ty.bits())
+        (slice.bits() == ty.bits()).then(|| Word::of(Source::Item(slice.item), 0, ty.bits()))
     }
 
     /// `op` assigns the variable of `source`.
@@ -107,7 +101,7 @@ impl Tracer<'_> {
         let call = items.func.blocks[self.run.block].insts.last().map(|inst| inst.op.defs());
         match self.evaluate(op) {
             Symbol::Word(word)
-                if items.home(item).is_some_and(|home| self.is_content(&word, home, source)) =>
+                if items.home(item).is_some_and(|home| is_content(&word, home, self.width(item))) =>
             {
                 self.emit(Event::Load(item, item));
             }
@@ -119,12 +113,6 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Whether `word` is what `home` has of the scalar `source`.
-    fn is_content(&self, word: &Word, home: &Bits, source: Value) -> bool {
-        let bits = self.items.func.values.scalar(source).map_or(0, |ty| ty.bits());
-        word.is_frame(home) || word.is_frame(&(home.start..home.end.min(home.start + bits)))
-    }
-
     fn store(&mut self, place: &Place, size: u32, ty: Option<Scalar>, word: Word) -> Result {
         let items = self.items;
         match place.root {
@@ -134,8 +122,10 @@ impl Tracer<'_> {
                 let Some(slice) = items.slice_at(place, size).filter(|slice| !slice.in_place) else {
                     return self.differs("an added store");
                 };
-                let is_whole = ty.is_some_and(|ty| self.has_width(slice.item, ty));
-                if !(is_whole && items.home(slice.item).is_some_and(|home| word.is_frame(home))) {
+                let is_whole = ty.is_some_and(|ty| ty.bits() == slice.bits());
+                if !(is_whole
+                    && items.home(slice.item).is_some_and(|home| is_content(&word, home, slice.bits())))
+                {
                     return Err(items.error(self.run.block, slice.item, Fault::WrongSource));
                 }
                 self.emit(Event::Load(slice.item, slice.item));
@@ -177,11 +167,12 @@ impl Tracer<'_> {
         }
     }
 
-    /// The bits of the type of `item`, if it is a scalar.
+    /// How many bits tell the value of `item`.
     fn width(&self, item: u32) -> u32 {
         match self.items.get(item) {
             Item::Value(value) => self.items.func.values.scalar(value).map_or(0, Scalar::bits),
-            _ => u32::MAX,
+            Item::Slice(at) => self.items.slices[at as usize].bits(),
+            Item::Zero(_) | Item::Selector(_) => 0,
         }
     }
 
@@ -233,6 +224,12 @@ impl Tracer<'_> {
         slices.iter().for_each(|slice| self.emit(Event::Load(slice.item, slice.zero)));
         Ok(())
     }
+}
+
+/// Whether `word` is what `home` has of a value of `bits` bits. Past those, a home holds zeros.
+fn is_content(word: &Word, home: &Bits, bits: u32) -> bool {
+    let is_flag = bits == 1 && home.len() == 8 && *word == Word::of(Source::Flag, home.start, 1);
+    is_flag || word.is_frame(&(home.start..home.end.min(home.start + bits)))
 }
 
 /// Whether `op` gives the same result for the same scalars in every step. A buffer's length is not such a result.

@@ -25,7 +25,7 @@ use crate::footprint::Callee;
 use crate::items::Items;
 use crate::places::Columns;
 use crate::solve::Node;
-use crate::witness::Bits;
+use crate::witness::{Bits, Mark};
 use symbols::{Machine, Step};
 
 type Result<T = ()> = std::result::Result<T, Error>;
@@ -67,13 +67,6 @@ enum Position {
     Waiting,
 }
 
-/// Which arms of the source's terminator the emitted branches have left open.
-#[derive(Clone, Copy, PartialEq)]
-enum Arms {
-    Any,
-    Only(u32),
-}
-
 /// One path through the emitted code.
 #[derive(Clone)]
 struct Run {
@@ -84,7 +77,8 @@ struct Run {
     /// The source block that it is in.
     block: Block,
     position: Position,
-    arms: Arms,
+    /// The arm of the source's terminator that it takes.
+    arm: u32,
     /// The point that it continues, until it reaches a source block.
     resumed: Option<usize>,
     /// The source's block parameters that the last jump assigned, with the emitted arguments.
@@ -120,8 +114,7 @@ struct Tracer<'a> {
     points: SecondaryMap<Block, Option<usize>>,
     /// For each point that was reached, its position in [`Trace::waits`].
     waits: Vec<Option<usize>>,
-    /// For a branch of the source, its arms by target, or by case.
-    arms_to: HashMap<Block, HashMap<Block, SmallVec<[u32; 2]>>>,
+    /// For a `switch` of the source, the arm of each case.
     arm_of: HashMap<Block, HashMap<u64, u32>>,
     clock: symbols::Clock,
     /// For each item, the node in which its variable was last assigned, unless it has changed since.
@@ -149,7 +142,6 @@ pub(crate) fn trace<'a>(
         started: HashMap::new(),
         points,
         waits: vec![None; items.routine.points.len()],
-        arms_to: HashMap::new(),
         arm_of: HashMap::new(),
         clock: symbols::Clock::new(items.count()),
         at_hand: vec![None; items.count() as usize],
@@ -176,7 +168,7 @@ impl Run {
             node,
             block,
             position,
-            arms: Arms::Any,
+            arm: 0,
             resumed: None,
             assigned,
             since: 0,
@@ -207,7 +199,11 @@ impl Tracer<'_> {
             let insts = &code.func.blocks[block].insts;
             self.run.at.1 += 1;
             let goes_on = match self.machine().steps[block.index()].get(at).copied() {
-                Some(Step::Start(number, source)) => self.start_block(number, source)?,
+                Some(Step::Mark(number, Mark::Start(source))) => self.start_block(number, source)?,
+                Some(Step::Mark(_, Mark::Arm(arm))) => {
+                    self.run.arm = arm;
+                    true
+                }
                 Some(Step::Copy(inst, source)) => {
                     self.copy(&insts[inst as usize].op, source as usize).map(|()| true)?
                 }

@@ -8,7 +8,7 @@ use xir_core::{Block, Op, Switch, Value};
 use super::{Position, Tracer};
 use crate::demands::Event;
 use crate::places::{self, Columns, Place, Root};
-use crate::witness::{Code, Witness};
+use crate::witness::{Code, Mark, Witness};
 use crate::word::{Source, Word};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,8 +56,8 @@ impl Clock {
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
-    /// The start with this number, of a source block.
-    Start(u32, Block),
+    /// The mark with this number.
+    Mark(u32, Mark),
     /// The instruction with the first index is a copy of the source's with the second.
     Copy(u32, u32),
     Glue(u32),
@@ -79,31 +79,31 @@ impl<'a> Machine<'a> {
         let mut this =
             Self { code, steps: Lists::default(), symbols: SecondaryMap::new(), cases: HashMap::new() };
         let allocas = func.ops().filter_map(|op| if let Op::Alloca { dst } = *op { Some(dst) } else { None });
-        for root in func.params.iter().copied().chain(allocas).filter(|&root| code.variables[root].is_none())
+        for root in
+            func.params.iter().copied().chain(allocas).filter(|&root| code.origins.values[root].is_none())
         {
             if func.values.ty(root).pointee().is_some() {
                 let place = if Some(root) == code.tile { columns.tile() } else { Place::of(Root::Private) };
                 this.symbols[root] = (Symbol::Ref(place), ALWAYS);
             }
         }
-        let starts = code
-            .starts
+        let marks = code
+            .origins
+            .marks
             .iter()
             .zip(0..)
-            .map(|(&(block, at, source), number)| (block.index(), (at, Step::Start(number, source))));
-        let starts = Lists::from_pairs(func.blocks.len(), starts);
+            .map(|(&(block, at, mark), number)| (block.index(), (at, Step::Mark(number, mark))));
+        let marks = Lists::from_pairs(func.blocks.len(), marks);
         let copies = Lists::from_pairs(
             func.blocks.len(),
-            code.copies.iter().map(|&(block, at, source)| (block.index(), (at, source))),
+            code.origins.copies.iter().map(|&(block, at, source)| (block.index(), (at, source))),
         );
         let mut steps = Vec::new();
         for (block, data) in &func.blocks {
-            let (mut starts, mut copies) =
-                (starts[block.index()].iter().peekable(), copies[block.index()].iter().peekable());
+            let (mut marks, mut copies) =
+                (marks[block.index()].iter().peekable(), copies[block.index()].iter().peekable());
             for (op, at) in data.insts.iter().map(|inst| &inst.op).zip(0..) {
-                steps.extend(
-                    std::iter::from_fn(|| starts.next_if(|start| start.0 <= at)).map(|start| start.1),
-                );
+                steps.extend(std::iter::from_fn(|| marks.next_if(|mark| mark.0 <= at)).map(|mark| mark.1));
                 let copy = copies.next_if(|copy| copy.0 == at).filter(|_| places::base(op).is_none());
                 match this.fixed_place(op, witness, columns) {
                     Some(place) => this.symbols[op.defs()[0]] = (Symbol::Ref(place), ALWAYS),
@@ -111,7 +111,7 @@ impl<'a> Machine<'a> {
                     None => steps.push(copy.map_or(Step::Glue(at), |copy| Step::Copy(at, copy.1))),
                 }
             }
-            this.steps.push(steps.drain(..).chain(starts.map(|start| start.1)));
+            this.steps.push(steps.drain(..).chain(marks.map(|mark| mark.1)));
         }
         this
     }
@@ -138,7 +138,7 @@ impl<'a> Machine<'a> {
     /// `value`, if it stands for a reference of the source.
     fn root(&self, value: Value) -> Option<Place> {
         let source =
-            self.code.variables[value].filter(|_| self.code.func.values.ty(value).pointee().is_some());
+            self.code.origins.values[value].filter(|_| self.code.func.values.ty(value).pointee().is_some());
         source.map(|source| Place::of(Root::Source(source)))
     }
 
@@ -171,15 +171,15 @@ impl<'a> Tracer<'a> {
         if let Some(literal) = code.func.values.constant(value) {
             return Symbol::Word(Word::constant(literal.bits()));
         }
-        if let Some((source, ty)) = code.variables[value].zip(code.func.values.scalar(value)) {
-            // The check of widths has shown that the bits past its home are zero.
+        if let Some((source, ty)) = code.origins.values[value].zip(code.func.values.scalar(value)) {
+            // If it is saved, the check of widths shows that the bits past its home are zero.
             let item = items.of(source);
             let bits = items.home(item).map_or(ty.bits(), |home| ty.bits().min(home.len() as u32));
             return Symbol::Word(Word::of(Source::Item(item), 0, bits));
         }
         let (symbol, made) = self.machine().symbols[value].clone();
         let is_intact = |source| match source {
-            Source::Frame => self.clock.frame < made,
+            Source::Frame | Source::Flag => self.clock.frame < made,
             Source::Item(item) => self.clock.items[item as usize] < made,
         };
         let holds = match &symbol {

@@ -10,11 +10,12 @@ mod stores;
 #[cfg(test)]
 mod tests;
 
-use coro_analysis::Certificate;
+use coro_analysis::{Certificate, Exit, Node, Target};
 use coro_prepare::Numbers;
 use xir_analysis::Set;
 use xir_core::FuncKind;
-use xir_core::entity::SecondaryMap;
+use xir_core::cfg::{Lists, sccs};
+use xir_core::entity::{EntityRef, SecondaryMap};
 
 use crate::Split;
 use owners::{Deed, Walk};
@@ -101,13 +102,39 @@ impl Relation {
 
 fn certified(certificate: &Certificate, numbers: &Numbers, split: &Split) -> Relation {
     let mut relation = Relation::new(certificate.owners().len());
-    for way in certificate.transitions() {
-        let (from, to, hidden) = (numbers.owner(way.from), numbers.token(way.to), split.hidden[way.to]);
-        if way.suspends && !hidden {
-            relation.suspends[to as usize].insert(from);
+    let graph = certificate.graph();
+    let mut owners = vec![Set::default(); graph.nodes().len()];
+    for (owner, start) in certificate.owners().filter_map(|owner| Some((owner, certificate.start(owner)?))) {
+        owners[start.index()].insert(numbers.owner(owner));
+    }
+    // The sets share their parts, so this costs far less than a list of the transitions.
+    let succs: Lists<Node> = graph.nodes().map(|node| graph.successors(node)).collect();
+    for members in sccs(&succs).iter().rev() {
+        let mut from = Set::default();
+        for node in members {
+            from.unite(&std::mem::take(&mut owners[node.index()]));
         }
-        if (way.transfers || hidden) && from != to {
-            relation.jumps[to as usize].insert(from);
+        let mut jump = |to: u32| {
+            let mut others = from.clone();
+            others.remove(to);
+            relation.jumps[to as usize].unite(&others);
+        };
+        for &node in members {
+            for arm in graph.arms(node) {
+                match arm.to {
+                    Target::Resume(token) => jump(numbers.token(token)),
+                    Target::Node(to) => {
+                        owners[to.index()].unite(&from);
+                    }
+                }
+            }
+            match graph.exit(node) {
+                Exit::Suspend(token) if split.hidden[token] => jump(numbers.token(token)),
+                Exit::Suspend(token) => {
+                    relation.suspends[numbers.token(token) as usize].unite(&from);
+                }
+                _ => {}
+            }
         }
     }
     // A plain root is called as it is, so the code cannot show that it never returns.

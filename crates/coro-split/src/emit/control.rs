@@ -1,5 +1,6 @@
 //! Blocks and branches.
 
+use coro_check::Mark;
 use coro_prepare::{CoroId, Version};
 use xir_analysis::liveness::Vertex;
 use xir_core::{BinOp, Block, Edge, Scalar, Switch, Term, Value};
@@ -14,12 +15,17 @@ impl Emitter<'_> {
         while let Some((vertex, block)) =
             next.and_then(|vertex| Some((vertex, self.plan.flow[vertex].block?)))
         {
+            self.mark(Mark::Start(block));
             self.owner_at_start(block);
             self.instructions(vertex, block);
             self.store_at_end(vertex);
             self.w.pos = self.coro.func.blocks[block].term_pos;
             next = self.terminator(vertex, block);
         }
+    }
+
+    fn mark(&mut self, mark: Mark) {
+        self.origins.marks.push((self.w.block, self.w.next_index(), mark));
     }
 
     fn owner_at_start(&mut self, block: Block) {
@@ -90,6 +96,7 @@ impl Emitter<'_> {
 
     fn jump(&mut self, vertex: Vertex, term: &Term, arm: u32) -> Option<Vertex> {
         let (to, edge) = (self.target(vertex, arm), &term.edges()[arm as usize]);
+        self.mark(Mark::Arm(arm));
         if self.pred_counts[to] == 1 && self.passed(to, edge).next().is_none() {
             return Some(to);
         }
@@ -109,6 +116,7 @@ impl Emitter<'_> {
     }
 
     fn branch(&mut self, vertex: Vertex, term: &Term, arms: &[u32]) {
+        arms.iter().take(1).for_each(|&arm| self.mark(Mark::Arm(arm)));
         let term = match (term, arms) {
             (_, &[arm]) => Term::Jump(self.edge(vertex, term, arm)),
             (&Term::Br(cond, _), [_, _]) => {

@@ -10,6 +10,7 @@ mod control;
 mod restore;
 mod save;
 
+use coro_check::Origins;
 use coro_prepare::CoroId;
 use frame_layout::{CoroLayout, Entry, Slot};
 use xir_analysis::items::Slice;
@@ -25,21 +26,22 @@ use crate::writer::Writer;
 
 /// A generated function that is not in SSA form yet.
 pub(crate) struct Emitted {
-    func: Function,
-    roles: Roles,
+    pub(crate) func: Function,
+    pub(crate) roles: Roles,
+    pub(crate) coro: CoroId,
+    pub(crate) origins: Origins,
     /// The values that have several definitions, or none on some path.
     variables: Vec<Value>,
     /// The slots on the stack, still without an `alloca`.
     locals: Vec<Value>,
 }
 
-impl From<(Function, Roles)> for Emitted {
-    fn from((func, roles): (Function, Roles)) -> Self {
-        Self { func, roles, variables: Vec::new(), locals: Vec::new() }
-    }
-}
-
 impl Emitted {
+    /// A function of `coro` that only calls others.
+    pub(crate) fn driver(coro: CoroId, (func, roles): (Function, Roles), origins: Origins) -> Self {
+        Self { func, roles, coro, origins, variables: Vec::new(), locals: Vec::new() }
+    }
+
     /// Places its `alloca`s and constructs SSA form.
     pub(crate) fn finish(mut self) -> Result<(Function, Roles), ssa::Error> {
         allocas::place(&mut self.func, &self.locals);
@@ -53,7 +55,7 @@ pub(crate) fn emit(abi: &Abi<'_>, id: CoroId) -> Vec<Emitted> {
     let mut copies = SecondaryMap::new();
     let mut funcs: Vec<_> =
         (0..abi.plan[id].len()).map(|at| Emitter::new(abi, id, at, &mut copies).run()).collect();
-    funcs.extend(abi.has_dispatcher(id).then(|| driver::dispatcher(abi, id).into()));
+    funcs.extend(abi.has_dispatcher(id).then(|| driver::dispatcher(abi, id)));
     funcs
 }
 
@@ -77,6 +79,7 @@ struct Emitter<'a> {
     roles: Roles,
     tile: Option<Tile<'a>>,
     copies: &'a mut SecondaryMap<Value, Copied>,
+    origins: Origins,
     variables: Vec<Value>,
     locals: Vec<Value>,
     blocks: SecondaryMap<Vertex, Option<Block>>,
@@ -115,6 +118,7 @@ impl<'a> Emitter<'a> {
             roles,
             tile,
             copies,
+            origins: Origins::default(),
             variables,
             locals,
             blocks,
@@ -151,7 +155,8 @@ impl<'a> Emitter<'a> {
             self.w.block = block;
             self.vertex(vertex);
         }
-        Emitted { func: self.w.func, roles: self.roles, variables: self.variables, locals: self.locals }
+        let Self { w, roles, origins, variables, locals, .. } = self;
+        Emitted { func: w.func, roles, coro: coro.id, origins, variables, locals }
     }
 
     fn frame(&mut self) -> (&mut Tile<'a>, &mut Writer) {
@@ -186,6 +191,7 @@ impl<'a> Emitter<'a> {
     fn value(&mut self, value: Value) -> Value {
         self.copied(value).value.unwrap_or_else(|| {
             let copy = self.w.func.values.import(&self.coro.func.values, value);
+            self.origins.values[copy] = Some(value).filter(|_| self.w.func.values.constant(copy).is_none());
             self.locals.extend(self.coro.items.local(value).map(|_| copy));
             *self.copied(value).value.insert(copy)
         })
@@ -252,13 +258,16 @@ impl<'a> Emitter<'a> {
     fn instructions(&mut self, vertex: Vertex, block: Block) {
         let (coro, data) = (self.coro, &self.plan.flow[vertex]);
         let mut live = coro.live_out(data, &self.plan.live);
-        let insts = coro.func.blocks[block].insts.iter().rev();
-        let needed: Vec<_> = insts.filter(|inst| coro.step_back(&inst.op, &mut live)).collect();
+        let insts = coro.func.blocks[block].insts.iter().enumerate().rev();
+        let needed: Vec<_> = insts.filter(|(_, inst)| coro.step_back(&inst.op, &mut live)).collect();
         self.w.pos = None;
         self.load_all(&live.common(&data.reloads));
-        for inst in needed[usize::from(coro.call_op(block).is_some())..].iter().rev() {
+        for &(index, inst) in needed[usize::from(coro.call_op(block).is_some())..].iter().rev() {
             self.w.pos = inst.pos;
             self.op(&inst.op);
+            if !matches!(inst.op, Op::Gep { .. } | Op::View { .. } | Op::RefCast { .. }) {
+                self.origins.copies.push((self.w.block, self.w.next_index() - 1, index as u32));
+            }
         }
     }
 }
