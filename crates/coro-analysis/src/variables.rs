@@ -1,4 +1,4 @@
-//! Gives predicates their Boolean variables, much as values are given registers.
+//! Gives predicates their Boolean variables, by linear scan, as values are given registers.
 //!
 //! A dead predicate's variables are used again. Where too many are live at once, some predicates get none and
 //! so stay unknown: that is all there is to widening.
@@ -22,22 +22,22 @@ pub(crate) struct Variables {
     pub(crate) passed: u32,
     pub(crate) count: u32,
     /// Some predicate was given up to keep within the limit.
-    pub(crate) crowded: bool,
+    pub(crate) spilled: bool,
 }
 
-/// A predicate with its live range.
+/// A predicate with its live interval.
 #[derive(Clone, Copy)]
-struct Tenant {
+struct Interval {
     start: u32,
     end: u32,
     width: u32,
     pred: Pred,
 }
 
-/// Variables that tenants of one width take in turn.
+/// Variables that intervals of one width take in turn.
 struct Register {
     width: u32,
-    longest: Tenant,
+    longest: Interval,
 }
 
 impl Variables {
@@ -60,21 +60,21 @@ impl Variables {
             passed = passed.max(next);
         }
 
-        let tenant = |(pred, hull): (Pred, &Option<(u32, u32)>)| {
-            hull.map(|(start, end)| Tenant { start, end, width: model.domains[pred].width(), pred })
+        let interval = |(pred, hull): (Pred, &Option<(u32, u32)>)| {
+            hull.map(|(start, end)| Interval { start, end, width: model.domains[pred].width(), pred })
         };
-        let mut tenants: Vec<Tenant> = liveness.hulls.iter().filter_map(tenant).collect();
-        tenants.sort_by_key(|tenant| tenant.start);
-        let wanted = tenants.len();
-        evict(model, &mut tenants, limit - passed);
-        let (registers, homes) = share(&tenants);
+        let mut intervals: Vec<Interval> = liveness.hulls.iter().filter_map(interval).collect();
+        intervals.sort_by_key(|interval| interval.start);
+        let wanted = intervals.len();
+        evict(model, &mut intervals, limit - passed);
+        let (registers, homes) = share(&intervals);
         let bits = order(model, &registers, passed);
-        for (tenant, home) in tenants.iter().zip(homes) {
-            pairs.extend(bits[home].iter().map(|&variable| (tenant.pred.index(), variable)));
+        for (interval, home) in intervals.iter().zip(homes) {
+            pairs.extend(bits[home].iter().map(|&variable| (interval.pred.index(), variable)));
         }
         let count = passed + bits.items().len() as u32;
         let bits = Lists::from_pairs(model.preds.len(), pairs.into_iter());
-        Self { bits, passed, count, crowded: tenants.len() < wanted }
+        Self { bits, passed, count, spilled: intervals.len() < wanted }
     }
 
     /// The variables of `pred`, most significant first. None if it has one code or is not tracked.
@@ -83,9 +83,9 @@ impl Variables {
     }
 }
 
-/// Removes tenants until at most `limit` variables are live anywhere. Flags, which literals reach, go last,
+/// Removes intervals until at most `limit` variables are live anywhere. Flags, which literals reach, go last,
 /// since it is they that rule out arms.
-fn evict(model: &Model, tenants: &mut Vec<Tenant>, limit: u32) {
+fn evict(model: &Model, intervals: &mut Vec<Interval>, limit: u32) {
     let mut is_flag = SecondaryMap::<Pred, bool>::new();
     for def in &model.defs {
         let literal = matches!(def.rule, Rule::Copy(Src::Literal(_)));
@@ -94,15 +94,15 @@ fn evict(model: &Model, tenants: &mut Vec<Tenant>, limit: u32) {
     // Flags, then the others, by the end of their range.
     let mut active = <[BTreeSet<(u32, Pred, u32)>; 2]>::default();
     let (mut live, mut evicted) = (0, SecondaryMap::<Pred, bool>::new());
-    for tenant in tenants.iter() {
+    for interval in intervals.iter() {
         for set in &mut active {
-            while let Some(&(_, _, width)) = set.first().filter(|&&(end, ..)| end < tenant.start) {
+            while let Some(&(_, _, width)) = set.first().filter(|&&(end, ..)| end < interval.start) {
                 live -= width;
                 set.pop_first();
             }
         }
-        active[usize::from(!is_flag[tenant.pred])].insert((tenant.end, tenant.pred, tenant.width));
-        live += tenant.width;
+        active[usize::from(!is_flag[interval.pred])].insert((interval.end, interval.pred, interval.width));
+        live += interval.width;
         while live > limit
             && let Some((_, pred, width)) = active.iter_mut().rev().find_map(BTreeSet::pop_last)
         {
@@ -110,31 +110,31 @@ fn evict(model: &Model, tenants: &mut Vec<Tenant>, limit: u32) {
             evicted[pred] = true;
         }
     }
-    tenants.retain(|tenant| !evicted[tenant.pred]);
+    intervals.retain(|interval| !evicted[interval.pred]);
 }
 
-/// The registers, and the one of each tenant.
-fn share(tenants: &[Tenant]) -> (Vec<Register>, Vec<usize>) {
+/// The registers, and the one of each interval.
+fn share(intervals: &[Interval]) -> (Vec<Register>, Vec<usize>) {
     let mut registers: Vec<Register> = Vec::new();
     let mut busy = BinaryHeap::<Reverse<(u32, usize)>>::new();
     let mut free = vec![BinaryHeap::new(); u32::BITS as usize];
-    let place = |&tenant: &Tenant| {
-        while let Some(&Reverse((_, home))) = busy.peek().filter(|next| next.0.0 < tenant.start) {
+    let place = |&interval: &Interval| {
+        while let Some(&Reverse((_, home))) = busy.peek().filter(|next| next.0.0 < interval.start) {
             free[registers[home].width as usize].push(Reverse(home));
             busy.pop();
         }
-        let home = free[tenant.width as usize].pop().map_or(registers.len(), |Reverse(home)| home);
+        let home = free[interval.width as usize].pop().map_or(registers.len(), |Reverse(home)| home);
         match registers.get_mut(home) {
-            None => registers.push(Register { width: tenant.width, longest: tenant }),
-            Some(Register { longest, .. }) if tenant.end - tenant.start > longest.end - longest.start => {
-                *longest = tenant;
+            None => registers.push(Register { width: interval.width, longest: interval }),
+            Some(Register { longest, .. }) if interval.end - interval.start > longest.end - longest.start => {
+                *longest = interval;
             }
             Some(_) => {}
         }
-        busy.push(Reverse((tenant.end, home)));
+        busy.push(Reverse((interval.end, home)));
         home
     };
-    let homes = tenants.iter().map(place).collect();
+    let homes = intervals.iter().map(place).collect();
     (registers, homes)
 }
 
@@ -146,7 +146,9 @@ fn order(model: &Model, registers: &[Register], first: u32) -> Lists<u32> {
         let local = || def.rule.uses().filter(|&pred| !model.preds[pred].passed);
         let Some(known) = local().map(|pred| group[pred]).max() else { continue };
         let known = known.or(group[def.dst]).unwrap_or(at);
-        local().chain([def.dst]).for_each(|pred| _ = group[pred].get_or_insert(known));
+        for pred in local().chain([def.dst]) {
+            group[pred].get_or_insert(known);
+        }
     }
     let mut bits: Vec<(usize, u32)> =
         registers.iter().enumerate().flat_map(|(home, r)| (0..r.width).map(move |bit| (home, bit))).collect();

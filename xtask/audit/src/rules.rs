@@ -25,6 +25,11 @@ const CRATES: &[(&str, Edges)] = &[
     ("coro-analysis", Only(&[])),
     ("coro-prepare", Only(&["coro-analysis", "xir-analysis"])),
     ("frame-layout", Only(&["coro-abi", "coro-analysis", "coro-prepare", "xir-analysis"])),
+    ("coro-check", Only(&["coro-abi"])),
+    (
+        "coro-split",
+        Only(&["coro-abi", "coro-analysis", "frame-layout", "coro-prepare", "xir-analysis", "coro-check"]),
+    ),
     ("coro-link", Only(&["coro-abi"])),
     ("xir-opt", Only(&["xir-analysis"])),
     ("xir-structure", Only(&[])),

@@ -55,7 +55,7 @@ pub(crate) fn solve(
     let liveness = Liveness::of(model);
     let variables = Variables::assign(model, &liveness, VARIABLES);
     let attempt = Attempt { model, module: calls.module, liveness: &liveness, variables: &variables, budget };
-    let fits = !variables.crowded && !liveness.incomplete;
+    let fits = !variables.spilled && !liveness.incomplete;
     let essential = LazyCell::new(|| model.essential());
     if fits
         && (variables.count <= MANY_VARIABLES || essential.is_none())

@@ -8,7 +8,7 @@ use crate::sets::{Result, Sets};
 /// Components are finished in rising order. Within one, places are swept in rising order until nothing is new,
 /// so that all its loops advance together.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct Position {
     component: u32,
     sweep: u32,
     place: u32,
@@ -19,8 +19,8 @@ pub(super) struct Worklist<'a, S: Sets> {
     reached: Vec<Option<S::Set>>,
     /// What has arrived and is not passed on yet.
     pending: Vec<Option<S::Set>>,
-    queue: BinaryHeap<Reverse<Turn>>,
-    now: Option<Turn>,
+    queue: BinaryHeap<Reverse<Position>>,
+    now: Option<Position>,
     touched: Vec<u32>,
 }
 
@@ -41,16 +41,16 @@ impl<'a, S: Sets> Worklist<'a, S> {
         if self.pending[at].is_none() {
             let now = self.now.filter(|now| now.component == component);
             let sweep = now.map_or(0, |now| now.sweep + u32::from(place <= now.place));
-            self.queue.push(Reverse(Turn { component, sweep, place }));
+            self.queue.push(Reverse(Position { component, sweep, place }));
         }
         grow(sets, &mut self.pending[at], &set).map(drop)
     }
 
     /// The next place, with what is new there.
     pub(super) fn pop(&mut self) -> Option<(u32, S::Set)> {
-        let Reverse(turn) = self.queue.pop()?;
-        self.now = Some(turn);
-        Some((turn.place, self.pending[turn.place as usize].take()?))
+        let Reverse(position) = self.queue.pop()?;
+        self.now = Some(position);
+        Some((position.place, self.pending[position.place as usize].take()?))
     }
 
     pub(super) fn reached(&self, place: u32) -> Option<&S::Set> {
@@ -65,7 +65,7 @@ impl<'a, S: Sets> Worklist<'a, S> {
 
     /// The places that wait, in no order.
     pub(super) fn frontier(&self) -> impl ExactSizeIterator<Item = u32> {
-        self.queue.iter().map(|turn| turn.0.place)
+        self.queue.iter().map(|position| position.0.place)
     }
 
     /// Forgets everything, and gives the places that were reached.

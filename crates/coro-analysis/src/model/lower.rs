@@ -46,7 +46,7 @@ pub(super) fn lower(calls: &CallGraph, track: bool) -> Model {
             sources: SecondaryMap::new(),
             param_of: SecondaryMap::new(),
             starts: SecondaryMap::with_default(Seg::new(0)),
-            hopeful: EntitySet::new(),
+            maybe_constant: EntitySet::new(),
             retested: if track { retested(func, &blocks) } else { EntitySet::new() },
             identities: SecondaryMap::new(),
         };
@@ -73,7 +73,7 @@ struct Body<'a> {
     param_of: SecondaryMap<Value, Option<Block>>,
     starts: SecondaryMap<Block, Seg>,
     /// The block parameters that an edge lowered so far, or a backward one, may give a constant.
-    hopeful: EntitySet<Value>,
+    maybe_constant: EntitySet<Value>,
     retested: EntitySet<Value>,
     /// For an unknown integer that is `retested`, a predicate that only its tests read. If copies did too, it
     /// would join their classes into one.
@@ -103,7 +103,7 @@ impl Body<'_> {
             }
             // No edge enters the entry block, so a start of 0 is one that is not numbered yet.
             for edge in data.term.edges().iter().filter(|edge| self.starts[edge.to].index() > 0) {
-                self.hopeful.extend(self.func.blocks[edge.to].params.iter().copied());
+                self.maybe_constant.extend(self.func.blocks[edge.to].params.iter().copied());
             }
         }
         let field = |ty| self.model.preds.push(PredData { is_bool: ty == Scalar::Bool, passed: false });
@@ -180,7 +180,7 @@ impl Body<'_> {
             }
         }
         for &param in data.params.iter().filter(|_| track) {
-            if !self.hopeful.contains(param) && self.func.values.scalar(param) != Some(Scalar::Bool) {
+            if !self.maybe_constant.contains(param) && self.func.values.scalar(param) != Some(Scalar::Bool) {
                 self.sources[param] = Src::Unknown;
                 self.forget(param);
             }
@@ -320,7 +320,7 @@ impl Body<'_> {
         let mut copies = SmallVec::<[Def; 8]>::new();
         for (&param, &arg) in self.func.blocks[edge.to].params.iter().zip(&edge.args) {
             let (Src::Pred(dst), mut src) = (self.sources[param], self.src(arg)) else { continue };
-            self.hopeful.extend((src != Src::Unknown).then_some(param));
+            self.maybe_constant.extend((src != Src::Unknown).then_some(param));
             if self.param_of[arg] == Some(edge.to) && src != Src::Pred(dst) {
                 let saved = self.model.preds.push(self.model.preds[dst]);
                 self.push(Some(saved), Rule::Copy(src));

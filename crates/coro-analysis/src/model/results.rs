@@ -1,7 +1,7 @@
 //! Summarises the results of a small plain `fn` as expressions of its parameters, by if-conversion.
 //!
 //! Each block gets the condition under which it is reached, and a block parameter or result selects by those. Back
-//! edges are left out and a loop header's parameters are unknown, which describes the last turn of every loop.
+//! edges are left out and a loop header's parameters are unknown, which describes the last iteration of every loop.
 
 use std::rc::Rc;
 
