@@ -48,7 +48,7 @@ impl Sandbox {
         let (mut memory, mut pipes, mut script) = (vec![0; 4096], Pipes::default(), script.iter().copied());
         pipes.input.extend(b"input");
         while let Some(number) = script.next() {
-            let call = Call::all().cycle().nth(number.into()).unwrap();
+            let call = Call::all().nth(usize::from(number) % Call::all().len()).unwrap();
             let value = |byte: u8| byte.checked_sub(250).map_or(byte.into(), |at| EXTREMES[usize::from(at)]);
             let args: Vec<_> = script.by_ref().take(call.params().len()).map(value).collect();
             let resizes =
