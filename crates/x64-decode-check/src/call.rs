@@ -74,7 +74,7 @@ impl Checker<'_> {
                 let len = Sym::Imm(self.plan.call_tables[table].len() as u64);
                 let question = (Cond::Ae, self.machine.terms.flags(TestOp::Cmp, 8, index, len));
                 let (target, load) = self.look_up(self.image.call_tables[table.index()], index);
-                self.machine.happened(&[Event::Branch { question, to: self.map.trap(trap)? }, load])?;
+                self.machine.happened(&[Event::Branch { question, to: self.trap(trap)? }, load])?;
                 Ok(target)
             }
             _ => Err("the plan's callee is of no known kind"),

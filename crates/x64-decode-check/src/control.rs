@@ -62,7 +62,9 @@ impl Checker<'_> {
                 return self.machine.finish(Regs::default(), true, |_| false);
             }
             Term::Return(words) => {
-                if code.last().is_some_and(|last| last.code() == iced_x86::Code::Retnq) {
+                if !self.machine.has_frame
+                    || code.last().is_some_and(|last| last.code() == iced_x86::Code::Retnq)
+                {
                     self.machine.run_through(self.epilogue(code)?)?;
                 } else {
                     let exit = self.machine.run(code)?;

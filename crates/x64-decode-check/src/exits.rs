@@ -25,15 +25,20 @@ fn moves_stack(inst: &Instruction, mnemonic: Mnemonic, bytes: u32) -> bool {
 }
 
 impl Checker<'_> {
-    pub(crate) fn entry(&mut self, mut code: &[Instruction]) -> Result {
-        let (routine, frame) = (self.routine, self.homes.frame);
+    /// Matches the start of `code`, and gives what comes after. `env` is the environment.
+    pub(crate) fn prologue<'c>(
+        &mut self,
+        env: Sym,
+        mut code: &'c [Instruction],
+    ) -> Result<&'c [Instruction]> {
+        let frame = self.homes.frame;
         require(!frame.calls || frame.depth().is_multiple_of(16), "it would call with the stack unaligned")?;
         if frame.calls || frame.depth() > abi::UNCHECKED_STACK {
             let end = code
                 .iter()
                 .position(Instruction::is_jcc_short_or_near)
                 .ok_or("it does not check the stack")?;
-            self.stack_check(code.split_off(..=end).ok_or(FRAME)?)?;
+            self.stack_check(env, code.split_off(..=end).ok_or(FRAME)?)?;
         }
         for reg in frame.saved.iter() {
             require(code.split_off_first().is_some_and(|inst| is_on(inst, Code::Push_r64, reg)), FRAME)?;
@@ -44,6 +49,12 @@ impl Checker<'_> {
                 FRAME,
             )?;
         }
+        Ok(code)
+    }
+
+    pub(crate) fn entry(&mut self, code: &[Instruction]) -> Result {
+        let (routine, frame) = (self.routine, self.homes.frame);
+        let code = if self.machine.has_frame { self.prologue(Sym::Reg(abi::ENV), code)? } else { code };
         let exit = self.machine.run(code)?;
         for (word, place) in
             routine.passed(routine.params()).filter(|&(word, _)| self.homes.words[word] != Loc::Unused)
@@ -54,7 +65,7 @@ impl Checker<'_> {
         self.machine.finish(COPY_CLOBBERS, true, |_| false)
     }
 
-    fn stack_check(&mut self, code: &[Instruction]) -> Result {
+    fn stack_check(&mut self, env: Sym, code: &[Instruction]) -> Result {
         // There is no frame yet, so nothing may be read or written relative to the stack pointer.
         let early =
             |inst: &Instruction| inst.mnemonic() != Mnemonic::Lea && inst.memory_base() == Register::RSP;
@@ -65,7 +76,7 @@ impl Checker<'_> {
             ..=abi::SMALL_FRAME => Sym::Reg(Rsp),
             depth => terms.sum(8, Sym::Reg(Rsp), none, u64::from(depth).wrapping_neg()),
         };
-        let addr = terms.sum(8, Sym::Reg(abi::ENV), none, abi::ENV_STACK_LIMIT as u64);
+        let addr = terms.sum(8, env, none, abi::ENV_STACK_LIMIT as u64);
         let limit = terms.one(Op::Load, 8, addr);
         let question = (Cond::L, terms.flags(TestOp::Cmp, 8, lowest, limit));
         self.machine.happened(&[
@@ -79,6 +90,9 @@ impl Checker<'_> {
     pub(crate) fn epilogue<'c>(&self, mut code: &'c [Instruction]) -> Result<&'c [Instruction]> {
         let frame = self.homes.frame;
         require(code.split_off_last().is_some_and(|inst| inst.code() == Code::Retnq), FRAME)?;
+        if !self.machine.has_frame {
+            return Ok(code);
+        }
         for reg in frame.saved.iter() {
             require(code.split_off_last().is_some_and(|inst| is_on(inst, Code::Pop_r64, reg)), FRAME)?;
         }
@@ -96,15 +110,19 @@ impl Checker<'_> {
         self.machine.finish(COPY_CLOBBERS, true, |_| false)
     }
 
-    pub(crate) fn overflow(&mut self, mut code: &[Instruction]) -> Result {
+    /// `code` returns `status` before the frame is built.
+    pub(crate) fn fail_early(&mut self, status: u32, mut code: &[Instruction]) -> Result {
         require(code.split_off_last().is_some_and(|inst| inst.code() == Code::Retnq), FRAME)?;
         require(code.iter().all(|inst| inst.memory_base() != Register::RSP), FRAME)?;
         self.machine.run_through(code)?;
-        self.returns(self.routine.status(Routine::OVERFLOW))
+        self.returns(status)
     }
 
     /// `code` returns `status` by way of the routine's common exit.
     pub(crate) fn fail(&mut self, status: u32, code: &[Instruction]) -> Result {
+        if !self.machine.has_frame {
+            return self.fail_early(status, code);
+        }
         let exit = self.machine.run(code)?;
         require(self.arrives(exit, self.map.unwind()?), ASTRAY)?;
         self.returns(status)

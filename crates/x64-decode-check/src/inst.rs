@@ -52,7 +52,7 @@ impl Checker<'_> {
             Inst::Get { size, dst, base, index, len, trap } => {
                 let outside =
                     Test { op: TestOp::Cmp, width: x64_target::Width::W64, cond: Cond::Ae, a: index, b: len };
-                let check = self.branch(outside, self.map.trap(trap)?)?;
+                let check = self.branch(outside, self.trap(trap)?)?;
                 let element = Addr { base: Base::Word(base), index: Some((index, size)), disp: 0 };
                 let (size, addr) = (size.bytes(), self.address(element, 8)?);
                 self.machine.happened(&[check, Event::Load { size, addr }])?;
@@ -79,7 +79,7 @@ impl Checker<'_> {
                     .happened(&[check, Event::Store { size, addr, value: low(self.value(src)?, size) }]);
             }
             Inst::Guard { test, trap } => {
-                let exit = self.branch(test, self.map.trap(trap)?)?;
+                let exit = self.branch(test, self.trap(trap)?)?;
                 return self.machine.happened(&[exit]);
             }
             _ => return Err("the plan's instruction is of no known kind"),
@@ -92,7 +92,7 @@ impl Checker<'_> {
         let (start, end, terms) = (self.value(at.start)?, self.value(at.end)?, &mut self.machine.terms);
         let past = terms.sum(8, start, (Sym::Imm(0), 1), u64::from(at.disp + size.bytes()));
         let question = (Cond::B, terms.flags(TestOp::Cmp, 8, end, past));
-        Ok((Event::Branch { question, to: self.map.trap(at.trap)? }, self.address(at.addr(), 8)?))
+        Ok((Event::Branch { question, to: self.trap(at.trap)? }, self.address(at.addr(), 8)?))
     }
 
     fn wide(&mut self, op: WideOp, size: u32, a: Word, b: Word) -> Result<Sym> {

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use iced_x86::{Instruction, OpKind, Register};
 use x64_alloc::{Frame, Loc};
+use x64_target::abi::CALLEE_SAVED;
 use x64_target::{Cond, Reg, Regs};
 
 use crate::term::{Op, Sym, Terms, low};
 use crate::{Result, require};
+
+const NO_FRAME: &str = "it uses its frame before it has built it";
 
 /// Something that a site does besides writing registers and stack words.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +49,8 @@ pub(crate) struct Machine<'a> {
     pub(crate) events: Vec<Event>,
     /// None until they are written.
     pub(crate) flags: Option<Sym>,
+    /// Until the frame is built, no site may use the stack pointer or give a saved register a word.
+    pub(crate) has_frame: bool,
     regs: [Sym; 32],
     written: Regs,
     /// The cells below the locals, then those that the caller passes. None until they are written.
@@ -95,6 +100,7 @@ impl<'a> Machine<'a> {
             terms: Terms::default(),
             events: Vec::new(),
             flags: None,
+            has_frame: true,
             regs: [Sym::Imm(0); 32],
             written: Regs::default(),
             cells: vec![None; (frame.locals + incoming) as usize / 8],
@@ -107,6 +113,7 @@ impl<'a> Machine<'a> {
     }
 
     fn cell(&self, offset: u32) -> Result<usize> {
+        require(self.has_frame, NO_FRAME)?;
         let above = offset.checked_sub(self.frame.depth()).map(|above| self.frame.locals + above);
         let bytes = if offset < self.frame.locals { Some(offset) } else { above };
         let cell = bytes.filter(|bytes| bytes.is_multiple_of(8)).map(|bytes| bytes as usize / 8);
@@ -175,7 +182,10 @@ impl<'a> Machine<'a> {
     pub(crate) fn account(&mut self, loc: Loc, value: Sym) -> Result {
         require(self.get(loc)? == value, "it does not compute what the plan asks for")?;
         match loc {
-            Loc::Reg(reg) => self.written = self.written.without(Regs::of(&[reg])),
+            Loc::Reg(reg) => {
+                require(self.has_frame || !CALLEE_SAVED.contains(reg), NO_FRAME)?;
+                self.written = self.written.without(Regs::of(&[reg]));
+            }
             Loc::Stack(offset) => {
                 let cell = self.cell(offset)?;
                 self.cells[cell] = None;
@@ -227,6 +237,7 @@ impl<'a> Machine<'a> {
             base.is_gpr64() && (index.is_gpr64() || index == Register::None),
             "an address is of no known kind",
         )?;
+        require(self.has_frame || base != Register::RSP, NO_FRAME)?;
         let index = if index == Register::None { Sym::Imm(0) } else { self.reg(register(index)?) };
         let base = self.reg(register(base)?);
         Ok(self.terms.sum(size, base, (index, inst.memory_index_scale() as u8), disp))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use x64_alloc::Homes;
 use x64_image::{Code, Image, SiteKind};
-use x64_target::{Label, Plan, Routine, TrapId};
+use x64_target::{Framed, Label, Plan, Routine, TrapId};
 
 use crate::{Result, require};
 
@@ -49,6 +49,9 @@ pub(crate) struct Map {
     labels: Vec<Option<u32>>,
     edges: Vec<[Option<u32>; 2]>,
     traps: Vec<Option<u32>>,
+    early_traps: Vec<Option<u32>>,
+    /// The blocks that have a frame, if the routine builds it only at the plan's prologue.
+    pub(crate) framed: Option<Framed>,
     tables: Vec<Option<u32>>,
     catches: Vec<Option<u32>>,
     /// Each group of traps, in order, with its first.
@@ -68,6 +71,8 @@ impl Map {
             labels: vec![None; blocks],
             edges: vec![[None; 2]; blocks],
             traps: vec![None; routine.traps.len()],
+            early_traps: vec![None; routine.traps.len()],
+            framed: routine.framed(),
             tables: vec![None; blocks],
             catches: vec![None; blocks],
             groups: Vec::new(),
@@ -79,7 +84,11 @@ impl Map {
             routine.blocks.values().as_slice().get(number as usize).ok_or("a site names no block")
         };
         for (kind, span) in code.spans() {
+            let is_prologue =
+                |framed: &mut Framed| kind == SiteKind::Inst { block: framed.start().as_u32(), index: 0 };
+            map.framed.take_if(|framed| is_prologue(framed) && span.is_empty());
             let slot = match kind {
+                SiteKind::EarlyTrap { trap } => map.early_traps.get_mut(trap as usize),
                 SiteKind::Inst { block, index: 0 } => map.labels.get_mut(block as usize),
                 SiteKind::Term { block: number } if block(number)?.insts.is_empty() => {
                     map.labels.get_mut(number as usize)
@@ -127,8 +136,9 @@ impl Map {
         self.edges[from.index()].get(arm).copied().flatten().ok_or(MISSING)
     }
 
-    pub(crate) fn trap(&self, trap: TrapId) -> Result<u32> {
-        self.traps[trap.index()].ok_or(MISSING)
+    pub(crate) fn trap(&self, trap: TrapId, has_frame: bool) -> Result<u32> {
+        let stubs = if has_frame { &self.traps } else { &self.early_traps };
+        stubs[trap.index()].ok_or(MISSING)
     }
 
     pub(crate) fn jump_table(&self, label: Label) -> Result<u32> {

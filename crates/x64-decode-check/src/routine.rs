@@ -97,6 +97,13 @@ impl Checker<'_> {
     fn run(&mut self, kind: SiteKind, sites: &mut Sites<impl Iterator<Item = Span>>) -> Result {
         let bytes = &self.image.bytes[sites.span.start as usize..sites.span.end as usize];
         self.falls_to = sites.falls_to();
+        self.machine.has_frame = self.map.framed.as_ref().is_none_or(|framed| match kind {
+            SiteKind::Inst { block, .. }
+            | SiteKind::Term { block }
+            | SiteKind::Early { block, .. }
+            | SiteKind::Transition { block, .. } => framed.contains(Label::from_u32(block)),
+            _ => kind != SiteKind::Entry,
+        });
         match kind {
             SiteKind::Entry => self.entry(sites.decode()?),
             SiteKind::Inst { block, .. } | SiteKind::Term { block } => self.block(kind, block, sites),
@@ -112,7 +119,10 @@ impl Checker<'_> {
             SiteKind::Unwind => {
                 require(self.epilogue(sites.decode()?)?.is_empty(), "it does more than return")
             }
-            SiteKind::Overflow => self.overflow(sites.decode()?),
+            SiteKind::Overflow => self.fail_early(self.routine.status(Routine::OVERFLOW), sites.decode()?),
+            SiteKind::EarlyTrap { trap } => {
+                self.fail_early(self.routine.status(TrapId::from_u32(trap)), sites.decode()?)
+            }
             SiteKind::Align => require(
                 sites.decode()?.iter().all(|inst| inst.mnemonic() == Mnemonic::Nop),
                 "it is no padding",
@@ -148,6 +158,9 @@ impl Checker<'_> {
             if let Inst::Call(call) = inst {
                 let kept = calls.next().ok_or("a call has no moves")?.kept;
                 self.call(call, kept, block.catches(next as usize - 1), code)?;
+            } else if let Inst::Prologue { env } = *inst {
+                let rest = if code.is_empty() { code } else { self.prologue(self.value(env)?, code)? };
+                require(rest.is_empty(), "it does more than build the frame")?;
             } else {
                 self.machine.run_through(code)?;
                 self.inst(inst)?;
@@ -197,6 +210,11 @@ impl Checker<'_> {
             rest.is_empty() && targets.eq(edges.iter().map(|edge| self.map.label(edge.to))),
             "a table entry is wrong",
         )
+    }
+
+    /// Where the current block raises `trap`.
+    pub(crate) fn trap(&self, trap: TrapId) -> Result<u32> {
+        self.map.trap(trap, self.machine.has_frame)
     }
 
     /// What `word` is at the start of the site.

@@ -118,40 +118,71 @@ fn another_plan_is_refused() {
     assert!(matches!(check(&other.plan, &other.allocation), Err(Error::Site { .. })));
 }
 
-/// A flipped bit is refused, or the code still does on every path what the interpreter does.
 #[test]
+fn a_frame_is_built_only_where_it_is_needed() {
+    let sample = Sample::of(include_str!("unwinding.xir"));
+    let insts = sample.instructions();
+    let builds_late = |&(kind, inst): &(SiteKind, Instruction)| {
+        let grows_stack = inst.mnemonic() == Mnemonic::Sub && inst.op0_register() == iced_x86::Register::RSP;
+        (grows_stack || inst.mnemonic() == Mnemonic::Push) && kind != SiteKind::Entry
+    };
+    assert!(insts.iter().any(builds_late));
+    assert!(insts.iter().any(|(kind, _)| matches!(kind, SiteKind::EarlyTrap { .. })));
+    assert!(insts.iter().any(|(kind, _)| matches!(kind, SiteKind::TrapGroup { .. })));
+}
+
+/// A flipped bit is refused, or the code still does on every path what the interpreter does.
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-fn each_flipped_bit_is_refused_or_changes_nothing() {
+mod each_flipped_bit_is_refused_or_changes_nothing {
     use xir_core::host::{Arg, Buf, Fault};
 
-    let sample = Sample::new();
-    assert!(sample.instructions().iter().any(|(kind, _)| matches!(kind, SiteKind::Transition { .. })));
-    let outcomes = |run: &mut dyn FnMut(&[Arg]) -> Result<u64, Fault>| {
-        let mut outcomes = Vec::new();
-        for (n, d, first) in (1..=7i64)
-            .flat_map(|n| [0, 1, -1, 3, 50].map(|d| [0, 1, 2, 4, 9, i32::MIN].map(|x| (n, d, x))))
-            .flatten()
-        {
-            let mut data = [first, 3, 12, -77, 1, 200];
-            let outcome = run(&[n.into(), Arg::from(d), Buf::new(&mut data).into()]);
-            outcomes.push((outcome.map_err(|fault| fault.trap().unwrap()), data));
-        }
-        outcomes
-    };
-    let (mut interpreter, main) =
-        (xir_interp::Interpreter::new(&sample.module, ()), sample.module.func("main").unwrap());
-    let wanted = outcomes(&mut |args| interpreter.call(main, args).map(|results| results[0].bits()));
+    use super::*;
 
-    let (bits, mut accepted) = (sample.image.bytes.len() * 8, 0);
-    for bit in 0..bits {
-        if let Ok(checked) = sample.check(|image| image.bytes[bit / 8] ^= 1 << (bit % 8)) {
-            let code = coro_runtime::Executable::map(checked).unwrap();
-            let got = outcomes(&mut |args| code.call("main", args, ()).map(|result| result.unwrap().bits()));
-            assert!(got == wanted, "bit {bit} changes what the code does");
-            accepted += 1;
+    type Run<'a> = &'a mut dyn FnMut(&[Arg]) -> Result<u64, Fault>;
+
+    fn flip_each_bit<T: PartialEq>(sample: &Sample, outcomes: impl Fn(Run<'_>) -> T) {
+        let (mut interpreter, main) =
+            (xir_interp::Interpreter::new(&sample.module, ()), sample.module.func("main").unwrap());
+        let wanted = outcomes(&mut |args| interpreter.call(main, args).map(|results| results[0].bits()));
+        let (bits, mut accepted) = (sample.image.bytes.len() * 8, 0);
+        for bit in 0..bits {
+            if let Ok(checked) = sample.check(|image| image.bytes[bit / 8] ^= 1 << (bit % 8)) {
+                let code = coro_runtime::Executable::map(checked).unwrap();
+                let got =
+                    outcomes(&mut |args| code.call("main", args, ()).map(|result| result.unwrap().bits()));
+                assert!(got == wanted, "bit {bit} changes what the code does");
+                accepted += 1;
+            }
         }
+        // What is left are the operands of no-ops, idle prefix bits, and forms that mean the same.
+        assert!(accepted > 0 && accepted < bits / 10, "{accepted} of {bits} flips are accepted");
     }
-    println!("{accepted} of {bits} flips are accepted");
-    // What is left are the operands of no-ops, idle prefix bits, and forms that mean the same.
-    assert!(accepted > 0 && accepted < bits / 10);
+
+    #[test]
+    fn in_loops_and_arithmetic() {
+        let sample = Sample::new();
+        assert!(sample.instructions().iter().any(|(kind, _)| matches!(kind, SiteKind::Transition { .. })));
+        flip_each_bit(&sample, |run| {
+            let inputs = (1..=7i64)
+                .flat_map(|n| [0, 1, -1, 3, 50].map(|d| [0, 1, 2, 4, 9, i32::MIN].map(|x| (n, d, x))));
+            let outcome = |(n, d, first): (i64, i32, i32)| {
+                let mut data = [first, 3, 12, -77, 1, 200];
+                let outcome = run(&[n.into(), d.into(), Buf::new(&mut data).into()]);
+                (outcome.map_err(|fault| fault.trap().unwrap()), data)
+            };
+            inputs.flatten().map(outcome).collect::<Vec<_>>()
+        });
+    }
+
+    #[test]
+    fn in_throws_tables_and_trap_stubs() {
+        flip_each_bit(&Sample::of(include_str!("unwinding.xir")), |run| {
+            let outcome = |(action, x): (i64, i64)| {
+                let mut data: Vec<u8> = (0..20).collect();
+                let outcome = run(&[action.into(), x.into(), Buf::new(&mut data).into()]);
+                (format!("{outcome:?}"), data)
+            };
+            (0..3).flat_map(|action| (0..24).map(move |x| (action, x))).map(outcome).collect::<Vec<_>>()
+        });
+    }
 }

@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use x64_image::SiteKind;
 use x64_target::Reg::{Rax, Rsp};
 use x64_target::Width::{W32, W64};
-use x64_target::{Cond, Label, Reg, Routine, Size, Term, TrapId, abi};
+use x64_target::{Cond, Framed, Label, Reg, Routine, Size, Term, TrapId, abi};
 
 use crate::asm::{Rm, op};
 use crate::buffer::Mark;
@@ -21,24 +21,35 @@ const MIN_GROUPED: usize = 4;
 /// A return that runs in less than this share of the routine's runs jumps to the common epilogue.
 const RARE: u32 = 2;
 
+const RET: u8 = 0xc3;
+
 pub(crate) struct Exits {
     /// The return whose epilogue is also the routine's common one: the heaviest.
     main_return: Option<Label>,
     unwind: Option<Mark>,
     overflow: Option<Mark>,
     traps: SecondaryMap<TrapId, Option<Mark>>,
+    /// The traps of the blocks that have no frame.
+    early_traps: SecondaryMap<TrapId, Option<Mark>>,
 }
 
 impl Exits {
-    pub(crate) fn new(routine: &Routine) -> Self {
+    pub(crate) fn new(routine: &Routine, framed: Option<&Framed>) -> Self {
         let returns = routine.blocks.iter().filter(|(_, block)| matches!(block.term, Term::Return(_)));
+        let returns = returns.filter(|&(label, _)| framed.is_none_or(|framed| framed.contains(label)));
         let main_return = returns.max_by_key(|(_, block)| block.weight).map(|(label, _)| label);
-        Self { main_return, unwind: None, overflow: None, traps: SecondaryMap::new() }
+        Self {
+            main_return,
+            unwind: None,
+            overflow: None,
+            traps: SecondaryMap::new(),
+            early_traps: SecondaryMap::new(),
+        }
     }
 }
 
 impl Encoder<'_> {
-    pub(crate) fn prologue(&mut self) {
+    pub(crate) fn prologue(&mut self, env: Reg) {
         let frame = self.homes.frame;
         // The check comes before any write, so that a large frame cannot jump a guard page.
         if frame.calls || frame.depth() > abi::UNCHECKED_STACK {
@@ -47,7 +58,7 @@ impl Encoder<'_> {
                 self.asm.emit(op(0x8d).wide(), Rax, Rm::at(Rsp, -(frame.depth() as i32)));
                 lowest = Rax;
             }
-            self.asm.emit(arithmetic(CMP, W64), lowest, Rm::at(abi::ENV, abi::ENV_STACK_LIMIT));
+            self.asm.emit(arithmetic(CMP, W64), lowest, Rm::at(env, abi::ENV_STACK_LIMIT));
             let overflow = *self.exits.overflow.insert(self.asm.mark());
             self.asm.jump(Some(Cond::L), overflow);
         }
@@ -66,7 +77,7 @@ impl Encoder<'_> {
         self.move_stack(0);
         let saved = Reg::ALL.into_iter().rev().filter(|&reg| self.homes.frame.saved.contains(reg));
         saved.for_each(|reg| self.asm.emit_short(0x58, W32, reg));
-        self.asm.put([0xc3]);
+        self.asm.put([RET]);
     }
 
     /// The common epilogue, which returns the status that is set.
@@ -85,7 +96,9 @@ impl Encoder<'_> {
     pub(crate) fn ret(&mut self, label: Label) {
         let (blocks, frame) = (&self.routine.blocks, self.homes.frame);
         self.clear(Rax);
-        if self.exits.main_return == Some(label) {
+        if !self.has_frame {
+            self.asm.put([RET]);
+        } else if self.exits.main_return == Some(label) {
             self.place_unwind();
         } else if frame.saved.len() > 1 && blocks[label].weight < blocks[Routine::ENTRY].weight / RARE {
             let unwind = self.unwind();
@@ -98,23 +111,32 @@ impl Encoder<'_> {
     /// Returns `status`.
     pub(crate) fn fail(&mut self, status: u32) {
         self.load_imm(Rax, status.into());
+        if !self.has_frame {
+            return self.asm.put([RET]);
+        }
         let unwind = self.unwind();
         self.asm.jump(None, unwind);
     }
 
     /// The stub that raises `trap`.
     pub(crate) fn trap(&mut self, trap: TrapId) -> Mark {
-        *self.exits.traps[trap].get_or_insert_with(|| self.asm.mark())
+        let stubs = if self.has_frame { &mut self.exits.traps } else { &mut self.exits.early_traps };
+        *stubs[trap].get_or_insert_with(|| self.asm.mark())
     }
 
     /// Writes the exits that the blocks jump to.
     pub(crate) fn place_exits(&mut self) {
         let routine = self.routine;
-        if let Some(overflow) = self.exits.overflow {
-            self.asm.bind(overflow);
-            self.asm.site(SiteKind::Overflow);
-            self.load_imm(Rax, routine.status(Routine::OVERFLOW).into());
-            self.asm.put([0xc3]);
+        let overflow = self.exits.overflow.map(|mark| (SiteKind::Overflow, Routine::OVERFLOW, mark));
+        let early = std::mem::take(&mut self.exits.early_traps);
+        let early = early
+            .iter()
+            .filter_map(|(trap, &mark)| Some((SiteKind::EarlyTrap { trap: trap.as_u32() }, trap, mark?)));
+        for (kind, trap, mark) in overflow.into_iter().chain(early) {
+            self.asm.bind(mark);
+            self.asm.site(kind);
+            self.load_imm(Rax, routine.status(trap).into());
+            self.asm.put([RET]);
         }
         let mut stubs: Vec<_> =
             self.exits.traps.iter().filter_map(|(trap, &mark)| Some((trap, mark?))).collect();

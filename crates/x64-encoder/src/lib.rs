@@ -21,6 +21,7 @@ mod int;
 mod memory;
 mod moves;
 mod routine;
+mod wrap;
 
 use cranelift_entity::EntityRef;
 use x64_alloc::Allocation;

@@ -4,12 +4,13 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashMap;
 use x64_alloc::{Homes, Loc};
 use x64_image::SiteKind;
-use x64_target::{Inst, Label, Plan, Reg, Routine, Term, Word};
+use x64_target::{Framed, Inst, Label, Plan, Reg, Routine, Term, Word, abi};
 
 use crate::ALIGN;
 use crate::asm::Rm;
 use crate::buffer::{Asm, Mark, Piece, Target};
 use crate::exits::Exits;
+use crate::wrap::deferred_frame;
 
 /// An instruction that this release cannot encode.
 pub(crate) struct Unsupported;
@@ -23,6 +24,9 @@ pub(crate) struct Encoder<'a> {
     pub(crate) asm: Asm,
     pub(crate) labels: PrimaryMap<Label, Mark>,
     pub(crate) exits: Exits,
+    /// The blocks that have a frame, if not all do; and whether the current one has.
+    framed: Option<Framed>,
+    pub(crate) has_frame: bool,
     /// What is written after the blocks: edges that copy, jump tables and floats.
     pub(crate) edges: Vec<(Label, u8, Mark)>,
     pub(crate) jump_tables: Vec<(Label, Mark)>,
@@ -32,25 +36,31 @@ pub(crate) struct Encoder<'a> {
 pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Piece> {
     let sites = routine.blocks.values().map(|block| block.insts.len() + 1).sum::<usize>();
     let mut asm = Asm::with_capacity(sites + routine.traps.len() + 8);
+    let framed = deferred_frame(routine, homes);
     let mut encoder = Encoder {
         plan,
         routine,
         homes,
         labels: routine.blocks.keys().map(|_| asm.mark()).collect(),
         asm,
-        exits: Exits::new(routine),
+        exits: Exits::new(routine, framed.as_ref()),
+        has_frame: framed.is_none(),
+        framed,
         edges: Vec::new(),
         jump_tables: Vec::new(),
         constants: HashMap::new(),
     };
     encoder.asm.site(SiteKind::Entry);
-    encoder.prologue();
+    if encoder.has_frame {
+        encoder.prologue(abi::ENV);
+    }
     encoder.steps(&homes.entry);
     encoder.blocks()?;
     for (label, arm, mark) in std::mem::take(&mut encoder.edges) {
         encoder.asm.bind(mark);
         encoder.edge(label, arm, None);
     }
+    encoder.has_frame = true;
     encoder.place_exits();
     encoder.data();
     Ok(encoder.asm.finish())
@@ -98,6 +108,7 @@ impl Encoder<'_> {
                 self.asm.align(ALIGN as u32);
             }
             self.asm.bind(self.labels[label]);
+            self.has_frame = self.framed.as_ref().is_none_or(|framed| framed.contains(label));
             if let Some(from) = handles[label] {
                 self.asm.site(SiteKind::Catch { block: from.as_u32() });
                 self.pass_on_traps();
@@ -132,6 +143,11 @@ impl Encoder<'_> {
             Inst::Store { size, addr, src } => self.address(addr).map(|to| self.store(size, to, src))?,
             Inst::Get { size, dst, base, index, len, trap } => {
                 self.element(size, base, index, len, trap).map(|from| self.load(size, dst, from))?;
+            }
+            Inst::Prologue { env } => {
+                if let (Some(_), Loc::Reg(env)) = (&self.framed, self.home(env)) {
+                    self.prologue(env);
+                }
             }
             Inst::Copy { dst, a, .. } => self.copy(dst, a),
             Inst::Peek { size, dst, at } => {

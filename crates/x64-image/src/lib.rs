@@ -20,7 +20,7 @@ use std::ops::Range;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are the plan's numbers")]
 pub enum SiteKind {
-    /// The stack check, the prologue, and the parameters' moves.
+    /// The stack check and the prologue, unless the site of the plan's own prologue has them; then the parameters' moves.
     Entry,
     /// An instruction.
     Inst { block: u32, index: u32 },
@@ -36,6 +36,8 @@ pub enum SiteKind {
     ShortTrap { trap: u32 },
     /// Sets the status of the trap that is as far past `first` as AL says, and goes to `Unwind`.
     TrapGroup { first: u32 },
+    /// Returns a trap's status before the prologue has run.
+    EarlyTrap { trap: u32 },
     /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
     Catch { block: u32 },
     /// Returns the status that is already set.

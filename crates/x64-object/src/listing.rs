@@ -53,7 +53,7 @@ fn heading(routine: &Routine, kind: SiteKind) -> Option<String> {
         SiteKind::Term { block: at } => routine.show_term(&block(at)?.term).to_string(),
         SiteKind::Early { block, arm } => edge("moves", block, arm)?,
         SiteKind::Transition { block, arm } => edge("transition", block, arm)?,
-        SiteKind::Trap { trap } | SiteKind::ShortTrap { trap } => {
+        SiteKind::Trap { trap } | SiteKind::ShortTrap { trap } | SiteKind::EarlyTrap { trap } => {
             routine.traps.get(TrapId::from_u32(trap))?.to_string()
         }
         SiteKind::JumpTable { block } => format!("jump table of {}", Label::from_u32(block)),

@@ -80,7 +80,7 @@ catalog! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Frontier {
-    /// A routine's start.
+    /// A routine's start, or its prologue.
     Entry,
     /// The cold exit of a checked access, or any other trap.
     Bounds,
@@ -135,6 +135,7 @@ impl Inst {
             Self::Get { .. } | Self::Peek { .. } => Row::CheckedGet,
             Self::Poke { .. } => Row::CheckedSet,
             Self::Copy { bank, .. } => Row::of_move(*bank),
+            Self::Prologue { .. } => return Class::Frontier(Frontier::Entry),
             Self::Call(_) => return Class::Frontier(Frontier::Call),
         })
     }

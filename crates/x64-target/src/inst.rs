@@ -59,6 +59,8 @@ pub enum Inst {
     Peek { size: Size, dst: Word, at: Window },
     /// `*at = src`, or the window's trap
     Poke { size: Size, at: Window, src: Word },
+    /// The stack frame may be built here in place of at the entry: see [`crate::Routine::framed`]
+    Prologue { env: Word },
 }
 
 /// Calls `$visit` on a reference to each operand, shared or mutable as `$inst` is.
@@ -76,7 +78,7 @@ macro_rules! operands {
         #[allow(unused_mut, reason = "a closure needs it, and a reference to one does not")]
         let mut visit = $visit;
         match $inst {
-            Inst::Unary { a, .. } | Inst::Convert { a, .. } | Inst::Copy { a, .. } => visit(a),
+            Inst::Unary { a, .. } | Inst::Convert { a, .. } | Inst::Copy { a, .. } | Inst::Prologue { env: a } => visit(a),
             Inst::Alu { a, b, .. }
             | Inst::Wide { a, b, .. }
             | Inst::Float { a, b, .. }
@@ -116,7 +118,7 @@ impl Inst {
             | Self::Copy { dst, .. }
             | Self::Peek { dst, .. }
             | Self::Get { dst, .. } => std::slice::from_ref(dst),
-            Self::Store { .. } | Self::Poke { .. } | Self::Guard { .. } => &[],
+            Self::Store { .. } | Self::Poke { .. } | Self::Guard { .. } | Self::Prologue { .. } => &[],
             Self::Call(call) => &call.results,
         }
     }

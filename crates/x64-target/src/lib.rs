@@ -14,6 +14,7 @@
 pub mod abi;
 
 mod catalog;
+mod derived;
 mod inst;
 mod lower;
 mod operand;
@@ -24,6 +25,7 @@ mod show;
 mod verify;
 
 pub use catalog::{BANK, BORROWABLE, Class, Frontier, Row};
+pub use derived::Framed;
 pub use inst::{Call, Inst};
 pub use lower::{LowerError, Lowered, lower, lower_owned};
 pub use operand::{

@@ -228,29 +228,6 @@ impl Routine {
         abi::status(self.traps[trap].kind, self.first_trap + trap.0)
     }
 
-    /// For each word, the variable that it is a copy of, through any number of copies; or else the word itself. Words
-    /// with one original are equal wherever both are live.
-    pub fn originals(&self) -> PrimaryMap<Word, Word> {
-        let mut originals: PrimaryMap<Word, Word> = self.words.keys().collect();
-        let mut copies = Vec::new();
-        for inst in self.blocks.values().flat_map(|block| &block.insts) {
-            if let Inst::Copy { dst, a, .. } = *inst
-                && self.imm(a).is_none()
-            {
-                originals[dst] = a;
-                copies.push(dst);
-            }
-        }
-        // Pointer jumping. Definitions dominate their uses, so no chain is a cycle, or longer than this allows.
-        for _ in 0..=copies.len().checked_ilog2().unwrap_or(0) {
-            copies.retain(|&copy| {
-                let further = originals[originals[copy]];
-                std::mem::replace(&mut originals[copy], further) != further
-            });
-        }
-        originals
-    }
-
     /// Its control flow.
     pub fn cfg(&self) -> Cfg<Label> {
         Cfg::new(self.blocks.values().map(|block| block.term.edges().iter().map(|edge| edge.to)).collect())

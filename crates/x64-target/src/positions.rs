@@ -1,7 +1,7 @@
 //! Where a block's instructions came from in the source.
 //!
-//! Passes over the plan delete and insert instructions that define a word, and leave the others in their order. So
-//! an instruction is known by the word that it defines, or else by how many that define none come before it, and
+//! Passes over the plan delete and insert the prologue and instructions that define a word, and leave the others in their
+//! order. So an instruction is known by the word that it defines, or else by how many that define none come before it, and
 //! no pass has to keep this up to date.
 
 use xir_core::Pos;
@@ -73,6 +73,7 @@ impl Block {
         let mut effects = 0;
         let of_inst = move |inst: &Inst| match inst.defs().first() {
             Some(&word) => self.positions.of_word(word),
+            None if matches!(inst, Inst::Prologue { .. }) => None,
             None => {
                 effects += 1;
                 self.positions.last(|run| run.effects < effects)

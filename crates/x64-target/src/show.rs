@@ -50,6 +50,7 @@ impl Routine {
                 Inst::Get { size, base, index, len, trap, .. } => {
                     write!(f, "Get.{size:?} {}, {}", self.list(&[base, index, len]), self.traps[trap])
                 }
+                Inst::Prologue { env } => write!(f, "Prologue {}", self.word(env)),
                 Inst::Copy { a, .. } => write!(f, "Copy {}", self.word(a)),
                 Inst::Peek { size, at, .. } => write!(f, "Peek.{size:?} {}", self.window(at)),
                 Inst::Poke { size, at, src } => {

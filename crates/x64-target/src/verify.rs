@@ -4,6 +4,7 @@
 //! - each variable has one definition, which dominates its uses;
 //! - every operand is of the bank that its place asks for, and calls, edges and returns match their targets;
 //! - a catch follows a call, and alone enters its handler; the routines of a table have one signature;
+//! - there is at most one prologue; it runs at most once, before any call, and no edge passes it by;
 //! - an address in the locals starts within them, and the traps are numbered in order.
 //!
 //! It does not show that the plan means what its module means, or that it is safe to run. Only
@@ -15,8 +16,8 @@ use xir_core::cfg::Dominators;
 
 use crate::Bank::{Float, Int};
 use crate::{
-    Addr, Bank, Base, Call, Callee, ConvertOp, Edge, Hook, Inst, Label, PlanData, Routine, RoutineId, Size,
-    Term, Test, TestOp, TrapId, UnaryOp, Window, Word, WordData, abi,
+    Addr, Bank, Base, Call, Callee, ConvertOp, Edge, Framed, Hook, Inst, Label, PlanData, Routine, RoutineId,
+    Size, Term, Test, TestOp, TrapId, UnaryOp, Window, Word, WordData, abi,
 };
 
 /// The most bytes of locals, which leaves a 32-bit displacement room for the spills.
@@ -130,10 +131,28 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
             .and(require(defined, "a use is not dominated by a definition"))
             .map_err(|rule| (label, rule))?;
     }
+    prologue(routine)?;
     let banks = Banks { plan, routine, originals: routine.originals() };
     for (label, block) in &routine.blocks {
         let insts = block.insts.iter().try_for_each(|inst| banks.inst(inst));
         insts.and_then(|()| banks.term(&block.term)).map_err(|rule| (label, rule))?;
+    }
+    Ok(())
+}
+
+fn prologue(routine: &Routine) -> Result<(), (Label, &'static str)> {
+    let framed = routine.framed();
+    let start = framed.as_ref().map(Framed::start);
+    let is_framed = |label| framed.as_ref().is_none_or(|framed| framed.contains(label));
+    for (label, block) in &routine.blocks {
+        let in_place = block.insts.iter().enumerate().all(|(at, inst)| match inst {
+            Inst::Prologue { .. } => at == 0 && start == Some(label) && label != Routine::ENTRY,
+            Inst::Call(_) => is_framed(label),
+            _ => true,
+        });
+        let enters = |edge: &Edge| !is_framed(label) && is_framed(edge.to);
+        let is_only_way = block.term.edges().iter().all(|edge| enters(edge) == (start == Some(edge.to)));
+        require(in_place && is_only_way, "the prologue is out of place").map_err(|rule| (label, rule))?;
     }
     Ok(())
 }
@@ -207,6 +226,9 @@ impl Banks<'_> {
             }
             Inst::Get { size, dst, base, index, len, trap } => {
                 self.all(&[base, index, len], Int).and(self.access(dst, size)).and(self.trap(trap))
+            }
+            Inst::Prologue { env } => {
+                require(self.originals[env] == self.routine.params()[0], "a prologue has no environment")
             }
             Inst::Copy { bank, dst, a } => self.all(&[dst, a], bank),
             Inst::Peek { size, dst: word, at } | Inst::Poke { size, at, src: word } => {

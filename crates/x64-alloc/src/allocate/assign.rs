@@ -40,6 +40,7 @@ struct Assigner<'a> {
     /// For each bundle, the register that one of its pieces took last, and whether the whole has taken it.
     latest: Vec<Option<(Reg, bool)>>,
     saved: Regs,
+    prologue_weight: f32,
 }
 
 pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: &Bundles) -> Assigned {
@@ -54,8 +55,11 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
         homes: routine.words.keys().map(unassigned).collect(),
         latest: vec![None; routine.words.len()],
         saved: Regs::default(),
+        prologue_weight: routine.blocks[routine.framed().map_or(Routine::ENTRY, |framed| framed.start())]
+            .weight as f32,
     };
     assigner.occupancy.toggle(Rdx as usize, &lives.divisions);
+    CALLEE_SAVED.iter().for_each(|reg| assigner.occupancy.toggle(reg as usize, &lives.unframed));
     for (word, is_whole) in assigner.queue() {
         if is_whole { assigner.gather(word) } else { assigner.place(word) }
     }
@@ -109,10 +113,9 @@ impl Assigner<'_> {
         hinted: impl Iterator<Item = Reg>,
     ) -> Option<Reg> {
         let calls = if self.lives.calls.is_empty() { 0.0 } else { self.lives.covered(spans).1 };
-        let entry = self.routine.blocks[Routine::ENTRY].weight as f32;
         // A callee-saved register costs a push and a pop, once. Any other costs a store and a load at each call.
         let pays = |reg: Reg| match CALLEE_SAVED.contains(reg) {
-            true => self.saved.contains(reg) || weight > entry,
+            true => self.saved.contains(reg) || weight > self.prologue_weight,
             false => 2.0 * calls < weight,
         };
         let across_calls = calls > 0.0 && bank == Bank::Int;

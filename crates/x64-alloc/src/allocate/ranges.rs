@@ -31,6 +31,8 @@ pub(super) struct Lives {
     pub(super) calls: Vec<u32>,
     /// Where each division reads its operands. It destroys RDX.
     pub(super) divisions: Vec<Span>,
+    /// What comes before the prologue, if that is not at the entry.
+    pub(super) unframed: Vec<Span>,
     /// For each point, the weights of the points before it, and of the calls before it.
     sums: Vec<(f64, f64)>,
 }
@@ -65,7 +67,8 @@ impl Lives {
         let (mut total, mut divisions) = ((0.0, 0.0), Vec::new());
         // Setting a register aside takes bytes even at a call that never runs.
         let call_bytes = f64::from(routine.blocks[Routine::ENTRY].weight) * CALL_BYTES;
-        for block in routine.blocks.values() {
+        let (framed, mut unframed) = (routine.framed(), Vec::new());
+        for (label, block) in &routine.blocks {
             let weight = f64::from(block.weight);
             let mut point = |is_call: bool| {
                 let at = sums.len() as u32;
@@ -74,7 +77,7 @@ impl Lives {
                 total = (total.0 + weight, total.1 + if is_call { weight + call_bytes } else { 0.0 });
                 at
             };
-            point(false);
+            let first = point(false);
             for inst in &block.insts {
                 let start = point(false);
                 match inst {
@@ -86,7 +89,16 @@ impl Lives {
                 }
                 point(false);
             }
-            point(false);
+            let last = point(false);
+            match &framed {
+                Some(framed) if label == framed.start() => {
+                    unframed.push(Span { start: first, end: first + 2 })
+                }
+                Some(framed) if !framed.contains(label) => {
+                    unframed.push(Span { start: first, end: last + 1 })
+                }
+                _ => {}
+            }
         }
         let mut end = sums.len() as u32;
         sums.push(total);
@@ -107,7 +119,7 @@ impl Lives {
         }
         let spans =
             Lists::from_pairs(words, sweep.found.iter().rev().map(|&(word, span)| (word.index(), span)));
-        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, divisions, sums }
+        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, divisions, unframed, sums }
     }
 
     pub(super) fn point_count(&self) -> usize {

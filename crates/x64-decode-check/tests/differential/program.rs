@@ -35,6 +35,11 @@ impl<'a> Writer<'a> {
         let out = format!("fn @f{number}(%a: i64, %b: i64, %m: buf<i8>) -> i64, i64 {{\ns:\n");
         let (vars, float, limit) = (vec!["%a".into(), "%b".into()], "1.5".into(), "250".into());
         let mut this = Self { choices: choices.iter(), number, out, names: 0, vars, float, limit };
+        if this.choose(2) == 1 {
+            // A path that needs no stack frame.
+            let (cond, at) = (this.condition(1), this.masked(511));
+            this.line(format!("br {cond}, early, late\nearly:\n%e = peek i64 %m, {at}\nret %e, %a\nlate:"));
+        }
         for at in 0..this.choose(16) {
             let var = this.compute(format!("add i64 {}, {at}", this.vars[at % 2]));
             this.vars.push(var);

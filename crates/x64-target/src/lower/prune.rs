@@ -18,6 +18,7 @@ fn has_effect(inst: &Inst) -> bool {
     matches!(
         inst,
         Inst::Store { .. }
+            | Inst::Prologue { .. }
             | Inst::Get { .. }
             | Inst::Peek { .. }
             | Inst::Poke { .. }

@@ -23,6 +23,15 @@ fn version_1_evidence_verifies() {
 }
 
 #[test]
+fn version_2_evidence_verifies() {
+    let verified = xirc("verify", &fixture("formats/version-2.evidence"), "").done();
+    assert!(
+        verified.contains("root 4ad3303aa83be7db64f8b93fd012696e9e175325f329d6ce1619f971255f43df\n"),
+        "{verified}"
+    );
+}
+
+#[test]
 fn a_version_1_instance_continues_on_every_engine() {
     let rest = "ext Wake 6\next Leave 2\nsuspend Ask turn=2\next Put\next Wake 7\nprint -2.0\nreturn 2\n\
                 buf bytes 104 105 33 105 33 104 9 32\n";

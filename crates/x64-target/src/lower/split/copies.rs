@@ -1,5 +1,6 @@
 //! Where a word that leaves its zone is copied. From its definition outward:
 //!
+//! 0. If the prologue comes after it, all that follows the prologue has a copy of its own.
 //! 1. The *trunk* takes over for all that is far from the definition: as late in its zone as one copy can be, or after
 //!    the loop that computes it. If the trunk is spilled, this copy is the store.
 //! 2. Each loop that uses the word has a copy from before it.
@@ -8,8 +9,8 @@
 use cranelift_entity::EntityRef;
 
 use super::zones::{Point, Zones};
-use super::{Edits, Mentions, Use};
-use crate::{Inst, Label, Routine, Term, Word};
+use super::{Edits, Mentions, Use, wrap};
+use crate::{Bank, Inst, Label, Routine, Term, Word};
 
 /// The instructions that each kind of copy must save, for each time that it runs, if the word is spilled. A trunk's copy
 /// is a store that is needed in any case; the others add a load.
@@ -47,7 +48,17 @@ struct Splitter<'a> {
 pub(super) fn offer(routine: &Routine, zones: &Zones, mentions: &Mentions) -> Edits {
     let (edits, loops) = (Edits::new(routine), vec![(0.0, None); routine.blocks.len()]);
     let mut splitter = Splitter { routine, zones, edits, word: Word::new(0), loops, headers: Vec::new() };
-    mentions.travellers().for_each(|(word, def, uses)| splitter.split(Source { word, from: def }, uses));
+    let prologue = routine
+        .framed()
+        .map(|framed| zones.after(zones.start(framed.start()), &routine.blocks[framed.start()].insts[0]));
+    for (word, def, uses) in mentions.travellers() {
+        let original = Source { word, from: def };
+        splitter.word = word;
+        match prologue.filter(|&prologue| !zones.precedes(prologue, def)) {
+            Some(prologue) => splitter.hand_over(original, prologue, uses),
+            None => splitter.split(original, uses),
+        }
+    }
     splitter.edits
 }
 
@@ -71,9 +82,27 @@ impl Splitter<'_> {
         })
     }
 
+    /// Splits a word that is defined before the `prologue`, where it can have no callee-saved register and no slot.
+    fn hand_over(&mut self, original: Source, prologue: Point, uses: &[Use]) {
+        let after: Vec<Use> =
+            uses.iter().copied().filter(|it| self.zones.precedes(prologue, it.at)).collect();
+        if after.is_empty() {
+            return;
+        }
+        let Point { block, index, .. } = original.from;
+        let trunk = match index.checked_sub(1).map(|index| &self.routine.blocks[block].insts[index as usize])
+        {
+            Some(load @ &Inst::Load { size, addr, .. }) if wrap::is_reloadable(self.routine, load) => {
+                let word = self.edits.define(prologue, Bank::Int, |dst| Inst::Load { size, dst, addr });
+                Some(Source { word, from: prologue })
+            }
+            _ => self.copy(original.word, prologue),
+        };
+        self.serve(trunk.unwrap_or(original), &after);
+    }
+
     fn split(&mut self, original: Source, uses: &[Use]) {
         let (def, zones) = (original.from, self.zones);
-        self.word = original.word;
         let scope = zones.scope(def.block);
         let (mut inside, outside): (Vec<Use>, Vec<Use>) =
             uses.iter().partition(|it| zones.contains(scope, it.at.block));

@@ -7,6 +7,7 @@
 mod copies;
 mod edges;
 mod remat;
+mod wrap;
 mod zones;
 
 use cranelift_entity::EntityRef;
@@ -16,18 +17,16 @@ pub(super) use self::edges::prepare_edges;
 use self::zones::{Point, Zones};
 use crate::{Bank, Inst, Label, Routine, Word, WordData};
 
-/// A routine with fewer variables has a register for each, or nearly.
-const MIN_VARIABLES: usize = 12;
-
 /// Splits the live ranges of a routine that is laid out.
 pub(super) fn live_ranges(routine: &mut Routine) {
-    let variables = routine.words.values().filter(|word| matches!(word, WordData::Var(_))).count();
-    if variables < MIN_VARIABLES {
-        return;
-    }
-    let zones = Zones::new(routine);
+    let mut zones = Zones::new(routine);
     if zones.is_one() {
         return;
+    }
+    if let Some(start) = wrap::find(routine, &zones) {
+        let env = routine.params()[0];
+        routine.blocks[start].insts.insert(0, Inst::Prologue { env });
+        zones = Zones::new(routine);
     }
     let mut mentions = Mentions::find(routine, &zones);
     if remat::offsets(routine, &zones, &mentions).apply(routine) {

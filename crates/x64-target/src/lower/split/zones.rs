@@ -37,6 +37,11 @@ pub(super) struct Zones {
     count: u32,
 }
 
+/// The prologue counts as a call, since the registers to be had differ on its two sides.
+fn ends_zone(inst: &Inst) -> bool {
+    matches!(inst, Inst::Call(_) | Inst::Prologue { .. })
+}
+
 impl Zones {
     pub(super) fn new(routine: &Routine) -> Self {
         let cfg = routine.cfg();
@@ -51,9 +56,7 @@ impl Zones {
             let shared = cfg.preds(label).iter().map(continued).reduce(|a, b| a.filter(|_| a == b)).flatten();
             let start = shared.unwrap_or(count);
             count += u32::from(shared.is_none());
-            let calls =
-                routine.blocks[label].insts.iter().filter(|inst| matches!(inst, Inst::Call(_))).count()
-                    as u32;
+            let calls = routine.blocks[label].insts.iter().filter(|inst| ends_zone(inst)).count() as u32;
             let end = if calls == 0 { start } else { count + calls - 1 };
             blocks[label.index()] =
                 BlockZones { start, end, after_call: count, nest: (0, 1), calls: calls > 0 };
@@ -96,9 +99,9 @@ impl Zones {
     pub(super) fn after(&self, at: Point, inst: &Inst) -> Point {
         let zones = &self.blocks[at.block.index()];
         let zone = match inst {
-            Inst::Call(_) if at.zone == zones.start => zones.after_call,
-            Inst::Call(_) => at.zone + 1,
-            _ => at.zone,
+            _ if !ends_zone(inst) => at.zone,
+            _ if at.zone == zones.start => zones.after_call,
+            _ => at.zone + 1,
         };
         Point { index: at.index + 1, zone, ..at }
     }
