@@ -119,11 +119,13 @@ keywords! {
 
 impl Access {
     /// Whether the handler sees the old value.
+    #[inline]
     pub fn reads(self) -> bool {
         self != Self::Write
     }
 
     /// Whether the handler gives a new value.
+    #[inline]
     pub fn writes(self) -> bool {
         self != Self::Read
     }

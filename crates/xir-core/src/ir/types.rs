@@ -17,6 +17,7 @@ keywords! {
 
 impl Scalar {
     /// Its size, and alignment, in bytes.
+    #[inline]
     pub const fn size(self) -> u32 {
         match self {
             Self::Bool | Self::I8 => 1,
@@ -27,16 +28,19 @@ impl Scalar {
     }
 
     /// How many bits a value has: 1 for `bool`.
+    #[inline]
     pub const fn bits(self) -> u32 {
         if matches!(self, Self::Bool) { 1 } else { self.size() * 8 }
     }
 
     /// A word with the low [`Self::bits`] set.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// The low [`Self::bits`] of `bits`, read as a signed number.
+    #[inline]
     pub const fn signed(self, bits: u64) -> i64 {
         let unused = 64 - self.bits();
         (bits << unused) as i64 >> unused

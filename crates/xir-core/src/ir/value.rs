@@ -20,21 +20,25 @@ pub struct Const {
 
 impl Const {
     /// The low bits of `bits`, as many as `ty` has.
+    #[inline]
     pub const fn new(ty: Scalar, bits: u64) -> Self {
         Self { ty, bits: bits & ty.mask() }
     }
 
     /// Its type.
+    #[inline]
     pub const fn ty(self) -> Scalar {
         self.ty
     }
 
     /// Its bits, zero-extended.
+    #[inline]
     pub const fn bits(self) -> u64 {
         self.bits
     }
 
     /// Its bits, sign-extended.
+    #[inline]
     pub const fn signed(self) -> i64 {
         self.ty.signed(self.bits)
     }
@@ -55,6 +59,7 @@ impl From<Const> for (Scalar, u64) {
 macro_rules! const_from {
     ($($rust:ty => $scalar:ident, |$x:ident| $bits:expr;)*) => {$(
         impl From<$rust> for Const {
+            #[inline]
             fn from($x: $rust) -> Self {
                 Self::new(Scalar::$scalar, $bits as u64)
             }
