@@ -92,7 +92,7 @@ records! {
         pub entries: u64,
         /// For the wavefront, a [`Bucket`] for each bucket of each queue, zero at first.
         pub buckets: u64,
-        /// No slot from this one on is used.
+        /// No slot from this one on is used. It is below 2^31.
         pub extent: u32,
         /// The most steps of one instance in [`RUN`].
         pub steps: u32,

@@ -7,7 +7,9 @@ use hashbrown::HashMap;
 use rspirv::spirv::Word;
 use xir_analysis::{Alignments, effects};
 use xir_core::cfg::{CallGraph, CalleeSet};
-use xir_core::{BinOp, Callee, Func, FuncKind, Module, Op, Scalar, Table, Term, Trap, Type};
+use xir_core::{
+    BinOp, Callee, CastOp, Func, FuncKind, Function, Module, Op, Scalar, Table, Term, Trap, Type,
+};
 
 use crate::admit::Admitted;
 use crate::asm::{Asm, Place, Space, Val, Var};
@@ -39,6 +41,7 @@ pub(crate) struct Unit<'a> {
     pub(crate) state: State,
     /// What can end with another status than `OK`.
     pub(crate) failing: CalleeSet,
+    pub(crate) truncates_to_i16: bool,
     pub(crate) entry_points: Vec<String>,
     pub(crate) constants: Vec<u8>,
     pub(crate) traps: Vec<Trap>,
@@ -77,6 +80,7 @@ impl<'a> Unit<'a> {
             alignments,
             state: State { status, thrown, instance, scratch, known_token },
             failing,
+            truncates_to_i16: module.funcs.values().any(truncates_to_i16),
             entry_points,
             constants,
             traps,
@@ -186,6 +190,10 @@ impl<'a> Unit<'a> {
             asm.call(id);
         });
     }
+}
+
+fn truncates_to_i16(func: &Function) -> bool {
+    func.ops().any(|op| matches!(*op, Op::Cast { op: CastOp::Trunc, dst, .. } if func.values.scalar(dst) == Some(Scalar::I16)))
 }
 
 fn fails_itself(module: &Module, callee: Callee) -> bool {

@@ -47,8 +47,21 @@ impl Lower<'_, '_> {
         self.unit.call_routine(routine, args)
     }
 
-    fn binary(&mut self, op: BinOp, a: Val, b: Val) -> Option<Val> {
+    /// `count`, in a form that a driver cannot take for a constant. Lavapipe 26 loses the sign of a product of 16-bit
+    /// numbers that is shifted right by a constant over 16 and then truncated, as in `sdiv i16 %x, 7`.
+    fn hide(&mut self, count: Val) -> Val {
+        let asm = &mut self.unit.asm;
+        let extent = asm.launch(std::mem::offset_of!(crate::abi::Launch, extent), Scalar::I32);
+        let zero = asm.lshr(extent, 31);
+        let zero = asm.resize(zero, count.ty);
+        asm.xor(count, zero)
+    }
+
+    fn binary(&mut self, op: BinOp, a: Val, mut b: Val) -> Option<Val> {
         use BinOp::*;
+        if matches!(op, Lshr | Ashr) && a.ty.bits() > 16 && self.id.is_some() && self.unit.truncates_to_i16 {
+            b = self.hide(b);
+        }
         let (asm, bits) = (&mut self.unit.asm, u64::from(a.ty.bits()));
         let shift = |asm: &mut Asm, op, count| {
             let count = asm.and(count, bits - 1);
@@ -106,7 +119,7 @@ impl Lower<'_, '_> {
             let overflows = overflows(asm, a, b);
             b = asm.select(overflows, 1, b);
         }
-        // GPUs divide in 32 bits or more anyway, and lavapipe 26 divides an `i16` by a constant wrongly.
+        // GPUs divide in 32 bits or more anyway.
         let (ty, extend) = (a.ty, if is_signed { Spv::SConvert } else { Spv::UConvert });
         let [x, y] = [a, b].map(|it| if ty.bits() < 32 { asm.unary(extend, Scalar::I32, it) } else { it });
         let quotient = asm.binary(if is_signed { Spv::SDiv } else { Spv::UDiv }, x, y);

@@ -80,6 +80,16 @@ fn cases(ty: Scalar) -> Vec<Case> {
         let meaning = move |a, b| op.eval(ty, a, if spared.contains(&b) { 3 } else { b }).unwrap();
         cases.push((format!("{op} {ty} %a, {name}"), ty, Box::new(meaning)));
     }
+    // The optimiser turns these into multiplications and shifts.
+    for &op in BinOp::ALL.iter().filter(|op| op.divides() && op.accepts(ty)) {
+        for divisor in [5, 7] {
+            cases.push((
+                format!("{op} {ty} %a, {divisor}"),
+                ty,
+                Box::new(move |a, _| op.eval(ty, a, divisor).unwrap()),
+            ));
+        }
+    }
     for (&op, &to) in CastOp::ALL.iter().flat_map(|op| Scalar::ALL.iter().map(move |to| (op, to))) {
         if op.accepts(ty, to) {
             cases.push((format!("{op} {ty} %a to {to}"), to, Box::new(move |a, _| op.eval(ty, to, a))));
