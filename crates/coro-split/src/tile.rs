@@ -41,7 +41,7 @@ pub(crate) struct Tile<'a> {
     lane: Option<Value>,
     /// References that are made already, each with the block where it was.
     made: HashMap<(u32, Shape), (Block, Value)>,
-    /// The packed byte that was loaded last, unless something has been stored since.
+    /// The packed byte that was loaded last, unless something has been stored or called since.
     loaded: Option<(Block, u32, Value)>,
 }
 
@@ -98,6 +98,11 @@ impl<'a> Tile<'a> {
         }
         let bits = w.with(BinOp::And, byte, (mask(slot) >> slot.shift()).into());
         w.resize(bits, ty)
+    }
+
+    /// Makes the next load of a packed byte read the frame again, which a callee may have written.
+    pub(crate) fn forget(&mut self) {
+        self.loaded = None;
     }
 
     /// Puts each value in its slot. A packed byte is read only if it has other bits that `live` gives.

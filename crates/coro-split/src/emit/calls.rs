@@ -75,6 +75,9 @@ impl<'a> Emitter<'a> {
         let fresh = types[..types.len() - named.len()].iter().map(|&ty| self.w.func.values.var(ty));
         let results: Vec<_> = fresh.chain(named).collect();
         self.w.push(Op::call(callee.func, args, results.iter().copied()));
+        if let Some(tile) = &mut self.tile {
+            tile.forget();
+        }
         results
     }
 

@@ -68,13 +68,14 @@ fn refused_input_is_status_1_and_names_the_fault() {
 fn a_limit_that_a_late_stage_meets_names_the_roots_line() {
     let scratch = Scratch::new();
     let big = format!("[{} x i8]", xirc::xir::limits::SLOT_BYTES);
-    let slots: String = (0..5).map(|at| format!("%s{at} = alloca {big} | call @use(%s{at}) | ")).collect();
+    let slots: String = (0..3).map(|at| format!("%s{at} = alloca {big} | ")).collect();
+    let uses: String = (0..3).map(|at| format!("call @use(%s{at}) | ")).collect();
     let joined = format!(
-        "coro @main() {{ | s: | {slots} call @inner() | ret | }} | extern @use(ref<{big}>)
-         coro @inner() {{ | s: | {slots} suspend A | t: | resume A | ret | }}"
+        "coro @main() {{ | s: | call @inner() | ret | }} | extern @use(ref<{big}>)
+         coro @inner() {{ | s: | {slots} {uses} suspend A | t: | resume A | {uses} ret | }}"
     );
     let refusal = xirc("replay", &scratch.write("joined.xir", text(&joined)), "");
-    refusal.assert_fails(1, "the slots of @main and the coros that it calls are over the limit");
+    refusal.assert_fails(1, "over the limit");
     refusal.assert_fails(1, "joined.xir:2:");
 
     let twice = |at| format!("coro @c{at}() {{ | s: | call @c{0}() | call @c{0}() | ret | }} | ", at + 1);

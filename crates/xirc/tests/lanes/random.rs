@@ -97,7 +97,7 @@ fn agrees(seed: u64) -> u32 {
 /// `SEEDS=FIRST..END` runs others.
 #[test]
 fn random_programs_do_on_lanes_what_they_do_one_at_a_time() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..8".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("0..24".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let faults: Vec<_> = (first.parse().unwrap()..end.parse().unwrap()).map(agrees).collect();
     assert!(faults.contains(&0) && faults.iter().any(|&count| count > 0), "{faults:?}");
