@@ -7,18 +7,17 @@
 //! ```
 //! let module = xir_core::Module::parse(
 //!     "xir 1
-//!      fn @count(%n: i64) -> i64 {
+//!      fn @order(%x: i64, %y: i64) -> i64 {
 //!      start:
-//!        jump loop(0)
-//!      loop(%i: i64):
-//!        %next = add i64 %i, 1
-//!        %more = slt i64 %next, %n
-//!        br %more, loop(%next), done
+//!        jump loop(%x, %y)
+//!      loop(%a: i64, %b: i64):
+//!        %swaps = sgt i64 %a, %b
+//!        br %swaps, loop(%b, %a), done
 //!      done:
-//!        ret %next
+//!        ret %a
 //!      }",
 //! )?;
-//! let plan = x64_target::lower(&module, &["count"])?;
+//! let plan = x64_target::lower(&module, &["order"])?;
 //! let logical = x64_alloc::plan(&plan)?;
 //! let allocation = x64_alloc::allocate(&plan, &logical)?;
 //! let verdict = x64_template_proof::prove(&plan, &logical, &allocation)?;
