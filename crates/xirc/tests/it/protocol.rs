@@ -17,7 +17,8 @@ fn tally() -> PathBuf {
 
 /// The sample, with `root` as its `main`.
 fn rooted(root: &str) -> Verified {
-    Module::parse(&std::fs::read_to_string(tally()).unwrap().replace(&format!("@{root}("), "@main(")).unwrap()
+    let text = std::fs::read_to_string(tally()).unwrap();
+    Module::parse(&text.replace("@main(", "@unused(").replace(&format!("@{root}("), "@main(")).unwrap()
 }
 
 #[test]
