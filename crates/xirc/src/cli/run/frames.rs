@@ -55,11 +55,12 @@ impl Job<'_, '_> {
             }
         };
         match report.fault {
-            Some((_, Fault::Mismatch(why))) => Err(Failure::usage(why)),
             Some((_, Fault::Host(why))) if args.scheduler == Scheduler::Wavefront && why.is::<NoRoom>() => {
                 Err(Failure::refused(why, "try a smaller --pool"))
             }
-            fault => Ok(Outcome { suspensions: report.suspensions, ending: Ending::of_batch(fault) }),
+            fault => {
+                Ok(Outcome { suspensions: report.suspensions, ending: Ending::of_scheduler(fault, None)? })
+            }
         }
     }
 

@@ -2,14 +2,13 @@
 
 use std::fs;
 
-use coro_runtime::schedule::{self, Batch, LaneUse, Report, Supervisor, Threads};
-use coro_runtime::{Engine, Frame, Isa, Lanes, Port};
-use xir_core::host::{Arg, Fault, Host, Link};
-use xir_core::{Access, Const, Scalar, Type};
+use coro_runtime::schedule::{self, Batch, LaneUse, Report, Threads};
+use coro_runtime::{Engine, Isa, Lanes};
+use xir_core::host::Fault;
 
 use super::args::{Args, LaneSet};
 use super::frames::Job;
-use super::host::{Printer, Shared};
+use super::single::SingleInstance;
 use super::{Ending, Outcome};
 use crate::cli::{Console, Failure, STACK_BYTES};
 
@@ -32,10 +31,9 @@ impl Job<'_, '_> {
         let (args, takes) = (self.shared.args, program.scalar().interface().takes());
         let batch = Batch::new(0..instances.unwrap_or(1), self.scalars, self.buffers);
         let (batch, host) = (batch.with_arena_limit(args.arena_bytes()), || self.shared.host(takes));
-        let mut alone =
-            Alone { printer: host(), shared: self.shared, count: 0, yielded: None, results: Vec::new() };
+        let mut single = SingleInstance::new(self.shared, takes);
         let Report { suspensions, fault, lanes, .. } = match (instances, args.threads) {
-            (None, _) => schedule::lanes(program, &batch, &mut alone),
+            (None, _) => schedule::lanes(program, &batch, &mut single),
             (_, None) => schedule::lanes(program, &batch, host()),
             (_, Some(count)) => {
                 let mut threads = Threads::default();
@@ -43,12 +41,7 @@ impl Job<'_, '_> {
                 schedule::lanes_on_threads(program, &batch, &threads, host)
             }
         };
-        let ending = match (fault, instances) {
-            (Some((_, Fault::Mismatch(why))), _) => return Err(Failure::usage(why)),
-            (fault, Some(_)) => Ending::of_batch(fault),
-            (Some((_, fault)), None) => Ending::Faulted(None, fault),
-            (None, None) => Ending::Returned(alone.results),
-        };
+        let ending = Ending::of_scheduler(fault, instances.is_none().then_some(single.results))?;
         Ok((Outcome { suspensions, ending }, lanes))
     }
 }
@@ -79,62 +72,4 @@ pub(super) fn to_repeat(args: &Args, outcome: &Outcome, used: &LaneUse) -> Optio
     let mut files = args.args.iter().filter_map(|arg| arg.strip_prefix('@'));
     let is_fresh = files.all(|path| fs::metadata(path).is_ok_and(|file| file.is_file()));
     Some(instance + 1).filter(|&count| is_fresh && used.isa.is_ok() && Some(count) < args.instances)
-}
-
-/// The host of a run without `--instances`: it prints each suspension, and leaves the arguments as they are.
-struct Alone<'a, 'io> {
-    printer: Printer<'a, 'io>,
-    shared: &'a Shared<'a, 'io>,
-    count: u64,
-    yielded: Option<Vec<Const>>,
-    results: Vec<Const>,
-}
-
-impl Host for Alone<'_, '_> {
-    fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
-        self.printer.link_extern(name, params, results)
-    }
-
-    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
-        self.printer.link_handler(name, bindings)
-    }
-
-    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
-        self.printer.call(link, args, results)
-    }
-
-    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
-        self.printer.handle(link, values)
-    }
-}
-
-impl Supervisor for Alone<'_, '_> {
-    fn arguments(&mut self, _: u32, _: &mut [Const]) {}
-
-    fn watches(&self) -> bool {
-        !self.shared.args.quiet() || self.printer.watches()
-    }
-
-    fn yielded(&mut self, _: u32, port: &mut Port<'_>) -> Result<(), Fault> {
-        self.yielded = port.yielded().map(Iterator::collect);
-        // A throw uses up no value.
-        self.shared.thrown(self.count + 1).map_or_else(|| self.printer.send(port), |_| Ok(()))
-    }
-
-    fn suspended(&mut self, _: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
-        self.count += 1;
-        let token = frame.token().map_or("?", |token| token.name());
-        self.shared.suspension(
-            self.count,
-            token,
-            frame.exports(),
-            self.yielded.take().map(Vec::into_iter),
-        )?;
-        self.shared.thrown(self.count).map_or(Ok(()), |value| Err(Fault::Throw(value)))
-    }
-
-    fn returned(&mut self, _: u32, results: &[Const]) -> Result<(), Fault> {
-        self.results = results.to_vec();
-        Ok(())
-    }
 }

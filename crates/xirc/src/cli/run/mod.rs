@@ -9,6 +9,7 @@ mod outcome;
 mod program;
 mod saving;
 mod scripts;
+mod single;
 mod source;
 mod values;
 mod vulkan;

@@ -22,6 +22,19 @@ impl Ending {
     pub(super) fn of_batch(fault: Option<(u32, Fault)>) -> Self {
         fault.map_or(Self::Completed, |(instance, fault)| Self::Faulted(Some(instance), fault))
     }
+
+    /// How a scheduler's run ended. `results` are given for a run without `--instances`, whose instance has no number.
+    pub(super) fn of_scheduler(
+        fault: Option<(u32, Fault)>,
+        results: Option<Vec<Const>>,
+    ) -> Result<Self, Failure> {
+        match (fault, results) {
+            (Some((_, Fault::Mismatch(why))), _) => Err(Failure::usage(why)),
+            (fault, None) => Ok(Self::of_batch(fault)),
+            (Some((_, fault)), Some(_)) => Ok(Self::Faulted(None, fault)),
+            (None, Some(results)) => Ok(Self::Returned(results)),
+        }
+    }
 }
 
 pub(super) struct Outcome {

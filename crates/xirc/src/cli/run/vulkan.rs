@@ -3,16 +3,15 @@
 use std::cell::OnceCell;
 use std::num::NonZero;
 
+use coro_runtime::Engine;
 use coro_runtime::schedule::{Batch, Supervisor};
-use coro_runtime::{Engine, Frame, Port};
 use frame_layout::Interface;
-use xir_core::host::{Arg, Fault, Host, Link};
-use xir_core::{Access, Const, Scalar, Type, Verified};
+use xir_core::Verified;
 use xir_vulkan::{Device, DeviceOptions, Program, RunOptions};
 
 use super::args::{Args, Scheduler};
 use super::frames::Job;
-use super::host::Printer;
+use super::single::SingleInstance;
 use super::{Ending, Outcome};
 use crate::Pipeline;
 use crate::cli::compile::stages;
@@ -83,62 +82,17 @@ fn launch(job: &Job<'_, '_>, program: &Program<'_>) -> Result<Outcome, Failure> 
     if args.instances.is_none() && (!args.quiet() || args.stop_after.is_some() || job.restored.is_some()) {
         return job.one(program);
     }
+    let takes = program.interface().takes();
+    let (host, mut single) = (job.shared.host(takes), SingleInstance::new(job.shared, takes));
     let mut options = RunOptions::default();
     (options.pool, options.sort_by) = (args.pool, args.sort_by.clone());
     options.steps = args.vulkan.steps.unwrap_or(options.steps);
-    options.watch = args.replies() || args.max_suspends.is_some();
+    options.watch = host.watches();
     let batch = Batch::new(0..args.instances.unwrap_or(1), job.scalars, job.buffers);
-    let mut alone = Alone { printer: job.shared.host(program.interface().takes()), results: Vec::new() };
     let report = match args.instances {
-        Some(_) => program.run(&batch, &options, &mut alone.printer),
-        None => program.run(&batch, &options, &mut alone),
+        Some(_) => program.run(&batch, &options, host),
+        None => program.run(&batch, &options, &mut single),
     }?;
-    let ending = match (report.fault, args.instances) {
-        (Some((_, Fault::Mismatch(why))), _) => return Err(Failure::usage(why)),
-        (fault, Some(_)) => Ending::of_batch(fault),
-        (Some((_, fault)), None) => Ending::Faulted(None, fault),
-        (None, None) => Ending::Returned(alone.results),
-    };
+    let ending = Ending::of_scheduler(report.fault, args.instances.is_none().then_some(single.results))?;
     Ok(Outcome { suspensions: report.suspensions, ending })
-}
-
-/// The host of a batch of one, whose first parameter is not its number and whose results are wanted.
-struct Alone<'a, 'io> {
-    printer: Printer<'a, 'io>,
-    results: Vec<Const>,
-}
-
-impl Host for Alone<'_, '_> {
-    fn link_extern(&mut self, name: &str, params: &[Type], results: &[Scalar]) -> Option<Link> {
-        self.printer.link_extern(name, params, results)
-    }
-
-    fn link_handler(&mut self, name: &str, bindings: &[(Access, Scalar)]) -> Option<Link> {
-        self.printer.link_handler(name, bindings)
-    }
-
-    fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
-        self.printer.call(link, args, results)
-    }
-
-    fn handle(&mut self, link: Link, values: &mut [Const]) -> Result<(), Fault> {
-        self.printer.handle(link, values)
-    }
-}
-
-impl Supervisor for Alone<'_, '_> {
-    fn arguments(&mut self, _: u32, _: &mut [Const]) {}
-
-    fn yielded(&mut self, instance: u32, port: &mut Port<'_>) -> Result<(), Fault> {
-        self.printer.yielded(instance, port)
-    }
-
-    fn suspended(&mut self, instance: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
-        self.printer.suspended(instance, frame)
-    }
-
-    fn returned(&mut self, _: u32, results: &[Const]) -> Result<(), Fault> {
-        self.results = results.into();
-        Ok(())
-    }
 }
