@@ -101,7 +101,7 @@ impl<'a> Tile<'a> {
     }
 
     /// Makes the next load of a packed byte read the frame again, which a callee may have written.
-    pub(crate) fn forget(&mut self) {
+    pub(crate) fn invalidate_load(&mut self) {
         self.loaded = None;
     }
 

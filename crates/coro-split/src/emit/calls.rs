@@ -76,7 +76,7 @@ impl<'a> Emitter<'a> {
         let results: Vec<_> = fresh.chain(named).collect();
         self.w.push(Op::call(callee.func, args, results.iter().copied()));
         if let Some(tile) = &mut self.tile {
-            tile.forget();
+            tile.invalidate_load();
         }
         results
     }
