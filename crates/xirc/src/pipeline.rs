@@ -1,5 +1,6 @@
 //! The stages, in order.
 
+mod back_end;
 mod roots;
 
 use std::convert::Infallible;
@@ -9,15 +10,12 @@ use std::time::{Duration, Instant};
 use coro_analysis::Certificate;
 use coro_runtime::Native;
 use coro_split::Split;
-use frame_layout::{Interface, Layout, Storage};
-use x64_alloc::{Allocation, Logical};
-use x64_decode_check::Checked;
-use x64_target::Lowered;
-use x64_template_proof::Verdict;
+use frame_layout::{Layout, Storage};
 use xir_core::cfg::Cfg;
 use xir_core::host::Fault;
-use xir_core::{Func, FuncKind, Seal, Term, Verified};
+use xir_core::{Func, FuncKind, Term, Verified};
 
+pub use self::back_end::MachineCode;
 use crate::children::ChildStages;
 use crate::{Error, Interpreted, Stage, dump, trace};
 
@@ -74,30 +72,6 @@ impl Continuations {
     /// The engine that interprets the split module.
     pub fn interpreted(&self) -> Result<Interpreted, Fault> {
         Interpreted::new(self.split.module().clone(), self.split.interface().clone())
-    }
-}
-
-/// Machine code that has passed the proof and the decoder, with the plans that it was held against.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct MachineCode {
-    /// The target plan.
-    pub plan: Lowered,
-    /// The logical plan.
-    pub logical: Logical,
-    /// The allocation.
-    pub allocation: Allocation,
-    /// What the template proof covered.
-    pub verdict: Verdict,
-    /// The code.
-    pub checked: Checked,
-}
-
-impl MachineCode {
-    /// A file with which another process can verify the proof. `source` is the seal of what was compiled.
-    pub fn evidence(&self, source: Seal) -> Result<Vec<u8>, Error> {
-        let evidence = x64_template_proof::evidence(source, &self.plan, &self.logical, &self.allocation);
-        Ok(evidence.map_err(Error::of(Stage::Proof))?.bytes().to_vec())
     }
 }
 
@@ -205,54 +179,12 @@ impl Pipeline {
         Ok(Continuations { certificate, layout, split, children: Vec::new() })
     }
 
-    /// Compiles the plain functions `entries` of `module`, and what they call. Given the only clone of `module`,
-    /// it need not copy it.
-    pub fn machine_code(&mut self, module: Verified, entries: &[&str]) -> Result<MachineCode, Error> {
-        self.back_end(module, entries, self.options.opt.clone())
-    }
-
-    /// As [`Self::machine_code`], for the two entries of a `split` module. The code is faster for knowing that no
-    /// buffer overlaps the frame.
-    pub fn split_code(&mut self, split: Verified, interface: &Interface) -> Result<MachineCode, Error> {
-        self.roots_code(split, std::slice::from_ref(interface))
-    }
-
-    pub(crate) fn back_end(
-        &mut self,
-        module: Verified,
-        entries: &[&str],
-        options: xir_opt::Options,
-    ) -> Result<MachineCode, Error> {
-        let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, &options))?;
-        self.dump(Stage::Opt, || &module);
-
-        let plan = self.run(Stage::Target, move || x64_target::lower_owned(module, entries))?;
-        self.dump(Stage::Target, || &*plan);
-
-        let logical = self.run(Stage::Logical, || x64_alloc::plan(&plan))?;
-        self.dump(Stage::Logical, || dump::logical(&plan, &logical));
-
-        let allocation = self.run(Stage::Alloc, || x64_alloc::allocate(&plan, &logical))?;
-        self.dump(Stage::Alloc, || &allocation);
-
-        // The proof can veto what follows, but feeds none of it.
-        let verdict = self.run(Stage::Proof, || x64_template_proof::prove(&plan, &logical, &allocation))?;
-        self.dump(Stage::Proof, || format!("root {}\n{}", verdict.root(), verdict.totals()));
-
-        let image = self.run(Stage::Encode, || x64_encoder::encode(&plan, &allocation))?;
-        self.dump(Stage::Encode, || dump::image(&plan, &image));
-        let checked =
-            self.check(Stage::Encode, "decode_check", || x64_decode_check::check(&plan, &allocation, image))?;
-
-        Ok(MachineCode { plan, logical, allocation, verdict, checked })
-    }
-
     /// Optimises a `split` module, and writes it as kernels for Vulkan.
     #[cfg(feature = "vulkan")]
     pub fn kernels(
         &mut self,
         split: Verified,
-        interface: &Interface,
+        interface: &frame_layout::Interface,
         options: &xir_spirv::Options,
     ) -> Result<xir_spirv::Kernels, Error> {
         let (entries, mut opt) = ([interface.start(), interface.step()], self.options.opt.clone());
@@ -260,12 +192,6 @@ impl Pipeline {
         let module = self.run(Stage::Opt, || xir_opt::optimize(split, &entries, &opt))?;
         self.dump(Stage::Opt, || &module);
         self.run(Stage::Spirv, || xir_spirv::compile(&module, interface, options))
-    }
-
-    /// Compiles a `split` module and maps its code.
-    pub fn native(&mut self, split: Verified, interface: Interface) -> Result<Native, Error> {
-        let checked = self.split_code(split, &interface)?.checked;
-        self.run(Stage::Map, || Native::map(checked, interface))
     }
 
     /// Every stage, from `source` to an engine that runs checked machine code.
