@@ -16,15 +16,17 @@ impl Function {
     pub fn compact(&mut self) {
         let old = std::mem::take(&mut self.values);
         let new = &mut self.values;
+        new.reserve(old.len());
         let mut ids = vec![PackedOption::<Value>::default(); old.len()];
-        let mut renumber = |value: Value| {
-            ids[value.index()].expand().unwrap_or_else(|| {
+        let mut renumber = |value: Value| match ids[value.index()].expand() {
+            Some(id) => id,
+            None => {
                 let id = new.import(&old, value);
-                if old.constant(value).is_none() {
+                if !old.is_literal(value) {
                     ids[value.index()] = id.into();
                 }
                 id
-            })
+            }
         };
         self.params.iter_mut().for_each(|param| *param = renumber(*param));
         self.blocks.values_mut().for_each(|block| block.map_defs(&mut renumber));

@@ -1,7 +1,7 @@
 //! Which version of XIR a module needs. Text and captures are written in the earliest that has all it uses.
 
 use crate::cfg::{CallGraph, CalleeSet};
-use crate::{Callee, Func, FuncKind, Module, Op, Place, Term, Type};
+use crate::{Callee, Func, Module, Op, Place, Term, Type};
 
 /// The latest version.
 pub(crate) const LATEST: u32 = 2;
@@ -31,7 +31,7 @@ impl Module {
 
     /// The graph of the calls that coros make.
     pub fn coro_calls(&self) -> CallGraph {
-        CallGraph::new(self, |func, op| Some(op.as_call()?.callee).filter(|_| func.kind == FuncKind::Coro))
+        CallGraph::of_coros(self, |_, op| Some(op.as_call()?.callee))
     }
 
     pub(crate) fn first_novelty(&self) -> Option<Novelty> {

@@ -57,6 +57,7 @@ pub(super) fn function(func: &Function, with_names: bool) -> Vec<u8> {
 }
 
 impl Writer {
+    #[inline]
     fn byte(&mut self, byte: u8) {
         self.0.push(byte);
     }
@@ -71,6 +72,7 @@ impl Writer {
         self.byte(rest as u8);
     }
 
+    #[inline]
     fn id(&mut self, id: impl EntityRef) {
         self.number(id.index() as u64);
     }
@@ -108,8 +110,9 @@ impl Writer {
         self.0.extend_from_slice(bytes);
     }
 
+    #[inline]
     fn text(&mut self, text: &str) {
-        self.bytes(text.as_bytes());
+        if text.is_empty() { self.byte(0) } else { self.bytes(text.as_bytes()) }
     }
 
     fn value(&mut self, values: &Values, value: Value, with_name: bool) {
@@ -128,6 +131,7 @@ impl Writer {
         self.text(if with_name { values.names.get(value).unwrap_or("") } else { "" });
     }
 
+    #[inline]
     fn code(&mut self, code: u8, pos: Option<Pos>) {
         let Some(pos) = pos else { return self.byte(code) };
         self.byte(code + code::POSITIONED);

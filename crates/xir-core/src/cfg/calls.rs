@@ -3,7 +3,7 @@
 use cranelift_entity::{EntityRef, EntitySet};
 
 use super::{Lists, sccs};
-use crate::{Callee, Func, FuncTable, Function, Module, Op};
+use crate::{Callee, Func, FuncKind, FuncTable, Function, Module, Op};
 
 crate::id! {
     /// The functions, then the tables.
@@ -62,10 +62,29 @@ impl CallGraph {
     /// The graph with an edge for each instruction for which `edge` gives a target, and from each table to its
     /// entries.
     pub fn new(module: &Module, edge: impl Fn(&Function, &Op) -> Option<Callee>) -> Self {
+        Self::from_callers(module, |_| true, edge)
+    }
+
+    /// As [`Self::new`], but only coros have edges. It does not read the bodies of plain functions.
+    pub fn of_coros(module: &Module, edge: impl Fn(&Function, &Op) -> Option<Callee>) -> Self {
+        Self::from_callers(module, |func| func.kind == FuncKind::Coro, edge)
+    }
+
+    fn from_callers(
+        module: &Module,
+        is_caller: impl Fn(&Function) -> bool,
+        edge: impl Fn(&Function, &Op) -> Option<Callee>,
+    ) -> Self {
         let mut graph = Self { succs: Lists::default(), funcs: module.funcs.len() };
-        let funcs = graph.funcs;
+        let (funcs, mut callees) = (graph.funcs, Vec::new());
         for func in module.funcs.values() {
-            graph.succs.push(func.ops().filter_map(|op| edge(func, op)).map(|callee| node(funcs, callee)));
+            callees.clear();
+            if is_caller(func) {
+                func.ops()
+                    .filter_map(|op| edge(func, op))
+                    .for_each(|callee| callees.push(node(funcs, callee)));
+            }
+            graph.succs.push(callees.iter().copied());
         }
         for table in module.func_tables.values() {
             graph.succs.push(table.entries.iter().map(|&entry| node(funcs, entry.into())));

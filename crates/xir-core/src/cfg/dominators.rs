@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 
-use super::{Cfg, Lists};
+use super::Cfg;
 use crate::Block;
 
 const NONE: u32 = u32::MAX;
@@ -10,50 +10,57 @@ const NONE: u32 = u32::MAX;
 /// The dominator tree of the reachable nodes. The accessors panic on a node of another graph.
 #[derive(Clone, Debug)]
 pub struct Dominators<N = Block> {
-    idom: Vec<Option<N>>,
-    /// For each node, the places in `preorder` of those it dominates.
-    span: Vec<(u32, u32)>,
+    nodes: Vec<TreeNode>,
     preorder: Vec<N>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct TreeNode {
+    /// The index of its immediate dominator, or [`NONE`].
+    idom: u32,
+    /// Its place in the tree's preorder, or [`NONE`], and the size of its subtree.
+    start: u32,
+    size: u32,
 }
 
 impl<N: EntityRef> Dominators<N> {
     /// The dominators of `cfg`.
     pub fn new(cfg: &Cfg<N>) -> Self {
-        let mut idom = vec![None; cfg.node_count()];
-        for (&(node, _), parent) in cfg.preorder.iter().zip(immediate(cfg)).skip(1) {
-            idom[node.index()] = Some(cfg.preorder[parent as usize].0);
+        let mut nodes = vec![TreeNode { idom: NONE, start: NONE, size: 0 }; cfg.node_count()];
+        let mut preorder = cfg.rpo().to_vec();
+        let Some((_, below_root)) = cfg.rpo().split_first() else { return Self { nodes, preorder } };
+        for (&(node, _), vertex) in cfg.preorder.iter().zip(immediate(cfg)).skip(1) {
+            nodes[node.index()].idom = cfg.preorder[vertex.idom as usize].0.index() as u32;
         }
-        let edges = cfg.rpo().iter().filter_map(|&node| Some((idom[node.index()]?.index(), node)));
-        let mut size = vec![1; cfg.node_count()];
-        edges.clone().rev().for_each(|(parent, node)| size[parent] += size[node.index()]);
-        let children = Lists::from_pairs(cfg.node_count(), edges);
-
-        let (mut span, mut preorder) = (vec![(NONE, 0); cfg.node_count()], cfg.rpo().to_vec());
-        if let Some(root) = span.first_mut() {
-            *root = (0, size[0]);
+        // Children are met from the last to the first, so `start` gets the distance from the end of the parent's range.
+        for &node in below_root.iter().rev() {
+            nodes[node.index()].size += 1;
+            let TreeNode { idom, size, .. } = nodes[node.index()];
+            nodes[idom as usize].size += size;
+            nodes[node.index()].start = nodes[idom as usize].size;
         }
-        for &node in cfg.rpo() {
-            let mut next = span[node.index()].0 + 1;
-            for &child in &children[node.index()] {
-                preorder[next as usize] = child;
-                span[child.index()] = (next, next + size[child.index()]);
-                next += size[child.index()];
-            }
+        (nodes[0].start, nodes[0].size) = (0, nodes[0].size + 1);
+        for &node in below_root {
+            let parent = nodes[nodes[node.index()].idom as usize];
+            let start = &mut nodes[node.index()].start;
+            *start = parent.start + parent.size - *start;
+            preorder[*start as usize] = node;
         }
-        Self { idom, span, preorder }
+        Self { nodes, preorder }
     }
 
     /// The nearest other node that dominates `node`.
     #[inline]
     pub fn idom(&self, node: N) -> Option<N> {
-        self.idom[node.index()]
+        let idom = self.nodes[node.index()].idom;
+        (idom != NONE).then(|| N::new(idom as usize))
     }
 
     /// Whether both are reachable and every path to `b` passes `a`. A node dominates itself.
     #[inline]
     pub fn dominates(&self, a: N, b: N) -> bool {
-        let (start, end) = self.span[a.index()];
-        (start..end).contains(&self.span[b.index()].0)
+        let TreeNode { start, size, .. } = self.nodes[a.index()];
+        self.nodes[b.index()].start.wrapping_sub(start) < size
     }
 
     /// The tree in preorder: each node is followed by all that it dominates.
@@ -62,60 +69,76 @@ impl<N: EntityRef> Dominators<N> {
     }
 }
 
-/// The nodes handled so far, linked to their search parents. All numbers are places in the preorder.
-struct Forest {
-    ancestor: Vec<u32>,
-    best: Vec<u32>,
-    semi: Vec<u32>,
-    path: Vec<u32>,
+/// The algorithm's state for one node. All numbers are places in the preorder of the search.
+#[derive(Clone, Copy)]
+struct Vertex {
+    semi: u32,
+    idom: u32,
+    /// Its link in the forest of the nodes handled so far, and the node of least semidominator which that skips.
+    ancestor: u32,
+    best: u32,
+    /// The nodes whose semidominator it is, as a linked list.
+    bucket: u32,
+    next_in_bucket: u32,
 }
 
-impl Forest {
-    /// The node of least semidominator between `node` and the root of its tree.
-    fn eval(&mut self, node: u32) -> usize {
-        let mut at = node as usize;
-        while self.ancestor[at] != NONE && self.ancestor[self.ancestor[at] as usize] != NONE {
-            self.path.push(at as u32);
-            at = self.ancestor[at] as usize;
-        }
-        while let Some(below) = self.path.pop() {
-            let below = below as usize;
-            if self.semi[self.best[at] as usize] < self.semi[self.best[below] as usize] {
-                self.best[below] = self.best[at];
-            }
-            self.ancestor[below] = self.ancestor[at];
-            at = below;
-        }
-        self.best[node as usize] as usize
+/// The node of least semidominator between `node` and the root of its tree. `path` is scratch space.
+#[inline]
+fn eval(vertices: &mut [Vertex], node: u32, path: &mut Vec<u32>) -> u32 {
+    let mut at = node;
+    while vertices.get(vertices[at as usize].ancestor as usize).is_some_and(|above| above.ancestor != NONE) {
+        path.push(at);
+        at = vertices[at as usize].ancestor;
     }
+    while let Some(below) = path.pop() {
+        let (Vertex { ancestor, best, .. }, own) = (vertices[at as usize], vertices[below as usize].best);
+        if vertices[best as usize].semi < vertices[own as usize].semi {
+            vertices[below as usize].best = best;
+        }
+        vertices[below as usize].ancestor = ancestor;
+        at = below;
+    }
+    vertices[node as usize].best
 }
 
-fn immediate<N: EntityRef>(cfg: &Cfg<N>) -> Vec<u32> {
-    let count = cfg.preorder.len();
-    let numbers = || (0..count as u32).collect();
-    let mut forest =
-        Forest { ancestor: vec![NONE; count], best: numbers(), semi: numbers(), path: Vec::new() };
-    let mut idom = vec![0; count];
-    // The nodes that wait on each semidominator, as linked lists.
-    let (mut first, mut next) = (vec![NONE; count], vec![NONE; count]);
+/// The vertices, with their immediate dominators.
+fn immediate<N: EntityRef>(cfg: &Cfg<N>) -> Vec<Vertex> {
+    let vertex = |(&(_, parent), at): (&(N, u32), u32)| Vertex {
+        semi: at,
+        idom: parent,
+        ancestor: NONE,
+        best: at,
+        bucket: NONE,
+        next_in_bucket: NONE,
+    };
+    let mut vertices: Vec<Vertex> =
+        cfg.preorder.iter().zip(0..cfg.preorder.len() as u32).map(vertex).collect();
+    let mut path = Vec::new();
     for (at, &(node, parent)) in cfg.preorder.iter().enumerate().skip(1).rev() {
+        let mut semi = parent;
         for pred in cfg.preds(node) {
-            let best = forest.eval(cfg.subtree[pred.index()].0);
-            forest.semi[at] = forest.semi[at].min(forest.semi[best]);
+            let pred = cfg.subtree[pred.index()].0;
+            let best = if pred as usize <= at { pred } else { eval(&mut vertices, pred, &mut path) };
+            semi = semi.min(vertices[best as usize].semi);
         }
-        next[at] = std::mem::replace(&mut first[forest.semi[at] as usize], at as u32);
-        forest.ancestor[at] = parent;
-        let mut waiting = std::mem::replace(&mut first[parent as usize], NONE);
+        (vertices[at].semi, vertices[at].ancestor) = (semi, parent);
+        // A parent that is the semidominator is the immediate dominator too.
+        if semi != parent {
+            vertices[at].next_in_bucket = std::mem::replace(&mut vertices[semi as usize].bucket, at as u32);
+        }
+        let mut waiting = std::mem::replace(&mut vertices[parent as usize].bucket, NONE);
         while waiting != NONE {
-            let best = forest.eval(waiting);
-            idom[waiting as usize] = if forest.semi[best] < parent { best as u32 } else { parent };
-            waiting = next[waiting as usize];
+            let best = eval(&mut vertices, waiting, &mut path);
+            vertices[waiting as usize].idom =
+                if vertices[best as usize].semi < parent { best } else { parent };
+            waiting = vertices[waiting as usize].next_in_bucket;
         }
     }
-    for at in 1..count {
-        if idom[at] != forest.semi[at] {
-            idom[at] = idom[idom[at] as usize];
+    for at in 1..vertices.len() {
+        let Vertex { idom, semi, .. } = vertices[at];
+        if idom != semi {
+            vertices[at].idom = vertices[idom as usize].idom;
         }
     }
-    idom
+    vertices
 }

@@ -3,6 +3,7 @@
 use cranelift_entity::EntityRef;
 
 use super::Lists;
+use super::lists::Filling;
 use crate::{Block, Function};
 
 const UNSEEN: u32 = u32::MAX;
@@ -26,7 +27,11 @@ impl Cfg {
     /// # Panics
     /// If an edge leads to a block that `func` does not have.
     pub fn of(func: &Function) -> Self {
-        Self::new(func.blocks.values().map(|block| block.term.edges().iter().map(|edge| edge.to)).collect())
+        let mut succs = Lists::with_capacity(func.blocks.len(), 2 * func.blocks.len());
+        for block in func.blocks.values() {
+            succs.push(block.term.edges().iter().map(|edge| edge.to));
+        }
+        Self::new(succs)
     }
 }
 
@@ -39,30 +44,37 @@ impl<N: EntityRef> Cfg<N> {
         let count = succs.len();
         let (mut rpo, mut preorder) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut subtree = vec![(UNSEEN, 0); count];
-        let mut stack = Vec::new();
+        let mut entries = vec![0; count + 1];
+        let mut stack = Vec::with_capacity(count.min(1 << 10));
         if count > 0 {
             subtree[0].0 = 0;
             preorder.push((N::new(0), 0));
             stack.push((N::new(0), succs[0].iter()));
         }
-        while let Some((node, rest)) = stack.last_mut() {
-            let node = *node;
+        while let Some(&mut (node, ref mut rest)) = stack.last_mut() {
             // The last successor is searched first, so that the first comes first in reverse postorder.
-            if let Some(&next) = rest.rfind(|next| subtree[next.index()].0 == UNSEEN) {
-                subtree[next.index()].0 = preorder.len() as u32;
-                preorder.push((next, subtree[node.index()].0));
-                stack.push((next, succs[next.index()].iter()));
-            } else {
+            let Some(&next) = rest.next_back() else {
                 subtree[node.index()].1 = preorder.len() as u32;
                 rpo.push(node);
                 stack.pop();
+                continue;
+            };
+            entries[next.index() + 1] += 1;
+            if subtree[next.index()].0 == UNSEEN {
+                subtree[next.index()].0 = preorder.len() as u32;
+                preorder.push((next, subtree[node.index()].0));
+                stack.push((next, succs[next.index()].iter()));
             }
         }
         rpo.reverse();
-        let mut rank = vec![UNSEEN; count];
-        rpo.iter().zip(0..).for_each(|(node, at)| rank[node.index()] = at);
-        let edges = rpo.iter().flat_map(|&from| succs[from.index()].iter().map(move |to| (to.index(), from)));
-        let preds = Lists::from_pairs(count, edges);
+        let (mut rank, mut preds) = (vec![UNSEEN; count], Filling::new(entries, N::new(0)));
+        for (at, &node) in rpo.iter().enumerate() {
+            rank[node.index()] = at as u32;
+            for to in &succs[node.index()] {
+                preds.push(to.index(), node);
+            }
+        }
+        let preds = preds.finish();
         Self { succs, preds, rpo, rank, preorder, subtree }
     }
 

@@ -24,23 +24,51 @@ impl<T: Copy> Lists<T> {
     /// # Panics
     /// If a number is not below `count`.
     pub fn from_pairs(count: usize, pairs: impl Iterator<Item = (usize, T)> + Clone) -> Self {
-        // Counts go two places up, so that filling moves each bound from its list's start to its end.
-        let mut bounds = vec![0u32; count + 2];
-        pairs.clone().for_each(|(list, _)| bounds[list + 2] += 1);
-        for at in 2..bounds.len() {
-            bounds[at] += bounds[at - 1];
+        let Some((_, filler)) = pairs.clone().next() else {
+            return Self { bounds: vec![0; count + 1], items: Vec::new() };
+        };
+        let mut lengths = vec![0; count + 1];
+        pairs.clone().for_each(|(list, _)| lengths[list + 1] += 1);
+        let mut lists = Filling::new(lengths, filler);
+        pairs.for_each(|(list, item)| lists.push(list, item));
+        lists.finish()
+    }
+}
+
+/// Lists of known lengths that are filled in any order, as in a counting sort. Until list `k` is full, `bounds[k + 1]`
+/// is where its next item goes.
+pub(super) struct Filling<T>(Lists<T>);
+
+impl<T: Copy> Filling<T> {
+    /// `lengths` is 0, and then the length of each list.
+    pub(super) fn new(mut lengths: Vec<u32>, filler: T) -> Self {
+        let mut total = 0;
+        for bound in &mut lengths {
+            total += std::mem::replace(bound, total);
         }
-        let total = bounds.pop().unwrap_or(0) as usize;
-        let mut items = pairs.clone().next().map_or_else(Vec::new, |(_, filler)| vec![filler; total]);
-        pairs.for_each(|(list, item)| {
-            items[bounds[list + 1] as usize] = item;
-            bounds[list + 1] += 1;
-        });
-        Self { bounds, items }
+        Self(Lists { bounds: lengths, items: vec![filler; total as usize] })
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, list: usize, item: T) {
+        let next = &mut self.0.bounds[list + 1];
+        self.0.items[*next as usize] = item;
+        *next += 1;
+    }
+
+    pub(super) fn finish(self) -> Lists<T> {
+        self.0
     }
 }
 
 impl<T> Lists<T> {
+    /// No lists yet, and room for `lists` of them with `items` in all.
+    pub(crate) fn with_capacity(lists: usize, items: usize) -> Self {
+        let mut bounds = Vec::with_capacity(lists + 1);
+        bounds.push(0);
+        Self { bounds, items: Vec::with_capacity(items) }
+    }
+
     /// Adds a list.
     #[inline]
     pub fn push(&mut self, list: impl IntoIterator<Item = T>) {
@@ -49,6 +77,7 @@ impl<T> Lists<T> {
     }
 
     /// How many lists there are.
+    #[inline]
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }
@@ -80,8 +109,9 @@ impl<T> Index<usize> for Lists<T> {
 
 impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
     fn from_iter<I: IntoIterator<Item = L>>(lists: I) -> Self {
-        let mut all = Self::default();
-        lists.into_iter().for_each(|list| all.push(list));
+        let lists = lists.into_iter();
+        let mut all = Self::with_capacity(lists.size_hint().0, lists.size_hint().0);
+        lists.for_each(|list| all.push(list));
         all
     }
 }

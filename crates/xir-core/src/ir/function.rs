@@ -54,29 +54,42 @@ impl BlockData {
 
     /// Visits the values that it defines, in order.
     #[inline]
-    pub fn each_def(&self, visit: impl FnMut(Value)) {
-        self.params.iter().chain(self.insts.iter().flat_map(|inst| inst.op.defs())).copied().for_each(visit);
+    pub fn each_def(&self, mut visit: impl FnMut(Value)) {
+        for &param in &self.params {
+            visit(param);
+        }
+        for inst in &self.insts {
+            inst.op.defs().iter().for_each(|&result| visit(result));
+        }
     }
 
     /// Visits every operand, in order.
     #[inline]
     pub fn each_use(&self, mut visit: impl FnMut(Value)) {
-        self.insts.iter().for_each(|inst| inst.op.each_use(&mut visit));
+        for inst in &self.insts {
+            inst.op.each_use(&mut visit);
+        }
         self.term.each_use(visit);
     }
 
     /// Replaces every operand, in order.
     #[inline]
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
-        self.insts.iter_mut().for_each(|inst| inst.op.map_uses(&mut map));
+        for inst in &mut self.insts {
+            inst.op.map_uses(&mut map);
+        }
         self.term.map_uses(map);
     }
 
     /// Replaces every value that it defines, in order.
     #[inline]
     pub fn map_defs(&mut self, mut map: impl FnMut(Value) -> Value) {
-        let results = self.insts.iter_mut().flat_map(|inst| inst.op.defs_mut());
-        self.params.iter_mut().chain(results).for_each(|value| *value = map(*value));
+        for param in &mut self.params {
+            *param = map(*param);
+        }
+        for inst in &mut self.insts {
+            inst.op.defs_mut().iter_mut().for_each(|result| *result = map(*result));
+        }
     }
 }
 

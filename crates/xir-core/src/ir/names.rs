@@ -44,8 +44,10 @@ impl<K: EntityRef> Names<K> {
     /// Follows a renumbering, in which `order` lists the old ids by their new numbers.
     pub fn reorder(&mut self, order: impl IntoIterator<Item = K>) {
         if !self.text.is_empty() {
-            self.spans =
-                order.into_iter().enumerate().map(|(new, old)| (K::new(new), self.spans[old])).collect();
+            let (order, mut spans) = (order.into_iter(), SecondaryMap::new());
+            spans.resize(order.size_hint().0);
+            order.enumerate().for_each(|(new, old)| spans[K::new(new)] = self.spans[old]);
+            self.spans = spans;
         }
     }
 }

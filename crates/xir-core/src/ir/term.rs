@@ -114,7 +114,11 @@ impl Term {
     #[inline]
     pub fn each_use(&self, mut visit: impl FnMut(Value)) {
         self.each_operand(&mut visit);
-        self.edges().iter().flat_map(|edge| &edge.args).copied().for_each(visit);
+        for edge in self.edges() {
+            for &arg in &edge.args {
+                visit(arg);
+            }
+        }
     }
 
     /// Replaces every value that [`Self::each_use`] visits, in that order.
@@ -132,7 +136,11 @@ impl Term {
             }
             Self::Jump(_) | Self::Trap(..) => {}
         }
-        self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args).for_each(set);
+        for edge in self.edges_mut() {
+            for arg in &mut edge.args {
+                set(arg);
+            }
+        }
     }
 }
 

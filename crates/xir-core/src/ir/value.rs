@@ -3,7 +3,7 @@
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Names, Scalar, Type};
+use super::{Names, Scalar, Shape, Type};
 
 crate::id! {
     /// An operand or result within one function: a variable with one definition, or a literal with none.
@@ -77,10 +77,29 @@ const_from! {
     f64 => F64, |x| x.to_bits();
 }
 
+/// Eight bytes, since a function has about two values for each instruction.
 #[derive(Clone, Copy, Debug)]
 enum Def {
-    Var(Type),
-    Const(Scalar, u64),
+    Scalar(Scalar),
+    Ref(Shape),
+    Buf(Scalar),
+    /// A literal whose bits fit here.
+    Narrow(Scalar, u32),
+    /// A literal whose bits are at this index of [`Values::wide`].
+    Wide(Scalar, u32),
+}
+
+const _: () = assert!(size_of::<Def>() == 8);
+
+impl From<Type> for Def {
+    #[inline]
+    fn from(ty: Type) -> Self {
+        match ty {
+            Type::Scalar(scalar) => Self::Scalar(scalar),
+            Type::Ref(shape) => Self::Ref(shape),
+            Type::Buf(element) => Self::Buf(element),
+        }
+    }
 }
 
 /// A function's values. The accessors panic on a value of another function.
@@ -89,6 +108,7 @@ enum Def {
 #[derive(Clone, Debug, Default)]
 pub struct Values {
     defs: PrimaryMap<Value, Def>,
+    wide: Vec<u64>,
     /// Names without the `%`.
     pub names: Names<Value>,
 }
@@ -97,20 +117,34 @@ impl Values {
     /// A new variable, which still needs its definition.
     #[inline]
     pub fn var(&mut self, ty: impl Into<Type>) -> Value {
-        self.defs.push(Def::Var(ty.into()))
+        self.defs.push(Def::from(ty.into()))
     }
 
     /// A new literal.
     #[inline]
     pub fn literal(&mut self, value: impl Into<Const>) -> Value {
-        let value = value.into();
-        self.defs.push(Def::Const(value.ty, value.bits))
+        let def = self.intern(value.into());
+        self.defs.push(def)
+    }
+
+    #[inline]
+    fn intern(&mut self, Const { ty, bits }: Const) -> Def {
+        if let Ok(bits) = bits.try_into() {
+            return Def::Narrow(ty, bits);
+        }
+        if self.wide.last() != Some(&bits) {
+            self.wide.push(bits);
+        }
+        Def::Wide(ty, self.wide.len() as u32 - 1)
     }
 
     /// A new value like `value` of `other`: the same literal, or a variable of that type and name.
     #[inline]
     pub fn import(&mut self, other: &Self, value: Value) -> Value {
-        let new = self.defs.push(other.defs[value]);
+        let new = match other.defs[value] {
+            Def::Wide(ty, at) => self.literal(Const { ty, bits: other.wide[at as usize] }),
+            def => self.defs.push(def),
+        };
         if let Some(name) = other.names.get(value) {
             self.names.set(new, name);
         }
@@ -120,21 +154,22 @@ impl Values {
     /// Turns `value` into a literal everywhere it is used. Its definition must be removed.
     #[inline]
     pub fn set_literal(&mut self, value: Value, to: Const) {
-        self.defs[value] = Def::Const(to.ty, to.bits);
+        self.defs[value] = self.intern(to);
     }
 
     /// Makes `value` a variable of type `ty`.
     #[inline]
     pub fn set_type(&mut self, value: Value, ty: Type) {
-        self.defs[value] = Def::Var(ty);
+        self.defs[value] = ty.into();
     }
 
     /// The type of `value`.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
         match self.defs[value] {
-            Def::Var(ty) => ty,
-            Def::Const(scalar, _) => Type::Scalar(scalar),
+            Def::Scalar(scalar) | Def::Narrow(scalar, _) | Def::Wide(scalar, _) => Type::Scalar(scalar),
+            Def::Ref(shape) => Type::Ref(shape),
+            Def::Buf(element) => Type::Buf(element),
         }
     }
 
@@ -148,9 +183,16 @@ impl Values {
     #[inline]
     pub fn constant(&self, value: Value) -> Option<Const> {
         match self.defs[value] {
-            Def::Var(_) => None,
-            Def::Const(ty, bits) => Some(Const { ty, bits }),
+            Def::Scalar(_) | Def::Ref(_) | Def::Buf(_) => None,
+            Def::Narrow(ty, bits) => Some(Const { ty, bits: bits.into() }),
+            Def::Wide(ty, at) => Some(Const { ty, bits: self.wide[at as usize] }),
         }
+    }
+
+    /// Whether `value` is a literal.
+    #[inline]
+    pub(crate) fn is_literal(&self, value: Value) -> bool {
+        matches!(self.defs[value], Def::Narrow(..) | Def::Wide(..))
     }
 
     /// How many ids there are.

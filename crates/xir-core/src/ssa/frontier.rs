@@ -36,7 +36,10 @@ pub(super) struct Frontiers<'a> {
 impl<'a> Frontiers<'a> {
     pub(super) fn new(tree: &'a Tree) -> Self {
         let mut previous: Vec<Node> = tree.nodes().map(|node| tree.idom(node)).collect();
-        let (mut starts, mut targets, mut leaves) = (vec![0], Vec::new(), Vec::new());
+        let count = previous.len();
+        let (mut starts, mut targets, mut leaves) =
+            (Vec::with_capacity(count + 1), Vec::with_capacity(count), Vec::with_capacity(count));
+        starts.push(0);
         for source in tree.nodes() {
             for target in tree.successors(source) {
                 let min_key = std::mem::replace(&mut previous[target as usize], source);
@@ -47,7 +50,8 @@ impl<'a> Frontiers<'a> {
             }
             starts.push(targets.len() as u32);
         }
-        let mut summaries = vec![Summary::EMPTY; leaves.len()];
+        let mut summaries = Vec::with_capacity(2 * leaves.len());
+        summaries.resize(leaves.len(), Summary::EMPTY);
         summaries.append(&mut leaves);
         for at in (1..targets.len()).rev() {
             summaries[at] = summaries[2 * at].join(summaries[2 * at + 1]);

@@ -34,7 +34,7 @@ mod place;
 mod rename;
 mod tree;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap, packed_option::PackedOption};
+use cranelift_entity::{EntityRef, PrimaryMap, packed_option::PackedOption};
 
 use crate::{Block, Function, Value};
 
@@ -80,8 +80,11 @@ pub fn construct_traced(
     variables: &[Value],
     budget: fn(usize) -> usize,
 ) -> Result<Vec<(Value, Value)>, Error> {
+    if variables.is_empty() {
+        return Ok(Vec::new());
+    }
     let variables = Variables::new(func, variables)?;
-    if variables.values.is_empty() || func.blocks.is_empty() {
+    if func.blocks.is_empty() {
         return Ok(Vec::new());
     }
     let tree = tree::Tree::new(func)?;
@@ -96,18 +99,20 @@ crate::id! {
 
 struct Variables {
     values: PrimaryMap<Var, Value>,
-    ids: SecondaryMap<Value, PackedOption<Var>>,
+    /// For each value that the function had at the start.
+    ids: Vec<PackedOption<Var>>,
 }
 
 impl Variables {
     fn new(func: &Function, variables: &[Value]) -> Result<Self, Error> {
-        let mut this = Self { values: PrimaryMap::new(), ids: SecondaryMap::new() };
+        let (values, ids) =
+            (PrimaryMap::with_capacity(variables.len()), vec![None.into(); func.values.len()]);
+        let mut this = Self { values, ids };
         for &value in variables {
-            if value.as_u32() as usize >= func.values.len() || func.values.constant(value).is_some() {
-                return Err(Error::NotVariable(value));
-            }
-            if this.ids[value].is_none() {
-                this.ids[value] = this.values.push(value).into();
+            let id = this.ids.get_mut(value.index()).filter(|_| !func.values.is_literal(value));
+            let id = id.ok_or(Error::NotVariable(value))?;
+            if id.is_none() {
+                *id = this.values.push(value).into();
             }
         }
         Ok(this)
@@ -115,6 +120,6 @@ impl Variables {
 
     #[inline]
     fn get(&self, value: Value) -> Option<Var> {
-        self.ids[value].expand()
+        self.ids.get(value.index())?.expand()
     }
 }

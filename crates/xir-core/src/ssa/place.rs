@@ -1,6 +1,6 @@
 //! Decides, one variable at a time, where parameters go and which definition each read sees.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::EntityRef;
 
 use super::frontier::Frontiers;
 use super::tree::{Node, Tree};
@@ -76,6 +76,7 @@ pub(super) fn plan(
         sites: Vec::new(),
         steps: Vec::new(),
         open: Vec::new(),
+        pending: Vec::new(),
     };
     for (at, (var, &variable)) in variables.values.iter().enumerate() {
         if reads[at].is_empty() || writes[at].is_empty() {
@@ -101,11 +102,13 @@ pub(super) fn plan(
 
 fn find_mentions(func: &Function, tree: &Tree, variables: &Variables, plan: &mut Plan) {
     // For each variable, the last block that mentioned it and the last that defined it.
-    let mut seen: SecondaryMap<Var, (Node, Node)> = SecondaryMap::with_default((Node::MAX, Node::MAX));
+    let mut seen = vec![(Node::MAX, Node::MAX); variables.values.len()];
+    plan.reads.reserve(tree.nodes().len());
+    plan.writes.reserve(tree.nodes().len());
     for node in tree.nodes() {
         let mut mention = |value: Value, defines: bool| {
             let Some(var) = variables.get(value) else { return };
-            let (mentioned, defined) = &mut seen[var];
+            let (mentioned, defined) = &mut seen[var.index()];
             if defines && std::mem::replace(defined, node) != node {
                 plan.writes.push(Mention { var, node });
             }
@@ -152,6 +155,8 @@ struct Placer<'a> {
     /// The nearest dominating site, as a step function of the preorder number.
     steps: Vec<(Node, Option<Site>)>,
     open: Vec<(Node, Site)>,
+    /// The stack of the search for a live range.
+    pending: Vec<Node>,
 }
 
 impl Placer<'_> {
@@ -221,7 +226,9 @@ impl Placer<'_> {
         writes
             .iter()
             .for_each(|&write| self.written[self.plan.writes[write as usize].node as usize] = Some(var));
-        let mut pending: Vec<_> = reads.iter().map(|&read| self.plan.reads[read as usize].node).collect();
+        let pending = &mut self.pending;
+        pending.clear();
+        pending.extend(reads.iter().map(|&read| self.plan.reads[read as usize].node));
         let mut budget = SHORT_RANGE + OWN_FUEL * reads.len();
         while let Some(node) = pending.pop() {
             if self.live_in[node as usize].replace(var) != Some(var) {

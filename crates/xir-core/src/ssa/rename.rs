@@ -20,10 +20,12 @@ pub(super) fn apply(
         states: SecondaryMap::with_capacity(variables.values.len()),
         copied: SecondaryMap::new(),
         merged: Vec::new(),
-        made: Vec::new(),
+        made: Vec::with_capacity(plan.merges.len() + plan.writes.len()),
         written: Vec::with_capacity(plan.writes.len()),
     };
-    func.params.iter().for_each(|&param| _ = renamer.define(param));
+    for &param in &func.params {
+        renamer.define(param);
+    }
     let slots: Vec<_> = plan.slotted.iter().map(|&var| renamer.add_slot(var).into()).collect();
     renamer.merged = plan.merges.iter().map(|merge| renamer.fresh(merge.var)).collect();
 
@@ -129,6 +131,7 @@ impl Renamer<'_> {
         new
     }
 
+    #[inline]
     fn current(&mut self, var: Var) -> Value {
         self.states[var].current.unwrap_or_else(|| self.resolve(var, Source::Unassigned))
     }

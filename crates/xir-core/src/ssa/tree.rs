@@ -31,13 +31,14 @@ impl Tree {
 
     pub(super) fn new(func: &Function) -> Result<Self, Error> {
         let count = func.blocks.len();
-        let edges: Vec<(usize, (Block, u32))> = (func.blocks.iter())
-            .flat_map(|(from, block)| {
-                block.term.edges().iter().zip(0..).map(move |(edge, arm)| (edge.to.index(), (from, arm)))
-            })
-            .collect();
-        if let Some(&(_, (from, _))) = edges.iter().find(|(to, _)| !(1..count).contains(to)) {
-            return Err(Error::BadEdge(from));
+        let mut edges = Vec::with_capacity(2 * count);
+        for (from, block) in &func.blocks {
+            for (edge, arm) in block.term.edges().iter().zip(0..) {
+                if !(1..count).contains(&edge.to.index()) {
+                    return Err(Error::BadEdge(from));
+                }
+                edges.push((edge.to.index(), (from, arm)));
+            }
         }
         let cfg = Cfg::of(func);
         let dominators = Dominators::new(&cfg);

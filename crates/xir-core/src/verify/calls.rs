@@ -6,6 +6,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::error::{Fault, Place, VerifyError, refuse};
+use super::module::each_function;
 use crate::cfg::{CallGraph, CalleeSet};
 use crate::{Callee, Func, FuncKind, FuncTable, Function, Module, Op, Term, Value};
 
@@ -32,23 +33,16 @@ pub(super) fn check(module: &Module) -> Vec<VerifyError> {
     let calls = module.coro_calls();
     let rules = Rules::new(module, &calls);
     let mut errors = Vec::new();
-    let mut note =
-        |place, result: Result<(), Fault>| errors.extend(result.err().map(|it| it.at(module, place)));
     for members in calls.cycles().iter() {
         for &member in members {
-            if let Callee::Func(func) = member {
-                note(Place::Header(func), rules.recursive(func, members));
+            if let Callee::Func(func) = member
+                && let Err(fault) = rules.recursive(func, members)
+            {
+                errors.push(fault.at(module, Place::Header(func)));
             }
         }
     }
-    for (id, func) in &module.funcs {
-        note(Place::Header(id), func.params.iter().try_for_each(|&param| rules.slot(func, param)));
-        for (block, data) in &func.blocks {
-            for (at, inst) in data.insts.iter().enumerate() {
-                note(Place::Inst(id, block, at), rules.instruction(func, &inst.op));
-            }
-        }
-    }
+    errors.extend(each_function(module, |id| rules.body(id)));
     errors
 }
 
@@ -58,8 +52,7 @@ impl<'a> Rules<'a> {
             |func: &Function| func.blocks.values().any(|it| matches!(it.term, Term::Suspend(_)));
         let coros = module.funcs.iter().filter(|(_, func)| func.kind == FuncKind::Coro);
         let suspends = calls.reaching(coros.filter_map(|(id, func)| has_suspend(func).then_some(id)));
-        let nesting = CallGraph::new(module, |func, op| match *op {
-            _ if func.kind != FuncKind::Coro => None,
+        let nesting = CallGraph::of_coros(module, |func, op| match *op {
             Op::Alloca { dst } => module.child_in(func, dst).map(Callee::Func),
             _ => Some(op.as_call()?.callee),
         });
@@ -71,6 +64,21 @@ impl<'a> Rules<'a> {
         rules.tables =
             module.func_tables.values().map(|table| rules.representatives(&table.entries)).collect();
         rules
+    }
+
+    fn body(&self, id: Func) -> Vec<VerifyError> {
+        let (func, mut errors) = (&self.module.funcs[id], Vec::new());
+        if let Err(fault) = func.params.iter().try_for_each(|&param| self.slot(func, param)) {
+            errors.push(fault.at(self.module, Place::Header(id)));
+        }
+        for (block, data) in &func.blocks {
+            for (at, inst) in data.insts.iter().enumerate() {
+                if let Err(fault) = self.instruction(func, &inst.op) {
+                    errors.push(fault.at(self.module, Place::Inst(id, block, at)));
+                }
+            }
+        }
+        errors
     }
 
     fn representatives(&self, entries: &[Func]) -> Representatives {

@@ -37,18 +37,25 @@ pub struct VerifyError {
     message: String,
 }
 
-/// A broken rule that has no place yet: the offending word, and the message.
-pub(super) struct Fault(pub(super) String, pub(super) String);
+/// A broken rule that has no place yet: the offending word, and the message. The box keeps the result of each
+/// rule in a register.
+pub(super) struct Fault(Box<(String, String)>);
 
 /// Returns a [`Fault`] about `$subject`.
 macro_rules! refuse {
     ($subject:expr, $($message:tt)*) => {
-        return Err($crate::verify::error::Fault($subject.to_string(), format!($($message)*)))
+        return Err($crate::verify::error::Fault::new(&$subject, format!($($message)*)))
     };
 }
 pub(super) use refuse;
 
 impl Fault {
+    #[cold]
+    pub(super) fn new(subject: impl fmt::Display, message: String) -> Self {
+        Self(Box::new((subject.to_string(), message)))
+    }
+
+    #[cold]
     pub(super) fn at(self, module: &Module, place: Place) -> VerifyError {
         let mut context = match place {
             Place::Module | Place::Table(_) => String::new(),
@@ -69,7 +76,8 @@ impl Fault {
         if let Some(pos) = pos {
             context = format!("{}: {context}", module.show_pos(pos));
         }
-        VerifyError { place, pos, context, subject: self.0, message: self.1 }
+        let (subject, message) = *self.0;
+        VerifyError { place, pos, context, subject, message }
     }
 }
 

@@ -35,9 +35,14 @@ pub(super) fn check(module: &Module, id: Func) -> Vec<VerifyError> {
 impl<'a> Checker<'a> {
     #[inline]
     fn note(&mut self, place: Place, result: Result<(), Fault>) {
-        if let Err(fault) = result
-            && self.errors.len() < MOST
-        {
+        if let Err(fault) = result {
+            self.report(place, fault);
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, place: Place, fault: Fault) {
+        if self.errors.len() < MOST {
             self.errors.push(fault.at(self.module, place));
         }
     }
@@ -69,7 +74,7 @@ impl<'a> Checker<'a> {
             let Some(slot) = self.defs.get_mut(value.index()) else {
                 refuse!("", "{value} belongs to another function");
             };
-            if slot.replace(def).is_some() || self.func.values.constant(value).is_some() {
+            if slot.replace(def).is_some() || self.func.values.is_literal(value) {
                 refuse!(self.func.show(value), "{} is defined twice", self.func.show(value));
             }
         }
@@ -144,14 +149,19 @@ impl<'a> Checker<'a> {
 
     #[inline]
     fn operand(&self, value: Value, available: impl Fn(Def) -> bool, result: &mut Result<(), Fault>) {
+        if !self.defs[value.index()].map_or_else(|| self.func.values.is_literal(value), available) {
+            *result = Err(self.unavailable(value));
+        }
+    }
+
+    #[cold]
+    fn unavailable(&self, value: Value) -> Fault {
         let problem = match self.defs[value.index()] {
-            Some(def) if available(def) => return,
-            None if self.func.values.constant(value).is_some() => return,
             Some(_) => "is used where its definition does not dominate: some path here goes round it",
             None => "is never defined",
         };
-        let name = self.func.show(value).to_string();
-        *result = Err(Fault(name.clone(), format!("{name} {problem}")));
+        let name = self.func.show(value);
+        Fault::new(&name, format!("{name} {problem}"))
     }
 
     fn slot(&self, slot: Value, local_bytes: &mut u64) -> Result<(), Fault> {

@@ -37,7 +37,7 @@ fn declarations(module: &Module) -> Vec<VerifyError> {
         faults.push((Place::Table(id), name(&data.name)));
     }
     if module.sources.len() > usize::from(u16::MAX) {
-        faults.push((Place::Module, Err(Fault(String::new(), "over the limit of 65535 sources".into()))));
+        faults.push((Place::Module, Err(Fault::new("", "over the limit of 65535 sources".into()))));
     }
     faults.into_iter().filter_map(|(place, fault)| Some(fault.err()?.at(module, place))).collect()
 }
@@ -107,8 +107,15 @@ fn table(table: &TableData) -> Result<(), Fault> {
 }
 
 fn bodies(module: &Module) -> Vec<VerifyError> {
-    let ids: Vec<Func> = module.funcs.keys().collect();
-    ids.par_iter().flat_map_iter(|&id| function::check(module, id)).collect()
+    each_function(module, |id| function::check(module, id))
+}
+
+/// Checks the functions in parallel, and gives their errors in order.
+pub(super) fn each_function(
+    module: &Module,
+    check: impl Fn(Func) -> Vec<VerifyError> + Sync,
+) -> Vec<VerifyError> {
+    (0..module.funcs.len() as u32).into_par_iter().flat_map_iter(|id| check(Func::from_u32(id))).collect()
 }
 
 /// Each `suspend` is already known to lead to a `resume` of its token in its own function.
@@ -119,7 +126,7 @@ fn tokens(module: &Module) -> Vec<VerifyError> {
     let mut errors = Vec::new();
     let mut report = |place, token: Token, problem: &str| {
         let name = &module.tokens[token];
-        errors.push(Fault(name.clone(), format!("token {name} {problem}")).at(module, place));
+        errors.push(Fault::new(name, format!("token {name} {problem}")).at(module, place));
     };
     let coros = module.funcs.iter().filter(|(_, func)| func.kind == FuncKind::Coro);
     let blocks = coros.flat_map(|(id, func)| func.blocks.iter().map(move |(block, data)| (id, block, data)));

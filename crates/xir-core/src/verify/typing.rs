@@ -15,7 +15,7 @@ impl Checker<'_> {
     #[cold]
     pub(super) fn mismatch(&self, value: Value, wanted: impl Display) -> Fault {
         let name = self.func.show(value);
-        Fault(name.to_string(), format!("{name} has type {}, but {wanted} is needed here", self.ty(value)))
+        Fault::new(&name, format!("{name} has type {}, but {wanted} is needed here", self.ty(value)))
     }
 
     #[inline]
@@ -52,6 +52,7 @@ impl Checker<'_> {
     }
 
     /// Checks `values` against `types`, one for one. `taker` says whose types they are.
+    #[inline]
     pub(super) fn want_each(
         &self,
         values: &[Value],
@@ -61,9 +62,13 @@ impl Checker<'_> {
         if values.len() != types.len() {
             refuse!(taker, "{taker} has {} {what}(s), but {} stand here", types.len(), values.len());
         }
-        values.iter().zip(types).try_for_each(|(&value, ty)| self.want(&[value], ty))
+        for (&value, ty) in values.iter().zip(types) {
+            self.want(&[value], ty)?;
+        }
+        Ok(())
     }
 
+    #[inline]
     pub(super) fn typed(&self, op: &Op) -> Result<(), Fault> {
         let defined = |ty: Scalar, accepted: bool| {
             if !accepted {
