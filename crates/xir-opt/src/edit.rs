@@ -1,14 +1,21 @@
 //! Small tools that the passes share.
 
+use hashbrown::HashMap;
 use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, EntitySet, SecondaryMap, packed_option::PackedOption};
 use xir_core::{Block, BlockData, Edge, Function, Op, Term, TrapKind, UnOp, Value, Values, ssa};
 
 /// Values that others stand in for.
-#[derive(Default)]
 pub(crate) struct Renames(SecondaryMap<Value, PackedOption<Value>>);
 
 impl Renames {
+    /// None yet, with room for those of `values`.
+    pub(crate) fn new(values: &Values) -> Self {
+        let mut renames = SecondaryMap::new();
+        renames.resize(values.len());
+        Self(renames)
+    }
+
     /// Replaces `old` by `new`, which must already be final.
     #[inline]
     pub(crate) fn set(&mut self, old: Value, new: Value) {
@@ -70,7 +77,8 @@ impl std::ops::Index<Block> for Incoming {
 
 /// How many edges enter each block.
 pub(crate) fn count_entries(func: &Function) -> SecondaryMap<Block, u32> {
-    let mut entries = SecondaryMap::with_capacity(func.blocks.len());
+    let mut entries = SecondaryMap::new();
+    entries.resize(func.blocks.len());
     func.blocks.values().flat_map(|block| block.term.edges()).for_each(|edge| entries[edge.to] += 1);
     entries
 }
@@ -118,14 +126,25 @@ pub(crate) fn has_slot_or_call(block: &BlockData) -> bool {
     block.insts.iter().any(|inst| matches!(inst.op, Op::Alloca { .. } | Op::Call(_) | Op::Invoke(_)))
 }
 
-/// Adds a copy of `block` that defines the same ids. [`restore_ssa`] must follow.
+/// Adds `data` as a copy of `block`. If a later block can use what it defines, it keeps those ids and adds them to
+/// `variables`, and [`restore_ssa`] must follow.
 pub(crate) fn duplicate(
     func: &mut Function,
     block: Block,
-    data: BlockData,
+    mut data: BlockData,
     variables: &mut Vec<Value>,
 ) -> Block {
-    data.each_def(|value| variables.push(value));
+    if data.term.edges().is_empty() {
+        let mut copies = HashMap::new();
+        data.map_defs(|old| {
+            let new = func.values.var(func.values.ty(old));
+            func.values.names.share(old, new);
+            *copies.entry(old).or_insert(new)
+        });
+        data.map_uses(|value| copies.get(&value).copied().unwrap_or(value));
+    } else {
+        data.each_def(|value| variables.push(value));
+    }
     let new = func.blocks.push(data);
     func.labels.share(block, new);
     new
@@ -142,9 +161,11 @@ pub(crate) fn each_shared_ref(func: &Function, mut visit: impl FnMut(Block, Bloc
     let mut homes: SecondaryMap<Value, PackedOption<Block>> = SecondaryMap::new();
     for (id, block) in func.blocks.iter().skip(1) {
         for inst in &block.insts {
-            inst.op.each_use(|value| {
-                homes[value].expand().filter(|&home| home != id).map_or((), |home| visit(home, id))
-            });
+            if !homes.is_empty() {
+                inst.op.each_use(|value| {
+                    homes[value].expand().filter(|&home| home != id).map_or((), |home| visit(home, id))
+                });
+            }
             if let [dst] = *inst.op.defs()
                 && func.values.scalar(dst).is_none()
             {

@@ -1,7 +1,8 @@
 //! Calls with a `try` or through a table: making them plain calls, and giving a `try` the form that costs nothing.
 
 use xir_analysis::effects;
-use xir_core::{Block, Callee, Const, Edge, Function, Inst, Op, Outcome, Term, Value, Values};
+use xir_core::entity::EntityRef;
+use xir_core::{Block, BlockData, Callee, Const, Edge, Function, Inst, Op, Outcome, Term, Value, Values};
 
 use crate::cost;
 use crate::edit::{add_jump, copy, take_term};
@@ -51,20 +52,48 @@ pub(crate) fn strengthen_all(func: &mut Function, cx: Context) {
     }
 }
 
+/// The results of the `try call` that ends `block`, if one does. The passes leave those on the block's edges, as if
+/// each edge defined them, so that [`branch_on_throws`] seldom has to restore that form.
+#[inline]
+pub(crate) fn outcome_of(block: &BlockData) -> &[Value] {
+    match (block.insts.last(), &block.term) {
+        (Some(inst), Term::Br(..)) if inst.op.caught().is_some() => inst.op.defs(),
+        _ => &[],
+    }
+}
+
 /// Ends a block after each `try call`, with a branch on whether it threw whose edges alone use its results. Each
 /// edge passes literals for what its outcome fixes, so that jump threading can take it further.
 pub(crate) fn branch_on_throws(func: &mut Function, cx: Context) -> bool {
-    let mut changed = false;
-    for id in func.blocks.keys() {
-        // From the last to the first, so that each instruction moves once.
-        let tries =
-            func.blocks[id].insts.iter().enumerate().rev().filter(|(_, inst)| inst.op.caught().is_some());
-        for at in tries.map(|(at, _)| at).collect::<Vec<_>>() {
-            split_after(func, cx, id, at);
-            changed = true;
-        }
+    let mut tries = Vec::new();
+    for (id, block) in &func.blocks {
+        let insts = block.insts.iter().enumerate();
+        tries.extend(insts.filter(|(_, inst)| inst.op.caught().is_some()).map(|(at, _)| (id, at)));
     }
-    changed
+    if tries.is_empty() {
+        return false;
+    }
+    let mut uses = vec![0; func.values.len()];
+    func.blocks.values().for_each(|block| block.each_use(|value| uses[value.index()] += 1));
+    tries.retain(|&(id, at)| at + 1 < func.blocks[id].insts.len() || !is_separated(&func.blocks[id], &uses));
+    // From the last to the first, so that each instruction moves once.
+    tries.iter().rev().for_each(|&(id, at)| split_after(func, cx, id, at));
+    !tries.is_empty()
+}
+
+/// Whether `block` branches on its `try call`, and each result is used only on the edge where it means something.
+fn is_separated(block: &BlockData, uses: &[usize]) -> bool {
+    let (Term::Br(cond, [thrown, returned]), &[threw, value, ref results @ ..]) =
+        (&block.term, outcome_of(block))
+    else {
+        return false;
+    };
+    let is_only_on = |edge: &Edge, value: Value| {
+        edge.args.iter().filter(|&&arg| arg == value).count() == uses[value.index()]
+    };
+    (*cond, uses[threw.index()]) == (threw, 1)
+        && is_only_on(thrown, value)
+        && results.iter().all(|&result| is_only_on(returned, result))
 }
 
 fn split_after(func: &mut Function, cx: Context, id: Block, at: usize) {

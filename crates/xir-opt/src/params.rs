@@ -4,6 +4,7 @@ use xir_core::entity::EntityRef;
 use xir_core::{Block, Function, Value};
 
 use crate::edit::{Incoming, Renames, same};
+use crate::invoke::outcome_of;
 
 /// How often the optimistic guesses may be revised. Each sweep settles at least one more level of loops.
 const SWEEPS: usize = 6;
@@ -19,7 +20,7 @@ enum State {
 
 /// What each redundant parameter equals. It sees through cycles of parameters that only pass one value round.
 pub(crate) fn find_redundant(func: &Function) -> Renames {
-    let mut renames = Renames::default();
+    let mut renames = Renames::new(&func.values);
     let blocks: Vec<Block> = func.blocks.keys().filter(|&id| !func.blocks[id].params.is_empty()).collect();
     if blocks.is_empty() {
         return renames;
@@ -60,10 +61,12 @@ impl Solver<'_> {
             next.clear();
             next.resize(params.len(), State::Unseen);
             for arm in &self.incoming[id] {
-                let trusted = optimistic || arm.from < id;
+                let (trusted, outcome) =
+                    (optimistic || arm.from < id, outcome_of(&self.func.blocks[arm.from]));
                 for ((state, &param), &arg) in next.iter_mut().zip(params).zip(&arm.edge(self.func).args) {
                     if arg != param {
-                        *state = if trusted { self.meet(*state, param, arg) } else { State::Distinct };
+                        let may_equal = trusted && !outcome.contains(&arg);
+                        *state = if may_equal { self.meet(*state, param, arg) } else { State::Distinct };
                     }
                 }
             }

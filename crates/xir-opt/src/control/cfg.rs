@@ -1,6 +1,6 @@
 //! Puts a function into the form that the passes expect, and simplifies its graph on the way.
 
-use xir_core::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, packed_option::PackedOption};
+use xir_core::entity::{EntityRef, EntitySet, PrimaryMap, packed_option::PackedOption};
 use xir_core::{Block, BlockData, CmpOp, Const, Edge, Function, Op, Scalar, Switch, Term, Value, Values};
 
 use crate::edit::{Renames, same_edge, take_term};
@@ -42,7 +42,8 @@ impl Walk {
         let mut walk =
             Self { postorder: Vec::with_capacity(count), entries: vec![0; count], headers: EntitySet::new() };
         let mut done = vec![false; count];
-        let mut stack = vec![(Block::ENTRY, func.blocks[Block::ENTRY].term.edges().iter())];
+        let mut stack = Vec::with_capacity(count.min(1 << 10));
+        stack.push((Block::ENTRY, func.blocks[Block::ENTRY].term.edges().iter()));
         while let Some((block, edges)) = stack.last_mut() {
             // The last arm is searched first, so that the first comes first in reverse postorder.
             let Some(&Edge { to, .. }) = edges.next_back() else {
@@ -104,12 +105,16 @@ fn follow(edge: &Edge, block: &BlockData) -> Edge {
 
 /// The blocks with a parameter that another block uses.
 fn shared_params(func: &Function, walk: &Walk) -> EntitySet<Block> {
-    let mut owners: SecondaryMap<Value, PackedOption<Block>> = SecondaryMap::with_capacity(func.values.len());
+    let mut owners = vec![PackedOption::<Block>::default(); func.values.len()];
     let mut shared = EntitySet::new();
     for &id in walk.postorder.iter().rev() {
         let block = &func.blocks[id];
-        block.each_use(|value| shared.extend(owners[value].expand()));
-        block.params.iter().for_each(|&param| owners[param] = id.into());
+        block.each_use(|value| {
+            if let Some(owner) = owners[value.index()].expand() {
+                shared.insert(owner);
+            }
+        });
+        block.params.iter().for_each(|&param| owners[param.index()] = id.into());
     }
     shared
 }
@@ -143,7 +148,7 @@ fn fold_arms(block: &mut BlockData, values: &mut Values) -> bool {
 
 /// Appends to each block the blocks that only its jump enters. Gives those that remain, in order.
 fn join_lines(func: &mut Function, mut walk: Walk) -> Vec<Block> {
-    let (mut renames, mut renamed) = (Renames::default(), false);
+    let mut renames = None;
     let mut order = Vec::with_capacity(walk.postorder.len());
     for &id in walk.postorder.iter().rev() {
         if id != Block::ENTRY && walk.entries[id.index()] == 0 {
@@ -156,14 +161,14 @@ fn join_lines(func: &mut Function, mut walk: Walk) -> Vec<Block> {
             walk.entries[to.index()] = 0;
             let (mut next, block) = (std::mem::take(&mut func.blocks[to]), &mut func.blocks[id]);
             for (&param, &arg) in next.params.iter().zip(&block.term.edges()[0].args) {
+                let renames = renames.get_or_insert_with(|| Renames::new(&func.values));
                 renames.set(param, renames.get(arg));
-                renamed = true;
             }
             block.insts.append(&mut next.insts);
             (block.term, block.term_pos) = (take_term(&mut next), next.term_pos);
         }
     }
-    if renamed {
+    if let Some(renames) = renames {
         order.iter().for_each(|&id| func.blocks[id].map_uses(|value| renames.get(value)));
     }
     order

@@ -34,7 +34,8 @@ pub(crate) fn copy_tails(func: &mut Function) -> bool {
             || !(1..=JUMPS).contains(&jumps.len())
             || block.params.len() > PARAMS
             || has_slot_or_call(block)
-            || pinned.get_or_insert_with(|| pinned_blocks(func)).contains(id)
+            || !block.term.edges().is_empty()
+                && pinned.get_or_insert_with(|| pinned_blocks(func)).contains(id)
         {
             continue;
         }

@@ -5,6 +5,7 @@ use xir_core::{BinOp, CmpOp, Scalar, Term, UnOp, Value};
 
 use super::{Expr, Simplifier};
 use crate::edit::{Arm, take_term};
+use crate::invoke::outcome_of;
 
 /// How a block is entered by the edges that can run, of those seen so far.
 #[derive(Clone, Copy)]
@@ -40,9 +41,11 @@ impl Simplifier<'_> {
         for at in 0..self.func.blocks[block].params.len() {
             let param = self.func.blocks[block].params[at];
             // What a parameter was known to equal may have been renamed since.
-            let equal = only
-                .filter(|_| !is_reentered)
-                .map_or(self.renames.get(param), |arm| arm.edge(self.func).args[at]);
+            let passed = |arm: Arm| {
+                let arg = arm.edge(self.func).args[at];
+                (!is_reentered && !outcome_of(&self.func.blocks[arm.from]).contains(&arg)).then_some(arg)
+            };
+            let equal = only.and_then(passed).unwrap_or(self.renames.get(param));
             if equal != param {
                 self.renames.set(param, self.renames.get(equal));
             }

@@ -49,13 +49,16 @@ pub(crate) fn run(func: &mut Function, cx: Context, renames: Renames) -> Outcome
     } else {
         Places::of_params(func, cx)
     };
+    // The sweep adds some values.
+    let mut infos = Vec::with_capacity(func.values.len() + func.values.len() / 8 + 16);
+    infos.resize(func.values.len(), Info::UNKNOWN);
     let mut sweep = Simplifier {
         cx,
         cfg: &cfg,
         dominators: &dominators,
         renames,
-        infos: vec![Info::UNKNOWN; func.values.len()],
-        literals: HashMap::new(),
+        infos,
+        literals: HashMap::with_capacity((func.values.len() / 8).min(REMEMBERED)),
         zeros: Default::default(),
         numbers: HashMap::with_capacity(func.values.len().min(REMEMBERED)),
         memory: Memory::new(places, writes),
