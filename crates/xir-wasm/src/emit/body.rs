@@ -20,7 +20,7 @@ use crate::scan::Facts;
 use crate::tails::Member;
 
 /// An entry of the operand stack. An `exnref` takes one for each of its words.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Slot {
     Value(Val),
     Literal(Const),
@@ -41,6 +41,9 @@ pub(super) struct Body<'a> {
     pub(super) dead: Option<u32>,
     pub(super) tries: Vec<Try>,
     pub(super) locals: Locals<'a>,
+    /// The latest entries that were extended to addresses since the last join, each with its result. Code often reads
+    /// several fields through one pointer. A call empties this too, lest both forms be live across a suspension.
+    pub(super) extended: Vec<(Slot, Val)>,
     /// Its place on a cycle of tail calls, if this is a step of one.
     pub(super) member: Option<Member>,
     pub(super) instance: Option<Val>,
@@ -73,6 +76,7 @@ pub(super) fn define(cx: &Context<'_>, function: u32, index: usize) -> Result {
         dead: None,
         tries: Vec::new(),
         locals: Locals::new(cx.wasm, function, code).map_err(Error::invalid)?,
+        extended: Vec::new(),
         member,
         instance,
         limit,
@@ -216,10 +220,24 @@ impl Body<'_> {
     pub(super) fn pop_wide(&mut self, offset: u64) -> Result<Operand> {
         let wide = match self.pop_slot() {
             Slot::Literal(value) => return Ok(Const::new(Scalar::I64, value.bits() + offset).into()),
-            Slot::Value(value) | Slot::Flag(value) => self.b.cast(CastOp::Zext, value, Scalar::I64)?,
-            Slot::Local(var) => self.b.cast(CastOp::Zext, var, Scalar::I64)?,
+            slot @ (Slot::Value(value) | Slot::Flag(value)) => self.extend(slot, value.into())?,
+            slot @ Slot::Local(var) => self.extend(slot, var.into())?,
         };
         Ok(if offset == 0 { wide } else { self.b.binary(xir_core::BinOp::Add, wide, offset)? }.into())
+    }
+
+    /// `value`, which `slot` stands for, as an `i64`.
+    fn extend(&mut self, slot: Slot, value: Operand) -> Result<Val> {
+        const REMEMBERED: usize = 8;
+        if let Some(&(_, wide)) = self.extended.iter().find(|known| known.0 == slot) {
+            return Ok(wide);
+        }
+        let wide = self.b.cast(CastOp::Zext, value, Scalar::I64)?;
+        if self.extended.len() == REMEMBERED {
+            self.extended.remove(0);
+        }
+        self.extended.push((slot, wide));
+        Ok(wide)
     }
 
     /// The top `count` operands, which stay on the stack.

@@ -130,6 +130,7 @@ impl Body<'_> {
         // A tail call has left this function's handlers behind.
         let handler = if effects.throws && position == Position::Inner { self.handler() } else { None };
         let args = self.take(signature.params.len())?;
+        self.extended.clear();
         self.b.set_handler(handler)?;
         let results = self.located(|b| match (cx.graph.callee(node), place) {
             (Callee::Targets(at), Some(place)) => {

@@ -80,7 +80,7 @@ impl<'a> Body<'a> {
         let frame = self.frame(ty)?;
         self.b.br(cond, yes, no)?;
         self.frames.push(Frame { otherwise: Some((no, self.stack[frame.height..].to_vec())), ..frame });
-        self.enter(yes, Vec::new())
+        Ok(self.b.switch_to(yes)?)
     }
 
     /// Passes to the second arm of the innermost construct, if it is an `if` in its first.
@@ -111,7 +111,9 @@ impl<'a> Body<'a> {
         if self.frames.is_empty() { self.ret(self.stack.len()) } else { Ok(()) }
     }
 
+    /// Goes on at `label`, which the code just before need not dominate.
     fn enter(&mut self, label: Label, params: Vec<Val>) -> Result {
+        self.extended.clear();
         self.stack.extend(params.into_iter().map(Slot::Value));
         self.dead = None;
         Ok(self.b.switch_to(label)?)
@@ -147,7 +149,7 @@ impl<'a> Body<'a> {
     pub(super) fn br_if(&mut self, depth: u32) -> Result {
         let (cond, target, next) = (self.pop_flag()?, self.target(depth)?, self.b.block());
         self.b.br(cond, target, next)?;
-        self.enter(next, Vec::new())
+        Ok(self.b.switch_to(next)?)
     }
 
     pub(super) fn br_table(&mut self, table: &BrTable<'_>) -> Result {

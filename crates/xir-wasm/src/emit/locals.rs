@@ -96,6 +96,7 @@ impl Body<'_> {
             }
             let value = self.operand(self.stack[entry])?;
             self.b.write(self.locals.vars[at], value)?;
+            self.extended.retain(|known| known.0 != Slot::Local(self.locals.vars[at]));
         }
         Ok(places.len())
     }
