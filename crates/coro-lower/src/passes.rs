@@ -31,6 +31,7 @@ pub fn is_needed(module: &Module) -> bool {
 /// Lowers what `root` reaches, and has `splitter` split each child.
 pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Result<Lowered, Error> {
     let _span = tracing::info_span!("lower").entered();
+    xir_core::parallel::prepare();
     let mut program = start(source, root)?;
     let raises = program.module.funcs.values().any(|func| func.ops().any(effects::is_raise));
     let own_arena =
@@ -40,7 +41,8 @@ pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Resu
     let stubs = stubs::outline(&mut program);
     splitter.after_pass("outline", &program.module, program.root);
 
-    let (in_slots, region) = (slots::in_order(&program.module), Region::new(&program.module));
+    let callers = Region::large_callers(&program);
+    let (in_slots, region) = (slots::in_order(&program.module), Region::new(&program.module, &callers));
     let made: Vec<Func> = stubs.iter().filter_map(|&(id, _)| handles::made_by(&program, id)).collect();
     let waiting: Vec<Func> = region.waiting().chain(in_slots.iter().chain(&made).copied()).collect();
     let drivers: Vec<Func> =
@@ -56,7 +58,7 @@ pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Resu
     }
 
     // What only children in slots called is gone now.
-    let region = Region::new(&program.module);
+    let region = if in_slots.is_empty() { region } else { Region::new(&program.module, &callers) };
     let stubs: Vec<_> =
         stubs.into_iter().filter(|&(id, _)| program.module.funcs[id].kind == FuncKind::Fn).collect();
     let has_handles =

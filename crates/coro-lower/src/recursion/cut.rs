@@ -7,7 +7,11 @@
 //! - *Copied*: calls enter a body with no way back. A copy takes the record by `ref` and leaves it in the chain, so to
 //!   suspend again it only stores. This suits generators, which do little between suspensions.
 
-use xir_core::{Block, Func, Type, Value, ssa};
+use std::fmt::Display;
+
+use rayon::prelude::*;
+use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::{Block, Func, Function, Module, Type, Value, ssa};
 
 use super::check::{Claim, Record, Witness, check};
 use super::driver::{Driver, Entry, SiteInfo};
@@ -24,7 +28,17 @@ use crate::{Activation, Error};
 /// each of its instructions.
 const WEIGHT_PER_INSTRUCTION: usize = 2;
 
-/// Rewrites `id`, and tells the driver of its `sites`. It is copied if that is `wanted` and cheap.
+/// A function whose sites are cut, but which is not yet checked or in SSA form.
+pub(super) struct Cut {
+    /// The functions that calls and resumptions enter, which may be the same.
+    called: Func,
+    resumed: Func,
+    witness: Witness,
+    /// The values that the ways back define again.
+    variables: Vec<Value>,
+}
+
+/// Rewrites `id`, and tells the driver of its `sites`, if one can run. It is copied if that is `wanted` and cheap.
 pub(super) fn cut(
     program: &mut Program,
     id: Func,
@@ -32,10 +46,10 @@ pub(super) fn cut(
     wanted: bool,
     buffers: &mut Buffers,
     driver: &mut Driver,
-) -> Result<(), Error> {
+) -> Result<Option<Cut>, Error> {
     let module = &mut program.module;
     let Some(plan) = Plan::new(&mut module.funcs[id], &mut module.shapes, sites, buffers.tags(id))? else {
-        return Ok(());
+        return Ok(None);
     };
     let first_number = driver.next_number();
     let mut bytes: Vec<u32> = plan.sites.iter().map(|&(node, _)| plan.places[node].end).collect();
@@ -92,15 +106,26 @@ pub(super) fn cut(
         tags: plan.tags.iter().map(|&(tag, offset)| (tag, offset.into())).collect(),
         sites: claims,
     };
-    let module = &mut program.module;
-    let failed = |module: &xir_core::Module, cause: &dyn std::fmt::Display| {
-        Error::Internal(format!("in @{}, {cause}", module.funcs[id].name))
-    };
-    check(&module.funcs[id], &module.funcs[resumer], &module.shapes, &witness)
-        .map_err(|fault| failed(module, &fault))?;
+    let values = &program.module.funcs[resumer].values;
+    let variables = plan.saved.iter().filter(|&value| values.scalar(value).is_some()).collect();
+    Ok(Some(Cut { called: id, resumed: resumer, witness, variables }))
+}
 
-    let func = &mut module.funcs[resumer];
-    let variables: Vec<Value> =
-        plan.saved.iter().filter(|&value| func.values.scalar(value).is_some()).collect();
-    ssa::construct(func, &variables).map_err(|error| failed(module, &error))
+/// Checks each of `cuts`, and then puts it into SSA form. The functions are independent, and are handled in parallel.
+pub(super) fn finish(module: &mut Module, cuts: &[Cut]) -> Result<(), Error> {
+    let failed =
+        |func: &Function, cause: &dyn Display| Error::Internal(format!("in @{}, {cause}", func.name));
+    let failure = cuts.par_iter().find_map_first(|cut| {
+        let (called, resumed) = (&module.funcs[cut.called], &module.funcs[cut.resumed]);
+        check(called, resumed, &module.shapes, &cut.witness).err().map(|fault| failed(called, &fault))
+    });
+    failure.map_or(Ok(()), Err)?;
+
+    let variables: SecondaryMap<Func, &[Value]> =
+        cuts.iter().map(|cut| (cut.resumed, &cut.variables[..])).collect();
+    let funcs = module.funcs.values_mut().into_slice().par_iter_mut().enumerate();
+    let failure = funcs.find_map_first(|(at, func)| {
+        ssa::construct(func, variables[Func::new(at)]).err().map(|error| failed(func, &error))
+    });
+    failure.map_or(Ok(()), Err)
 }

@@ -104,8 +104,8 @@ fn explore(
             }
         });
     }
-    let site_at: SecondaryMap<Block, Option<usize>> =
-        sites.iter().enumerate().map(|(at, site)| (site.resume, Some(at))).collect();
+    let mut site_at = vec![None; func.blocks.len()];
+    sites.iter().enumerate().for_each(|(at, site)| site_at[site.resume.index()] = Some(at));
     let mut visited = vec![usize::MAX; func.blocks.len()];
     let (mut live, mut unexplored, mut work) = (Vec::new(), Vec::new(), Vec::new());
     for (index, users) in Lists::from_pairs(func.values.len(), uses.iter().copied()).iter().enumerate() {
@@ -114,15 +114,21 @@ fn explore(
             unexplored.push(value);
             continue;
         }
-        work.extend_from_slice(users);
-        while let Some(block) = work.pop() {
-            if defs[value].expand() != Some(block)
-                && std::mem::replace(&mut visited[block.index()], index) != index
-            {
-                live.extend(site_at[block].map(|site| (site, value)));
-                work.extend_from_slice(cfg.preds(block));
-                budget = budget.saturating_sub(1);
+        // The definition stops the search, as a block that is already visited does.
+        let Some(def) = defs[value].expand().filter(|_| !users.is_empty()) else { continue };
+        visited[def.index()] = index;
+        let mut next = users;
+        loop {
+            for &block in next {
+                if std::mem::replace(&mut visited[block.index()], index) != index {
+                    work.push(block);
+                }
             }
+            let Some(block) = work.pop() else { break };
+            if let Some(site) = site_at[block.index()] {
+                live.push((site, value));
+            }
+            (next, budget) = (cfg.preds(block), budget.saturating_sub(1));
         }
     }
     (Lists::from_pairs(sites.len(), live.iter().copied()), unexplored)

@@ -6,7 +6,7 @@
 //! and jumps back to where it was. A caller is brought back only when its callee has returned, so neither step
 //! depends on the depth.
 //!
-//! What is left as coros has no cycle: the callers above, and generated ones that hold the tokens.
+//! What is left as coros has no cycle: the callers above, unless those are large, and generated ones that hold the tokens.
 //!
 //! A coro that takes a `ref` lies on no cycle, but may be called from one. It cannot be entered alone, so its record goes
 //! behind its caller's, and the caller calls it again.
@@ -20,61 +20,22 @@ mod entries;
 mod live;
 mod mailbox;
 mod plan;
+mod region;
 mod resume;
 mod sites;
 mod tree;
 
 use xir_core::cfg::CalleeSet;
-use xir_core::{Callee, Func, FuncKind, Function, Module, Op, Term};
+use xir_core::{Callee, Func, FuncKind, Function, Op};
 
 use crate::arena::Arena;
 use crate::buffers::Buffers;
 use crate::children::handles::Chains;
 use crate::program::Program;
-use crate::unit::suspensions;
 use crate::{Activation, Error, effects, tables};
 use driver::Driver;
 use mailbox::Mailbox;
-
-/// Which coros the pass converts, and what they can do.
-pub(crate) struct Region {
-    /// What a cycle of coros reaches.
-    members: CalleeSet,
-    coros: Vec<Func>,
-    /// What reaches a `suspend` or a `yield`.
-    waits: CalleeSet,
-    /// What reaches a `suspend`.
-    suspends: CalleeSet,
-}
-
-impl Region {
-    pub(crate) fn new(module: &Module) -> Self {
-        let calls = module.coro_calls();
-        let members = calls.reached_from(calls.cycles().items().iter().copied());
-        let coros: Vec<Func> =
-            members.funcs().filter(|&func| module.funcs[func].kind == FuncKind::Coro).collect();
-        let reaching = |is: fn(&Term) -> bool| {
-            calls.reaching(
-                coros.iter().copied().filter(|&coro| suspensions(&module.funcs[coro]).any(|it| is(it.0))),
-            )
-        };
-        let (waits, suspends) = (reaching(|_| true), reaching(|term| matches!(term, Term::Suspend(_))));
-        Self { members, coros, waits, suspends }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.coros.is_empty()
-    }
-
-    /// The coros whose activations can wait in the arena.
-    pub(crate) fn waiting(&self) -> impl Iterator<Item = Func> {
-        self.coros.iter().copied().filter(|&coro| self.waits.contains(coro))
-    }
-
-    fn can_wait(&self, callee: Callee) -> bool {
-        self.members.contains(callee) && self.waits.contains(callee)
-    }
-}
+pub(crate) use region::Region;
 
 /// Which calls into the region can really throw, as opposed to unwinding for a suspension.
 struct Throws {
@@ -102,9 +63,6 @@ struct Context<'a> {
 /// A record in the making: the site's number is at [`SITE`], after the link, and its values follow.
 const SITE: u32 = 4;
 const RECORD_HEADER: u32 = 8;
-
-/// A region of at most this many instructions may be copied whole. In a larger one, only generators are.
-const SMALL_REGION: usize = 4096;
 
 fn takes_ref(func: &Function) -> bool {
     func.param_types().any(|ty| ty.pointee().is_some())
@@ -135,13 +93,14 @@ pub(crate) fn lower(
     let throws =
         Throws { any: injected || region.waiting().any(|coro| throwers.contains(coro)), throwers, injected };
     let is_small =
-        region.waiting().map(|coro| module.funcs[coro].inst_count()).sum::<usize>() <= SMALL_REGION;
+        region.waiting().map(|coro| module.funcs[coro].inst_count()).sum::<usize>() <= region::SMALL;
     let any_takes_ref = region.waiting().any(|coro| takes_ref(&module.funcs[coro]));
     let mailbox = Mailbox::new(module, region, arena)?;
     let driver = Driver::declare(program, buffers, arena.end(), any_takes_ref);
     let mut cx = Context { region, throws, mailbox, driver };
     entries::redirect(program, &callers, buffers, &cx);
 
+    let mut cuts = Vec::new();
     for &id in &region.coros {
         let (module, func) = (&program.module, &program.module.funcs[id]);
         // A copy's record stays first in the chain, where a callee that takes a ref would need its own.
@@ -154,9 +113,10 @@ pub(crate) fn lower(
         (func.kind, func.yields, func.takes) = (FuncKind::Fn, Vec::new(), Vec::new());
         if region.waits.contains(id) {
             let sites = sites::expose(program, id, copies, &cx);
-            cut::cut(program, id, &sites, copies, buffers, &mut cx.driver)?;
+            cuts.extend(cut::cut(program, id, &sites, copies, buffers, &mut cx.driver)?);
         }
     }
+    cut::finish(&mut program.module, &cuts)?;
     let sites = cx.driver.define(program, arena)?;
     resume::define(program, &sites, buffers, &cx);
     let chains = Chains { discard: cx.driver.define_discard(program), resume: cx.driver.resume };

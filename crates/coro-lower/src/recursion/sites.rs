@@ -146,7 +146,9 @@ impl Context<'_> {
             Site { calls_again, ..new_site(code, calls_again || Self::handles(code, can_throw, &next)) };
         let attempt = |code: &mut Code<'_>, operands| {
             let ([threw, thrown], results) = code.try_call(call.callee, operands);
-            let mut unwound = Edge::new(site.save, [thrown]);
+            // A suspension throws no value.
+            let carried = if can_throw { thrown } else { code.typed(I64, 0) };
+            let mut unwound = Edge::new(site.save, [carried]);
             // Without a `try`, a real throw may as well take the way of a suspension, whose end tells them apart.
             if can_throw && (next.catches || exact) {
                 let test = code.aside("unwound", |code| {

@@ -68,6 +68,7 @@ pub(super) fn coro(program: &mut Program, id: Func, plan: &Plan<'_>, layout: Por
     };
     for block in blocks {
         let (insts, term, term_pos) = this.code.reopen(block);
+        this.code.data(block).insts.reserve_exact(insts.len());
         let mut insts = insts.into_iter().peekable();
         this.code.pos = None;
         if block == Block::ENTRY && !transferred.is_empty() {

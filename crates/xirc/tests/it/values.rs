@@ -280,3 +280,61 @@ fn many_values_across_many_recursive_calls_take_linear_code() {
     });
     assert!(sizes[1] < 6 * sizes[0], "{sizes:?}");
 }
+
+/// A root that calls a coro of `padding` more instructions and a slot of type `slot`, which calls a recursive one.
+fn above_a_cycle(padding: usize, slot: &str) -> Verified {
+    let adds: String = (0..padding).map(|at| format!("%x{} = add i64 %x{at}, %n\n", at + 1)).collect();
+    let text = format!(
+        "xir 2
+        coro @down(%n: i64) -> i64 {{
+        start:
+          %deeper = sgt i64 %n, 0
+          br %deeper, descend, bottom
+        descend:
+          %less = sub i64 %n, 1
+          %below = call @down(%less)
+          %sum = add i64 %below, %n
+          ret %sum
+        bottom:
+          suspend Bottom
+        woken:
+          resume Bottom
+          ret 0
+        }}
+        coro @caller(%n: i64) -> i64 {{
+        start:
+          %slot = alloca {slot}
+          %first = call @down(%n)
+          %x0 = call @down(%first)
+          {adds}
+          ret %x{padding}
+        }}
+        coro @main(%n: i64) -> i64 {{
+        start:
+          %result = call @caller(%n)
+          ret %result
+        }}"
+    );
+    Module::parse(&text).unwrap()
+}
+
+#[test]
+fn large_callers_of_a_cycle_unwind_unless_they_have_an_aggregate_slot() {
+    struct NoChildren;
+    impl Splitter for NoChildren {
+        fn split_child(&mut self, _: &Verified, _: Func) -> SplitResult {
+            unreachable!("there is no child")
+        }
+    }
+    for (padding, slot, unwinds) in [(10, "i64", false), (5000, "i64", true), (5000, "[9 x i64]", false)] {
+        let source = above_a_cycle(padding, slot);
+        let [root, caller] = ["main", "caller"].map(|name| source.func(name).unwrap());
+        let lowered = coro_lower::lower(&source, root, &mut NoChildren).unwrap();
+        assert_eq!(lowered.activations().iter().any(|activation| activation.func == caller), unwinds);
+
+        let scratch = crate::common::Scratch::new();
+        let output =
+            crate::common::xirc("run", &scratch.write("m.xir", source.to_string()), "--arg=3 --quiet");
+        assert_eq!(output.done(), format!("suspends 2\nreturn {}\n", 21 + 3 * padding));
+    }
+}

@@ -280,7 +280,7 @@ fn all_uses_covered(
     let cfg = Cfg::of(func);
     // Each variable's blocks: those that read it before writing it, and those that write it.
     let (mut reads, mut writes) = (Vec::new(), Vec::new());
-    let mut written_in = SecondaryMap::<Value, Option<Block>>::new();
+    let mut written_in = SecondaryMap::<Value, Option<Block>>::with_capacity(func.values.len());
     let mut is_slot = SecondaryMap::<Value, bool>::new();
     for &block in cfg.rpo() {
         let data = &func.blocks[block];
@@ -320,15 +320,14 @@ fn all_uses_covered(
         not_scalar.chain(witness.tags.iter().map(|tag| tag.0)).chain(fixed.keys().copied()).collect();
 
     let (mut seen, mut defines) = (vec![None; func.blocks.len()], vec![None; func.blocks.len()]);
+    let mut live_in = Vec::new();
     for value in
         func.values.keys().filter(|value| !reads[value.index()].is_empty() && !passed.contains(value))
     {
         writes[value.index()].iter().for_each(|block| defines[block.index()] = Some(value));
-        let mut live_in = reads[value.index()].to_vec();
+        let mut is_new = |block: Block| seen[block.index()].replace(value) != Some(value);
+        live_in.extend(reads[value.index()].iter().copied().filter(|&block| is_new(block)));
         while let Some(block) = live_in.pop() {
-            if seen[block.index()].replace(value) == Some(value) {
-                continue;
-            }
             if let Some(at) = site_of[block] {
                 if !restored.contains(&(at, value)) {
                     return Err(Fault::Lost(witness.sites[at].number, value));
@@ -336,7 +335,11 @@ fn all_uses_covered(
                 // The site's way out reads it, and so is searched from too.
                 continue;
             }
-            live_in.extend(cfg.preds(block).iter().filter(|pred| defines[pred.index()] != Some(value)));
+            for &pred in cfg.preds(block) {
+                if defines[pred.index()] != Some(value) && is_new(pred) {
+                    live_in.push(pred);
+                }
+            }
         }
     }
     Ok(())
