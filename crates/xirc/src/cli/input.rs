@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use xir_core::{Diagnostic, Place, Seal, Verified, limits};
+use xir_core::{Diagnostic, FuncKind, Function, Module, Place, Seal, Verified, limits};
 use xir_wasm::Manifest;
 
 use super::{Failure, files, wasm};
@@ -60,6 +60,15 @@ impl Input {
     pub(super) fn root_named(&self, entry: &str) -> Result<String, Failure> {
         let exported = self.manifest.as_ref().map(|manifest| wasm::root(&self.name, manifest, Some(entry)));
         Ok(exported.transpose()?.flatten().unwrap_or_else(|| entry.strip_prefix('@').unwrap_or(entry).into()))
+    }
+
+    /// Takes the module, so that it can be freed once it is split. What stays has only the names that messages need.
+    pub(super) fn take_module(&mut self) -> Verified {
+        let mut names = Module::default();
+        let declare = |func: &Function| Function::new(func.name.clone(), FuncKind::Extern, &[], &[]);
+        names.funcs = self.module.funcs.values().map(declare).collect();
+        (names.tokens, names.sources) = (self.module.tokens.clone(), self.module.sources.clone());
+        std::mem::replace(&mut self.module, names.verify().expect("a verified module has valid names"))
     }
 
     /// What a saved instance names it by.

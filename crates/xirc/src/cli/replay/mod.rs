@@ -9,7 +9,7 @@ use super::compile::{CompileArgs, Layout, stages};
 use super::{Console, Failure, files};
 use crate::Pipeline;
 use crate::dump::MOST_LISTED;
-use report::{Front, Report};
+use report::{Front, Report, Transitions};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -29,23 +29,27 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
-    let input = args.compile.load(&args.file)?;
+    let mut input = args.compile.load(&args.file)?;
     let mut options = args.compile.options(&input, Layout::Aos);
     options.split.fused = args.fused;
     let mut pipeline = Pipeline::new(options);
+    let source = input.take_module();
     let (front, code, evidence) = stages(&mut pipeline, &input, console, |pipeline| {
-        let continuations = pipeline.split(&input.module)?;
         // Once recursion is lowered, the order of its tokens no longer shows.
-        let recurses = !input.module.coro_calls().cycles().is_empty();
-        let own =
-            recurses.then(|| Pipeline::new(pipeline.options().clone()).certify(&input.module)).transpose()?;
-        let front = Front::new(&input, own.as_ref().unwrap_or(&continuations.certificate), &continuations);
+        let recurses = !source.coro_calls().cycles().is_empty();
+        let own = recurses.then(|| Pipeline::new(pipeline.options().clone()).certify(&source)).transpose();
+        let own = own.map(|own| own.map(|certificate| Transitions::new(&input.module, &certificate)));
+        let continuations = pipeline.split(&source)?;
+        let transitions = own?.unwrap_or_else(|| Transitions::new(&input.module, &continuations.certificate));
+        let front = Front::new(&input, source.inst_count(), transitions, &continuations);
+        let seal = args.evidence.as_ref().map(|_| source.seal());
+        drop(source);
         let (split, interface) = { continuations }.split.into_parts();
         let code = pipeline.split_code(split, &interface)?;
-        let evidence = args.evidence.as_ref().map(|_| code.evidence(input.module.seal())).transpose()?;
+        let evidence = seal.map(|seal| code.evidence(seal)).transpose()?;
         Ok((front, code, evidence))
     })?;
-    if args.json && front.unlisted {
+    if args.json && front.transitions.unlisted {
         let why = format!(
             "it has more than {MOST_LISTED} transitions, the most that `--json` lists; all stages passed"
         );

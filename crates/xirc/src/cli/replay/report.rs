@@ -76,6 +76,41 @@ pub(super) struct Front<'a> {
     sha256: String,
     entry: String,
     instructions: usize,
+    #[serde(flatten)]
+    pub(super) transitions: Transitions<'a>,
+    frame_bytes: usize,
+    frame_align: usize,
+    frame_lower_bound: u64,
+    arena: bool,
+    split_instructions: usize,
+}
+
+impl<'a> Front<'a> {
+    pub(super) fn new(
+        input: &'a Input,
+        instructions: usize,
+        transitions: Transitions<'a>,
+        front: &Continuations,
+    ) -> Self {
+        let interface = front.split.interface();
+        Self {
+            file: &input.name,
+            sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
+            entry: interface.root().into(),
+            instructions,
+            transitions,
+            frame_bytes: interface.frame_bytes(),
+            frame_align: interface.frame_align(),
+            frame_lower_bound: front.layout.lower_bound().into(),
+            arena: interface.has_arena(),
+            split_instructions: front.split.module().inst_count(),
+        }
+    }
+}
+
+/// What the analysis found.
+#[derive(Serialize)]
+pub(super) struct Transitions<'a> {
     edges: Vec<Edge<'a>>,
     /// There are too many transitions, so none is listed.
     #[serde(skip)]
@@ -87,25 +122,21 @@ pub(super) struct Front<'a> {
     chosen_arms: u64,
     scope_blocks: Table<'a, u64>,
     certificate: String,
-    frame_bytes: usize,
-    frame_align: usize,
-    frame_lower_bound: u64,
-    arena: bool,
-    split_instructions: usize,
 }
 
-impl<'a> Front<'a> {
-    pub(super) fn new(input: &'a Input, certificate: &Certificate, front: &Continuations) -> Self {
-        let (source, interface) = (&input.module, front.split.interface());
-        let census = certificate.census();
-        let walk = coro_analysis::path_insensitive(certificate.module(), certificate.root()).ok();
-        let listed = certificate.transitions_within(MOST_LISTED);
+impl<'a> Transitions<'a> {
+    /// `source` names the tokens.
+    pub(super) fn new(source: &'a Module, certificate: &Certificate) -> Self {
+        let (census, listed) = (certificate.census(), certificate.transitions_within(MOST_LISTED));
         let transitions = listed.unwrap_or_default();
+        // A walk can add nothing if every owner leads to every token already.
+        let tokens = certificate.module().tokens.len();
+        let walk = if transitions.len() == (tokens + 1) * tokens {
+            Some(transitions.to_vec())
+        } else {
+            coro_analysis::path_insensitive(certificate.module(), certificate.root()).ok()
+        };
         Self {
-            file: &input.name,
-            sha256: Sha256::digest(&input.bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
-            entry: interface.root().into(),
-            instructions: source.inst_count(),
             edges: edges(source, transitions),
             unlisted: listed.is_none(),
             transfers: edges(source, transitions.iter().filter(|edge| edge.transfers)),
@@ -117,11 +148,6 @@ impl<'a> Front<'a> {
                 census.scope_blocks.iter().map(|&(owner, n)| (owner.name(source), n)).collect(),
             ),
             certificate: certificate.seal().to_string(),
-            frame_bytes: interface.frame_bytes(),
-            frame_align: interface.frame_align(),
-            frame_lower_bound: front.layout.lower_bound().into(),
-            arena: interface.has_arena(),
-            split_instructions: front.split.module().inst_count(),
         }
     }
 
@@ -143,10 +169,9 @@ impl<'a> Front<'a> {
     }
 }
 
-impl fmt::Display for Front<'_> {
+impl fmt::Display for Transitions<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file, sha256, entry, instructions, states, chosen_arms, certificate, .. } = self;
-        let Self { frame_bytes, frame_align, frame_lower_bound, split_instructions, .. } = self;
+        let Self { states, chosen_arms, certificate, .. } = self;
         let edges =
             if self.unlisted { format!("more than {MOST_LISTED}") } else { self.edges.len().to_string() };
         let raw = match &self.path_insensitive_edges {
@@ -154,14 +179,19 @@ impl fmt::Display for Front<'_> {
             None => format!("more than {}", coro_analysis::MOST_WALKED),
         };
         let widened = if self.widened { "widened: the budget ran out" } else { "not widened" };
-        writeln!(f, "input        {file}: {instructions} instructions, root @{entry}")?;
-        writeln!(f, "SHA-256      {sha256}")?;
         writeln!(f, "analysis     {states} states, {chosen_arms} chosen arms, {widened}")?;
         writeln!(f, "certificate  {certificate}")?;
         writeln!(f, "transitions  {edges} certified; a path-insensitive walk finds {raw}")?;
-        if !self.unlisted {
-            self.write_scopes(f)?;
-        }
+        if self.unlisted { Ok(()) } else { self.write_scopes(f) }
+    }
+}
+
+impl fmt::Display for Front<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, sha256, entry, instructions, transitions, .. } = self;
+        let Self { frame_bytes, frame_align, frame_lower_bound, split_instructions, .. } = self;
+        writeln!(f, "input        {file}: {instructions} instructions, root @{entry}")?;
+        write!(f, "SHA-256      {sha256}\n{transitions}")?;
         writeln!(
             f,
             "frame        {frame_bytes} bytes, aligned to {frame_align}; the lower bound is {frame_lower_bound}"
