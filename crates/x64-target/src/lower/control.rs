@@ -1,7 +1,9 @@
 //! Terminators.
 
 use smallvec::SmallVec;
+use xir_core::{Op, Value};
 
+use super::frequency::KNOWN_COLD;
 use super::function::{Form, Lowering, Result, Unsupported};
 use crate::{Edge, Label, Term};
 
@@ -13,7 +15,11 @@ impl Lowering<'_> {
         let term = match term {
             xir_core::Term::Jump(edge) => self.jump(edge)?,
             xir_core::Term::Br(cond, [yes, no]) => {
-                Term::Branch(self.test(*cond)?, [self.arm(yes)?, self.arm(no)?])
+                let (test, edges) = (self.test(*cond)?, [self.arm(yes)?, self.arm(no)?]);
+                if self.is_arena_flag(*cond) && self.has_one_entry(yes.to) {
+                    self.out.routine.blocks[edges[0].to].weight = KNOWN_COLD;
+                }
+                Term::Branch(test, edges)
             }
             xir_core::Term::Switch(switch) => return self.switch(switch),
             xir_core::Term::Ret(values) => {
@@ -25,6 +31,13 @@ impl Lowering<'_> {
         };
         self.out.finish(term);
         Ok(())
+    }
+
+    /// Whether `cond` is a `bool` at a fixed place in the arena. Those are seldom set: they say that an activation is
+    /// being resumed, or that its callee threw.
+    fn is_arena_flag(&self, cond: Value) -> bool {
+        let Some(&Op::Load { ptr, .. }) = self.def(cond) else { return false };
+        matches!(self.def(ptr), Some(&Op::Arena { offset, .. }) if self.literal(offset).is_some())
     }
 
     /// A jump to a block that only returns is a return, which saves a copy and a jump.

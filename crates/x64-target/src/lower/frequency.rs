@@ -10,6 +10,9 @@ use crate::{Cond, Inst, Label, Routine, Term, Test, TestOp};
 /// The weight of a routine's first block.
 pub(super) const ONCE: u32 = 1 << 10;
 
+/// The weight that lowering gives a block which it knows to be cold. The others have none yet.
+pub(super) const KNOWN_COLD: u32 = 1;
+
 /// Deeper loops weigh no more.
 const HEAVIEST: f32 = (1u32 << 30) as f32;
 
@@ -36,7 +39,7 @@ pub(super) struct Estimate<'a> {
     loops: Loops<Label>,
     /// The headers of the loops that hold another.
     is_outer: Vec<bool>,
-    /// The blocks that only a throw leads to, or that lead only to a trap or a throw.
+    /// The blocks that only a throw or a resumption leads to, or that lead only to a trap or a throw.
     is_cold: Vec<bool>,
     /// The blocks that call, and that one edge enters.
     is_call_arm: Vec<bool>,
@@ -65,7 +68,8 @@ fn cold_blocks(routine: &Routine, cfg: &Cfg<Label>) -> Vec<bool> {
         };
         // In a routine that never returns, doom tells no block from another.
         let mut earlier = cfg.preds(label).iter().filter(|&&from| cfg.rank(from) < cfg.rank(label));
-        cold[label.index()] = (doomed[label.index()] && !doomed[0]) || earlier.all(enters_cold);
+        let is_known = routine.blocks[label].weight == KNOWN_COLD;
+        cold[label.index()] = is_known || (doomed[label.index()] && !doomed[0]) || earlier.all(enters_cold);
     }
     cold
 }
