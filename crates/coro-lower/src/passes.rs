@@ -13,6 +13,17 @@ use crate::{Error, Lowered, Splitter, buffers, effects, tables};
 
 /// Whether `module` has anything that [`lower`] must see to: a child, the arena, or version 2 in a coro.
 pub fn is_needed(module: &Module) -> bool {
+    has_more_than_calls(module)
+        || module.funcs.values().any(calls_table)
+        || !module.coro_calls().cycles().is_empty()
+}
+
+fn calls_table(func: &Function) -> bool {
+    func.kind == FuncKind::Coro && func.ops().any(|op| matches!(op, Op::Invoke(_)))
+}
+
+/// Whether `module` needs lowering for anything but recursion and tables, which the analysis takes as they are.
+fn has_more_than_calls(module: &Module) -> bool {
     let in_func = |func: &Function| {
         let is_coro = func.kind == FuncKind::Coro;
         let in_op = |op: &Op| match op {
@@ -20,12 +31,12 @@ pub fn is_needed(module: &Module) -> bool {
             Op::New(_) | Op::Start(_) | Op::Step(_) | Op::Free { .. } | Op::Arena { .. } | Op::Receive(_) => {
                 true
             }
-            Op::Invoke(_) => is_coro,
+            Op::Invoke(_) => is_coro && op.caught().is_some(),
             _ => false,
         };
         func.ops().any(in_op) || is_coro && (!func.yields.is_empty() || effects::has_throw(func))
     };
-    module.funcs.values().any(in_func) || !module.coro_calls().cycles().is_empty()
+    module.funcs.values().any(in_func)
 }
 
 /// Lowers what `root` reaches, and has `splitter` split each child.
@@ -103,6 +114,9 @@ pub fn lower(source: &Verified, root: Func, splitter: &mut dyn Splitter) -> Resu
 /// A module for the analysis alone, with its root: the control flow of `root`'s own instance, with its recursion. Throws
 /// are results and branches in it, yields are suspensions, and children are opaque.
 pub fn control_flow(source: &Verified, root: Func) -> Result<(Verified, Func), Error> {
+    if !has_more_than_calls(source) {
+        return check_root(source, root).map(|()| (source.clone(), root));
+    }
     let mut program = start(source, root)?;
     let stubs = stubs::outline(&mut program);
     tables::expand_all(&mut program);
@@ -118,12 +132,15 @@ pub fn control_flow(source: &Verified, root: Func) -> Result<(Verified, Func), E
     Ok((program.module.verify()?, program.root))
 }
 
+fn check_root(source: &Module, root: Func) -> Result<(), Error> {
+    let func = source.funcs.get(root).ok_or(Error::Root)?;
+    let is_fit = func.kind != FuncKind::Extern && func.param_types().all(|ty| ty.pointee().is_none());
+    if is_fit { Ok(()) } else { Err(Error::Root) }
+}
+
 /// What `root` uses, under a root that nothing else calls or makes.
 fn start(source: &Verified, root: Func) -> Result<Program, Error> {
-    let func = source.funcs.get(root).ok_or(Error::Root)?;
-    if func.kind == FuncKind::Extern || func.param_types().any(|ty| ty.pointee().is_some()) {
-        return Err(Error::Root);
-    }
+    check_root(source, root)?;
     let mut program = Program::new(Module::clone(source), root);
     let (used, uses) = (program.prune(), program.uses());
     if used.iter().any(|user| uses.successors(user).any(|callee| callee == root.into())) {
