@@ -10,7 +10,7 @@ use xir_core::{Block, CmpOp, Edge, Func, Op, Scalar, Shape, Term, Value};
 
 use super::SITE;
 use super::plan::{Plan, held};
-use super::tree::{NodeId, Target};
+use super::tree::{Node, NodeId, Target};
 use crate::arena::RESUMING;
 use crate::code::Code;
 
@@ -118,7 +118,18 @@ impl Emitter<'_, '_> {
         *code.data(fresh) = body;
         code.block = Block::ENTRY;
         slots.into_iter().for_each(|slot| code.push(slot));
-        let blocks: Vec<Block> = plan.tree.keys().map(|_| code.new_block("restore")).collect();
+        // A site with no values of its own needs no block before its own.
+        let bare_site = |node: &Node| match node.target {
+            Some(Target::Site(_)) if node.values.is_empty() && node.parent.is_some() => {
+                Some(plan.sites[node.first_site as usize].1.resume)
+            }
+            _ => None,
+        };
+        let blocks: Vec<Block> = plan
+            .tree
+            .values()
+            .map(|node| bare_site(node).unwrap_or_else(|| code.new_block("restore")))
+            .collect();
         if let Storage::Stage { .. } = self.storage {
             let resuming = code.read(RESUMING);
             code.br(resuming, blocks[0], fresh);
@@ -127,7 +138,9 @@ impl Emitter<'_, '_> {
             code.jump(blocks[0]);
         }
 
-        for ((node, data), &block) in plan.tree.iter().zip(&blocks) {
+        for ((node, data), &block) in
+            plan.tree.iter().zip(&blocks).filter(|((_, data), _)| bare_site(data).is_none())
+        {
             self.code.block = block;
             for (dst, offset) in plan.fields(node) {
                 let src = self.field(offset, held(self.code.func(), dst));
@@ -183,6 +196,7 @@ impl Emitter<'_, '_> {
     /// Emits the way from each site up the tree, which writes the record and throws on.
     fn save_shared(&mut self) {
         let (plan, mut blocks) = (self.plan, SecondaryMap::<NodeId, Option<Block>>::new());
+        let carried = vec![I64; self.code.func().blocks[plan.sites[0].1.save].params.len()];
         for (node, data) in &plan.tree {
             let above = data.parent.and_then(|parent| blocks[parent]);
             self.code.block = match data.target {
@@ -191,7 +205,7 @@ impl Emitter<'_, '_> {
                     blocks[node] = above;
                     continue;
                 }
-                _ => self.code.block_with("save", &[I64]).0,
+                _ => self.code.block_with("save", &carried).0,
             };
             blocks[node] = Some(self.code.block);
             self.save_node(node);
@@ -201,6 +215,9 @@ impl Emitter<'_, '_> {
                 continue;
             }
             plan.tags.iter().for_each(|&(tag, offset)| self.save(tag, offset));
+            if thrown.is_empty() {
+                thrown.push(self.code.typed(I64, 0));
+            }
             if let Storage::Stage { push, .. } = self.storage {
                 thrown = self.code.call(push, thrown);
             }

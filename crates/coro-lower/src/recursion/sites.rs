@@ -16,7 +16,7 @@ use crate::program::{Program, operands};
 /// One edge on which an activation waits.
 #[derive(Clone, Copy)]
 pub(super) struct Site {
-    /// An empty block that jumps to `resume`. Its parameter is what is being thrown.
+    /// An empty block that jumps to `resume`. If the region can throw, its parameter is what is being thrown.
     pub(super) save: Block,
     pub(super) resume: Block,
     pub(super) handles_throws: bool,
@@ -39,13 +39,6 @@ pub(super) fn expose(program: &mut Program, id: Func, exact: bool, cx: &Context<
         sites.extend(op.as_call().map(|call| cx.call(code, call, operands(&op), exact)))
     });
     sites
-}
-
-/// Adds the edge of a site.
-fn new_site(code: &mut Code<'_>, handles_throws: bool) -> Site {
-    let (save, resume) = (code.block_with("save", &[I64]).0, code.new_block("restored"));
-    code.within(save, |code| code.jump(resume));
-    Site { save, resume, handles_throws, calls_again: false, pos: code.pos }
 }
 
 /// The block that follows an instruction and takes its results, and how to get there.
@@ -83,6 +76,19 @@ impl Continuation {
 }
 
 impl Context<'_> {
+    /// Adds the edge of a site.
+    fn new_site(&self, code: &mut Code<'_>, handles_throws: bool) -> Site {
+        let save = code.block_with("save", if self.throws.any { &[I64] } else { &[] }).0;
+        let resume = code.new_block("restored");
+        code.within(save, |code| code.jump(resume));
+        Site { save, resume, handles_throws, calls_again: false, pos: code.pos }
+    }
+
+    /// The edge into the way out of `site`, with what is `thrown` if that may be more than a suspension.
+    fn way_out(&self, code: &mut Code<'_>, site: Site, thrown: Option<Value>) -> Edge {
+        Edge::new(site.save, self.throws.any.then(|| thrown.unwrap_or_else(|| code.typed(I64, 0))))
+    }
+
     /// Ends the block that follows a site with the outcome that is in the mailbox.
     fn collect(&self, code: &mut Code<'_>, site: Site, next: &Continuation) {
         if site.handles_throws {
@@ -117,7 +123,7 @@ impl Context<'_> {
         let received: Outcome = received.unwrap_or_default();
         let next = Continuation::new(code, received.caught(), received.results());
         code.within(next.block, |code| code.jump(resume));
-        let site = new_site(code, Self::handles(code, self.throws.injected, &next));
+        let site = self.new_site(code, Self::handles(code, self.throws.injected, &next));
 
         let values: Vec<Value> =
             words.iter().map(|word| if word.is_place { code.load(word.value) } else { word.value }).collect();
@@ -126,8 +132,8 @@ impl Context<'_> {
             code.write(TOKEN, number);
         }
         code.write(TAIL, CHAIN.0);
-        let nothing = code.typed(I64, 0);
-        code.jump(Edge::new(site.save, [nothing]));
+        let out = self.way_out(code, site, None);
+        code.jump(out);
 
         code.block = site.resume;
         for (at, word) in words.iter().enumerate().filter(|(_, word)| word.is_place) {
@@ -143,12 +149,10 @@ impl Context<'_> {
         let (can_throw, calls_again) =
             (self.throws.by(call.callee), takes_ref(code.program.module.signature(call.callee)));
         let site =
-            Site { calls_again, ..new_site(code, calls_again || Self::handles(code, can_throw, &next)) };
+            Site { calls_again, ..self.new_site(code, calls_again || Self::handles(code, can_throw, &next)) };
         let attempt = |code: &mut Code<'_>, operands| {
             let ([threw, thrown], results) = code.try_call(call.callee, operands);
-            // A suspension throws no value.
-            let carried = if can_throw { thrown } else { code.typed(I64, 0) };
-            let mut unwound = Edge::new(site.save, [carried]);
+            let mut unwound = self.way_out(code, site, can_throw.then_some(thrown));
             // Without a `try`, a real throw may as well take the way of a suspension, whose end tells them apart.
             if can_throw && (next.catches || exact) {
                 let test = code.aside("unwound", |code| {
