@@ -45,9 +45,16 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
     simplify_cfg(func);
     promote(func, cx);
     separate_outcomes(func, cx);
+    let is_worth_reshaping = |func: &Function| {
+        let size = func.inst_count();
+        size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func))
+    };
+    // Most diamonds are plain to see at once, and one that is found later costs a second sweep.
+    if is_worth_reshaping(func) {
+        shorten_branches(func, cx);
+    }
     let unsettled = clean(func, cx);
-    let size = func.inst_count();
-    if size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func)) {
+    if is_worth_reshaping(func) {
         restructure(func, cx, unsettled);
         reshape(func, merge_range_tests);
         remove_dead_stores(func, cx);
@@ -73,11 +80,13 @@ fn separate_outcomes(func: &mut Function, cx: Context) {
     }
 }
 
+/// Jump threading and if-conversion. Says whether anything changed.
+fn shorten_branches(func: &mut Function, cx: Context) -> bool {
+    reshape(func, thread_jumps) | reshape(func, |func| convert_to_selects(func, cx))
+}
+
 fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
-    let shorten = |func: &mut Function| {
-        reshape(func, thread_jumps) | reshape(func, |func| convert_to_selects(func, cx))
-    };
-    unsettled |= shorten(func);
+    unsettled |= shorten_branches(func, cx);
     for _ in 0..UNROLLED_LEVELS {
         if !(has_cycle(func) && reshape(func, unroll)) {
             break;
@@ -91,7 +100,7 @@ fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
         if !unsettled {
             return;
         }
-        unsettled = clean(func, cx) | shorten(func);
+        unsettled = clean(func, cx) | shorten_branches(func, cx);
     }
     if unsettled {
         clean(func, cx);
