@@ -19,7 +19,7 @@ pub(crate) struct Words<'a> {
 impl<'a> Words<'a> {
     pub(crate) fn new(source: &'a str) -> Self {
         let mut rest = Vec::new();
-        for (text, line) in source.lines().zip(1..) {
+        for (text, line) in source.trim_start_matches('\u{feff}').lines().zip(1..) {
             let mut text = text.split_once('#').map_or(text, |(code, _)| code).trim_start();
             while let Some(first) = text.chars().next() {
                 let len = match text.find(|it: char| !it.is_alphanumeric() && it != '_') {

@@ -30,6 +30,7 @@ fn programs_yield_their_values() {
         (COMPOSE, &[5], &[1 + 4, 4 + 2, 9 + 5, 16 + 1, 25 + 3]),
         (TASKS, &[7], TASKS_OUTPUT),
         ("gen main() {}", &[], &[]),
+        ("\u{feff}gen main() {\r\n yield 1;\r\n}", &[], &[1]),
         ("gen main() { yield 10 - 2 - 3 * (1 + 1); yield 7; }", &[], &[2, 7]),
         ("gen main(a, b) { if a < b { yield a; } else { yield b; } yield a + b; }", &[5, -4], &[-4, 1]),
         ("gen main(x) { if x != 0 { let x = x + 1; yield x; } yield x; }", &[1], &[2, 1]),

@@ -115,8 +115,9 @@ pub(super) fn print_dumps(pipeline: &mut Pipeline, console: &Console<'_>) {
 
 /// Says which of the dumps that were asked for never came.
 pub(super) fn warn_of_missing_dumps(pipeline: &Pipeline, console: &Console<'_>) {
-    for stage in &pipeline.options().dump {
-        if pipeline.times().iter().all(|&(name, _)| name != stage.name()) {
+    for &stage in &pipeline.options().dump {
+        let timed_as = if stage == Stage::Prepare { Stage::Layout } else { stage };
+        if pipeline.times().iter().all(|&(name, _)| name != timed_as.name()) {
             console.note(format_args!(
                 "warning: --dump {stage}: that stage does not run here; `replay` runs them all"
             ));

@@ -41,7 +41,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "WORD", conflicts_with = "asm")]
     prefix: Option<String>,
     /// Compile these roots together, in place of --entry. They share their functions, and each has its own frame.
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["entry", "llvm"])]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["entry", "llvm", "spirv"])]
     roots: Vec<String>,
     /// Leave the source lines and function names of DWARF out of the object.
     #[arg(long, requires = "object")]

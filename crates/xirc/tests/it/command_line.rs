@@ -180,6 +180,7 @@ fn every_stage_can_be_dumped_and_one_that_does_not_run_is_named() {
         assert!(dump.starts_with(&format!("; after {stage}\n")) && dump.lines().count() > 2, "{dump}");
     }
     assert!(xirc("run", &counter, "--arg=0 --engine split --dump alloc").err.contains("does not run"));
+    assert!(!xirc("run", &counter, "--arg=0 --dump prepare").err.contains("does not run"));
 }
 
 #[test]

@@ -122,6 +122,7 @@ fn the_status_tells_a_trap_from_a_refusal() {
     run("--suspend wasi_snapshot_preview1.fd_reed", &start("")).assert_fails(125, "no such function");
     run("--dir none", &start("")).assert_fails(125, "--dir none");
     run("--save none/saved", &start("")).assert_fails(125, "its folder does not exist");
+    run("--engine vulkan", &start("")).assert_fails(125, "source, split, native");
     run("--frob", &start("")).assert_fails(125, "--frob");
     exec(&scratch, "", &fixture("formats/sample.xir"), "", "").assert_fails(125, "not WebAssembly");
 }

@@ -77,4 +77,5 @@ fn the_command_refuses_a_root_that_is_missing_or_named_twice() {
     xirc("emit", &file, "--asm --roots r0,nobody").assert_fails(1, "@nobody");
     xirc("emit", &file, "--asm --roots r0,r1,r0").assert_fails(2, "twice");
     xirc("emit", &file, "--asm --roots r0 --entry r1").assert_fails(2, "--entry");
+    xirc("emit", &file, "--spirv --roots r0,r1").assert_fails(2, "--spirv");
 }

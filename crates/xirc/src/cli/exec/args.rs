@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use xir_wasi::{Call, Folder, MODULE, Wasi};
 
 use crate::cli::compile::CompileArgs;
@@ -33,7 +35,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
     /// What runs the program.
-    #[arg(long, default_value = "native")]
+    #[arg(long, default_value = "native", value_parser = engine_parser())]
     pub(super) engine: Engine,
     /// Report the compile time and the run time on standard error.
     #[arg(long)]
@@ -55,6 +57,13 @@ pub(in crate::cli) struct Args {
 
     #[command(flatten)]
     pub(super) compile: CompileArgs,
+}
+
+/// The engines of `xirc run` but Vulkan, on which no call of the host can give a result.
+fn engine_parser() -> impl TypedValueParser<Value = Engine> {
+    let engines = [Engine::Source, Engine::Split, Engine::Native];
+    PossibleValuesParser::new(engines.iter().filter_map(Engine::to_possible_value))
+        .try_map(|name| Engine::from_str(&name, false))
 }
 
 impl Args {
