@@ -96,16 +96,23 @@ pub(crate) fn load(name: &str) -> Verified {
 }
 
 pub(crate) fn split(source: &Verified, storage: Storage) -> Continuations {
+    split_root(source, "main", storage)
+}
+
+pub(crate) fn split_root(source: &Verified, root: &str, storage: Storage) -> Continuations {
     let mut options = Options::default();
-    options.split.storage = storage;
+    (options.entry, options.split.storage) = (root.into(), storage);
     Pipeline::new(options).split(source).unwrap()
 }
 
-/// Runs `$body` with `$engine` bound to each engine for `$source`, in each storage.
+/// Runs `$body` with `$engine` bound to each engine for `$source`, in each storage. The root is `main`, or `$root`.
 macro_rules! each_engine {
     ($source:expr, |$engine:ident| $body:expr) => {
+        $crate::common::each_engine!($source, "main", |$engine| $body)
+    };
+    ($source:expr, $root:literal, |$engine:ident| $body:expr) => {
         for storage in $crate::common::STORAGES {
-            let front = $crate::common::split($source, storage);
+            let front = $crate::common::split_root($source, $root, storage);
             let $engine = &front.interpreted().unwrap();
             $body;
             let (split, interface) = front.split.into_parts();

@@ -7,23 +7,21 @@ use std::path::PathBuf;
 use xirc::runtime::schedule::{Batch, Supervisor, Waves, serial, wavefront};
 use xirc::runtime::{Accessor, Arenas, Engine, Frame, Pool, Port, Session, State};
 use xirc::xir::host::{Fault, Host, Registry};
-use xirc::xir::{Const, Module, TrapKind, Verified};
+use xirc::xir::{Const, TrapKind, Verified};
 
-use crate::common::{ENGINES, FRAMED, SCHEDULERS, Scratch, each_engine, fixture, parse, xirc};
+use crate::common::{ENGINES, FRAMED, SCHEDULERS, Scratch, each_engine, fixture, load, parse, xirc};
 
 fn tally() -> PathBuf {
     fixture("formats/tally.xir")
 }
 
-/// The sample, with `root` as its `main`.
-fn rooted(root: &str) -> Verified {
-    let text = std::fs::read_to_string(tally()).unwrap();
-    Module::parse(&text.replace("@main(", "@unused(").replace(&format!("@{root}("), "@main(")).unwrap()
+fn sample() -> Verified {
+    load("formats/tally.xir")
 }
 
 #[test]
 fn a_session_reads_yields_sends_and_throws() -> Result<(), Fault> {
-    each_engine!(&rooted("tally"), |engine| {
+    each_engine!(&sample(), "tally", |engine| {
         let (mut session, mut pool) = (Session::new(engine, &[], ())?, Pool::new(engine.interface(), 2)?);
         session.start(&mut pool.frame(0), &[5_i64.into()])?;
         assert!(session.port().yielded().unwrap().eq([5_i64.into(), false.into()]));
@@ -87,7 +85,7 @@ impl Supervisor for Feeder {
 
 #[test]
 fn a_wavefront_keeps_what_is_sent_to_each_waiting_instance() {
-    each_engine!(&rooted("tally"), |engine| {
+    each_engine!(&sample(), "tally", |engine| {
         let (scalars, mut waves) = ([0_i64.into()], Waves::default());
         waves.pool = NonZero::new(16).unwrap();
         let (batch, mut one, mut other) =
@@ -103,7 +101,7 @@ fn a_wavefront_keeps_what_is_sent_to_each_waiting_instance() {
 #[test]
 fn arenas_move_and_are_saved_with_their_frames() -> Result<(), Fault> {
     let depths = [3_i64, 4000, 0, 200, 3000];
-    each_engine!(&rooted("dive"), |engine| {
+    each_engine!(&sample(), "dive", |engine| {
         let interface = engine.interface();
         let divisor = Accessor::<i64>::binding(interface, "Bottom", "Divisor", 0)?;
         let (mut session, mut pool) = (Session::new(engine, &[], ())?, Pool::new(interface, 10)?);
@@ -138,7 +136,7 @@ fn arenas_move_and_are_saved_with_their_frames() -> Result<(), Fault> {
 #[test]
 fn a_damaged_arena_gives_a_result_or_a_trap() -> Result<(), Fault> {
     let mut random = fastrand::Rng::with_seed(2);
-    each_engine!(&rooted("dive"), |engine| {
+    each_engine!(&sample(), "dive", |engine| {
         let host = Registry::new().typed_handler("Divisor", || 1_i64);
         let mut session = Session::new(engine, &[], host)?;
         let (mut pool, mut traps) = (Pool::with_arena_limit(engine.interface(), 1, 8192)?, 0);
