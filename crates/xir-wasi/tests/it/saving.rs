@@ -123,3 +123,16 @@ fn no_changed_byte_panics() {
     }
     assert!(opened > 20, "only {opened} variants opened");
 }
+
+#[test]
+fn a_state_of_version_1_is_restored() {
+    let saved =
+        fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/formats/version-1.wasi")).unwrap();
+    let mut it = Guest::new();
+    fs::write(it.host("log"), "one ").unwrap();
+    it.wasi = Wasi::restore(&saved, &[Folder::open(it.host(""), "/d").unwrap()]).unwrap();
+    it.write(DATA + 1, "two").unwrap();
+    assert_eq!(fs::read(it.host("log")).unwrap(), b"one two");
+    it.call("args_get", &[OUT, BYTES]).unwrap();
+    assert_eq!(it.text(BYTES, 20), "sample.wasi.wat\0arg\0");
+}

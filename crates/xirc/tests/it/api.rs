@@ -16,6 +16,9 @@ fn every_error_can_be_boxed_and_sent() {
         frame_layout::CheckError, frame_layout::Error, frame_layout::InterfaceError,
         x64_alloc::Error, x64_decode_check::Error, x64_encoder::Error, x64_object::Error,
         x64_target::LowerError, x64_target::PlanError, x64_template_proof::Error, x64_template_proof::Fault,
-        runtime::MapError, runtime::SaveError, xirc::Error,
+        coro_lower::Error, xir_spirv::Error, xir_vulkan::Error,
+        runtime::MapError, runtime::NoRoom, runtime::SaveError, xirc::Error,
     }
+    #[cfg(unix)]
+    errors! { xir_wasi::LinkError, xir_wasi::SaveError, xir_wasi::Stop }
 }

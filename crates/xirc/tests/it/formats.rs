@@ -1,6 +1,39 @@
 //! Files that an earlier release wrote still open.
 
+use std::fs;
+
+use xirc::runtime::{Pool, Saved};
+
 use crate::common::{ENGINES, fixture, load, xirc};
+
+fn stored(name: &str) -> Vec<u8> {
+    fs::read(fixture("formats").join(name)).unwrap()
+}
+
+#[test]
+fn a_version_1_module_has_the_capture_and_the_seal_that_the_first_release_gave_it() {
+    let module = load("formats/sample.xir");
+    assert!(module.capture() == stored("version-1.capture"));
+    assert_eq!(module.seal(), Saved::from_bytes(&stored("version-1.saved")).unwrap().source());
+}
+
+/// A bare frame is bound to its layout, which the saved instance beside it still has.
+#[test]
+fn a_bare_frame_of_each_version_is_the_instance_that_it_was_saved_from() {
+    for (bare, whole) in
+        [("version-1.frame", "version-1.saved"), ("version-2.frame", "version-2.arena.saved")]
+    {
+        let saved = Saved::from_bytes(&stored(whole)).unwrap();
+        let mut pool = Pool::new(saved.interface(), 2).unwrap();
+        saved.restore(&mut pool.frame(0)).unwrap();
+        pool.frame(1).restore(&stored(bare)).unwrap();
+        let [wanted, got] = [0, 1].map(|at| {
+            let frame = pool.frame(at);
+            (frame.token().unwrap().name().to_owned(), frame.bytes(), frame.arena_bytes().to_vec())
+        });
+        assert_eq!(got, wanted, "{bare}");
+    }
+}
 
 #[test]
 fn a_version_1_capture_is_the_same_module() {
