@@ -6,10 +6,12 @@ mod audit;
 mod bench;
 mod generate;
 mod replay;
+mod semver;
 mod wast;
 
-use std::path::Path;
-use std::process::ExitCode;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{self, ExitCode};
 
 use clap::Parser;
 
@@ -19,12 +21,14 @@ use clap::Parser;
 enum Command {
     /// Check the authority rule, the crate graph and the use of `unsafe`.
     Audit(audit::Args),
-    /// Compare compile time, memory and run time with LLVM 22.
+    /// Compare compile time, memory, run time and frame sizes with LLVM 22.
     Bench(bench::Args),
     /// Write a large or a random program, and print arguments for it.
     Gen(generate::Args),
     /// Run and check every stage on a module, as `xirc replay` does.
     Replay(replay::Args),
+    /// Check that the Rust API of an earlier release still holds, with `cargo-semver-checks`.
+    Semver(semver::Args),
     /// Run WebAssembly test scripts on the interpreter and as machine code.
     Wast(wast::Args),
 }
@@ -35,6 +39,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args),
         Command::Gen(args) => generate::run(args),
         Command::Replay(args) => return replay::run(args),
+        Command::Semver(args) => semver::run(args),
         Command::Wast(args) => wast::run(args),
     };
     match outcome {
@@ -49,4 +54,16 @@ fn main() -> ExitCode {
 /// The directory of the workspace that this program was built in.
 fn workspace_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+/// Where that workspace is built.
+fn target_dir() -> PathBuf {
+    workspace_root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// The `cargo` that built this program, to be run in `workspace`.
+fn cargo(workspace: &Path) -> process::Command {
+    let mut cargo = process::Command::new(env!("CARGO"));
+    cargo.current_dir(workspace);
+    cargo
 }

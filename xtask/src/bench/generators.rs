@@ -1,27 +1,19 @@
 //! Coroutines as values: each program against the C++20 one beside it, under the faster of g++ and clang++.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::outputs::check_outputs;
 use super::run::number_after;
 use super::tools::Tools;
-use super::{Args, geometric_mean, stem};
+use super::{Args, bench_lines, fixtures, geometric_mean, stem};
 
 const COMPILERS: [&str; 2] = ["g++", "clang++-22"];
 
 /// Prints the part `generators`, and says how many programs were measured.
 pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
-    let mut files = args.files.clone();
-    if files.is_empty() {
-        let folder = fs::read_dir(crate::workspace_root().join("fixtures/generators"))?;
-        files = folder.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "xir"));
-        files.sort();
-    }
-    files.retain(|file| args.selects(&stem(file)));
+    let files = args.files_or(|| fixtures("generators", "xir"))?;
     println!("\nCoroutines as values, against C++20 at -O2. A ratio is our time over the faster compiler's.");
     println!("{:14}{:>9}{:>9}{:>12}{:>10}", "", "xirc s", "g++ s", "clang++ s", "ratio");
     let mut ratios = Vec::new();
@@ -39,9 +31,7 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
 
 /// The best seconds of `xirc`, and then of each of the [`COMPILERS`]. The C++ program takes the values of the `--arg`s.
 fn measure(tools: &Tools, args: &Args, file: &Path) -> Result<[f64; 3]> {
-    let text = fs::read_to_string(file)?;
-    let line =
-        text.lines().find_map(|line| line.strip_prefix(";; bench:")).context("it has no `;; bench:` line")?;
+    let line = bench_lines(file)?.into_iter().next().context("it has no `;; bench:` line")?;
     let options: Vec<&str> = line.split_whitespace().collect();
     for compiler in COMPILERS {
         let mut command = tools.command(compiler);

@@ -1,6 +1,5 @@
 //! Many instances on one core: vector lanes against scalar `clang -O2`.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -10,18 +9,12 @@ use super::invocation::Invocation;
 use super::outputs::check_outputs;
 use super::run::{link, number_after};
 use super::tools::Tools;
-use super::{Args, geometric_mean, stem};
+use super::{Args, bench_lines, fixture, fixtures, geometric_mean, read, stem};
 
 /// Prints the part `lanes`, and says how many lines were measured.
 pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
-    let mut files = args.files.clone();
-    if files.is_empty() {
-        let fixtures = crate::workspace_root().join("fixtures");
-        files =
-            fs::read_dir(fixtures.join("batches"))?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        files.sort();
-        files.insert(0, fixtures.join("workloads/renderer.xir"));
-    }
+    let files = args
+        .files_or(|| Ok([vec![fixture("workloads/renderer.xir")], fixtures("batches", "xir")?].concat()))?;
     let mut ways = vec![("serial", vec![])];
     for (isa, name) in [(Isa::Avx2, "avx2"), (Isa::Avx512, "avx512")] {
         match Lanes::supports(isa) {
@@ -38,10 +31,9 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
     );
 
     let mut rows = Vec::new();
-    for file in files.iter().filter(|file| args.selects(&stem(file))) {
-        let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        for options in text.lines().filter_map(|line| line.strip_prefix(";; bench:")) {
-            let invocation = Invocation::parse(xir_core::Module::parse(&text)?, options)?;
+    for file in &files {
+        for options in bench_lines(file)? {
+            let invocation = Invocation::parse(xir_core::Module::parse(&read(file)?)?, &options)?;
             if invocation.instances.is_some() {
                 let (theirs, ratios) = measure(tools, args, file, &invocation, &ways)
                     .with_context(|| file.display().to_string())?;

@@ -5,6 +5,7 @@
 mod boundary;
 mod compile;
 mod depth;
+mod frames;
 mod generators;
 mod gpu;
 mod handlers;
@@ -17,10 +18,11 @@ mod run;
 mod tools;
 mod wasm;
 
+use std::fs;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use tools::Tools;
 
@@ -36,6 +38,8 @@ enum Part {
     Run,
     /// One suspension and resumption at two depths of recursion
     Depth,
+    /// The size of a frame, against -O2
+    Frames,
     /// Generators and tasks in XIR, against the same programs in C++20 at -O2
     Generators,
     /// C kernels through WebAssembly, plain and suspendable, against the same C at -O2
@@ -91,6 +95,7 @@ pub(crate) struct Args {
 impl Args {
     fn wants(&self, part: Part) -> bool {
         let by_default = match part {
+            Part::Gpu => false,
             Part::Programs => true,
             Part::Run if !self.files.is_empty() => true,
             _ => self.files.is_empty() && self.programs.is_none(),
@@ -101,33 +106,68 @@ impl Args {
     fn selects(&self, name: &str) -> bool {
         self.filter.is_empty() || self.filter.iter().any(|text| name.contains(text))
     }
+
+    /// The selected files among those that were given, or else among the part's `own`.
+    fn files_or(&self, own: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<Vec<PathBuf>> {
+        let mut files = if self.files.is_empty() { own()? } else { self.files.clone() };
+        files.retain(|file| self.selects(&stem(file)));
+        Ok(files)
+    }
 }
 
+/// Prints a table, and says how many rows it has.
+type Comparison = fn(&Tools, &Args) -> Result<usize>;
+
+/// Each comparison with the parts that ask for it, in the order in which they run.
+const COMPARISONS: [(&[Part], Comparison); 10] = [
+    (&[Part::Compile], compile::compare),
+    (&[Part::Resume, Part::Run], run::compare),
+    (&[Part::Frames], frames::compare),
+    (&[Part::Gpu], gpu::compare),
+    (&[Part::Boundary], boundary::compare),
+    (&[Part::Depth], |_, args| depth::compare(args)),
+    (&[Part::Generators], generators::compare),
+    (&[Part::Wasm], wasm::compare),
+    (&[Part::Lanes], lanes::compare),
+    (&[Part::Programs], programs::compare),
+];
+
 pub(crate) fn run(args: Args) -> Result<()> {
-    let tools = Tools::find(&args)?;
-    let compiled = if args.wants(Part::Compile) { compile::compare(&tools, &args)? } else { 0 };
-    let mut ran = run::compare(&tools, &args)?;
-    if args.part.contains(&Part::Gpu) {
-        ran += gpu::compare(&tools, &args)?;
+    let (tools, mut rows) = (Tools::find(&args)?, 0);
+    for (parts, compare) in COMPARISONS {
+        if parts.iter().any(|&part| args.wants(part)) {
+            rows += compare(&tools, &args)?;
+        }
     }
-    if args.wants(Part::Boundary) {
-        ran += boundary::compare(&tools, &args)?;
-    }
-    if args.wants(Part::Depth) {
-        ran += depth::compare(&args)?;
-    }
-    if args.wants(Part::Generators) {
-        ran += generators::compare(&tools, &args)?;
-    }
-    let kernels = if args.wants(Part::Wasm) { wasm::compare(&tools, &args)? } else { 0 };
-    let batches = if args.wants(Part::Lanes) { lanes::compare(&tools, &args)? } else { 0 };
-    let folder = args.programs.as_deref().filter(|_| args.wants(Part::Programs));
-    let programs = folder.map_or(Ok(0), |folder| programs::compare(&tools, &args, folder))?;
-    ensure!(
-        compiled + ran + kernels + programs + batches > 0,
-        "nothing was measured: no shape or `;; bench:` line is selected"
-    );
+    ensure!(rows > 0, "nothing was measured: no shape or `;; bench:` line is selected");
     Ok(())
+}
+
+/// The files with this `extension` in `folder`, by name.
+fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|it| it == extension));
+    files.sort();
+    Ok(files)
+}
+
+/// The same, for a folder of the project's fixtures.
+fn fixtures(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
+    files_in(&fixture(folder), extension)
+}
+
+fn fixture(path: &str) -> PathBuf {
+    crate::workspace_root().join("fixtures").join(path)
+}
+
+fn read(file: &Path) -> Result<String> {
+    fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// The options of `xirc run` in each `;; bench:` line of `file`.
+fn bench_lines(file: &Path) -> Result<Vec<String>> {
+    Ok(read(file)?.lines().filter_map(|line| line.strip_prefix(";; bench:")).map(String::from).collect())
 }
 
 fn geometric_mean(ratios: &[f64]) -> f64 {
@@ -135,6 +175,6 @@ fn geometric_mean(ratios: &[f64]) -> f64 {
 }
 
 /// The name of `file` in a table.
-fn stem(file: &std::path::Path) -> String {
+fn stem(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into()
 }

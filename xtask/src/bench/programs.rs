@@ -4,14 +4,14 @@
 //! folder `NAME.data`, of which each run gets a new copy as `/data`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
 use super::run::number_after;
-use super::tools::{Finished, Tools};
-use super::{Args, geometric_mean, stem};
+use super::tools::{Finished, Tools, number_at};
+use super::{Args, files_in, geometric_mean, stem};
 
 const SUSPEND: [&str; 2] = ["--suspend", "wasi_snapshot_preview1.fd_read"];
 
@@ -20,11 +20,10 @@ type Figures = [f64; 4];
 const COLUMNS: [&str; 4] = ["run", "compile", "memory", "code"];
 
 /// Prints the part `programs`, and says how many were measured.
-pub(super) fn compare(tools: &Tools, args: &Args, folder: &Path) -> Result<usize> {
-    let entries = fs::read_dir(folder).with_context(|| folder.display().to_string())?;
-    let mut modules = entries.map(|it| Ok(it?.path())).collect::<Result<Vec<PathBuf>>>()?;
-    modules.retain(|file| file.extension().is_some_and(|it| it == "wasm") && args.selects(&stem(file)));
-    modules.sort();
+pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
+    let Some(folder) = &args.programs else { return Ok(0) };
+    let mut modules = files_in(folder, "wasm")?;
+    modules.retain(|file| args.selects(&stem(file)));
     if modules.is_empty() {
         return Ok(0);
     }
@@ -76,8 +75,8 @@ fn measure(tools: &Tools, args: &Args, module: &Path, idle: &Finished) -> Result
         let mut round = vec![[seconds, cpu, peak as f64, number_after(".text", &sections)?]];
 
         for options in [&[][..], &SUSPEND] {
-            let compiled = tools.complete(tools.xirc("replay", module).arg("--json").args(options))?;
-            let code = number_after("code_bytes", &compiled.stdout.replace(['"', ':', ',', '}'], " "))?;
+            let (compiled, report) = tools.replay(module, options)?;
+            let code = number_at("code_bytes", &report)? as f64;
             let mut exec = tools.xirc("exec", "--time".as_ref());
             let (seconds, output) =
                 run(exec.args(options).arg(format!("--dir={}::/data", data.display())).arg(module))?;

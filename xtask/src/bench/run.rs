@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::invocation::Invocation;
 use super::outputs::check_outputs;
 use super::tools::Tools;
-use super::{Args, Part, geometric_mean, stem};
+use super::{Args, Part, bench_lines, fixtures, geometric_mean, read, stem};
 
 /// The workload that does nothing but suspend.
 const BARE_GENERATOR: &str = "counter";
@@ -23,24 +23,17 @@ pub(super) struct Row {
 
 /// Prints the parts `run` and `resume`, and says how many lines were measured.
 pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
-    let mut files = args.files.clone();
-    if files.is_empty() {
-        let workloads = fs::read_dir(crate::workspace_root().join("fixtures/workloads"))?;
-        files = workloads.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        files.sort();
-    }
+    let mut files = args.files_or(|| fixtures("workloads", "xir"))?;
     let is_bare = |name: &str| args.wants(Part::Resume) && name == BARE_GENERATOR;
-    files.retain(|file| args.selects(&stem(file)) && (args.wants(Part::Run) || is_bare(&stem(file))));
+    files.retain(|file| args.wants(Part::Run) || is_bare(&stem(file)));
     if !files.is_empty() {
         println!("\nRun time, against -O2. A ratio is our time over LLVM's.");
         println!("{:14}{:>9}{:>9}{:>10}", "", "xirc s", "LLVM s", "ratio");
     }
     let mut rows = Vec::new();
     for file in &files {
-        let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        for options in text.lines().filter_map(|line| line.strip_prefix(";; bench:")) {
-            let row =
-                measure(tools, args, file, &text, options).with_context(|| file.display().to_string())?;
+        for options in bench_lines(file)? {
+            let row = measure(tools, args, file, &options).with_context(|| file.display().to_string())?;
             println!("{:14}{:9.3}{:9.3}{:10.2}", row.name, row.ours, row.theirs, row.ours / row.theirs);
             rows.push(row);
         }
@@ -59,8 +52,8 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
     Ok(rows.len())
 }
 
-fn measure(tools: &Tools, args: &Args, file: &Path, text: &str, options: &str) -> Result<Row> {
-    let invocation = Invocation::parse(xir_core::Module::parse(text)?, options)?;
+fn measure(tools: &Tools, args: &Args, file: &Path, options: &str) -> Result<Row> {
+    let invocation = Invocation::parse(xir_core::Module::parse(&read(file)?)?, options)?;
     let peer = link(tools, &invocation, &tools.emit_llvm(file, invocation.entry())?)?;
     let mut best = race(tools, file, &invocation, &peer)?;
     for _ in 1..args.rounds.get() {

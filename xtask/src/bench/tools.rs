@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use tempfile::TempDir;
 use wait4::Wait4;
 
@@ -94,6 +95,13 @@ impl Tools {
         Ok(text)
     }
 
+    /// Runs every stage on `file`, and gives the process and its report.
+    pub(super) fn replay(&self, file: &Path, options: &[&str]) -> Result<(Finished, Value)> {
+        let finished = self.complete(self.xirc("replay", file).arg("--json").args(options))?;
+        let report = serde_json::from_str(&finished.stdout)?;
+        Ok((finished, report))
+    }
+
     /// Runs `command`, which may time out or end in a trap, but must not fail otherwise.
     pub(super) fn measure(&self, command: &mut Command) -> Result<Finished> {
         self.measure_on(command, Stdio::null())
@@ -133,16 +141,18 @@ impl Tools {
     }
 }
 
+pub(super) fn number_at(key: &str, report: &Value) -> Result<u64> {
+    report[key].as_u64().with_context(|| format!("the report has no number `{key}`"))
+}
+
 /// The program of a [`Tools::command`].
 fn program(command: &Command) -> impl std::fmt::Display {
     command.get_args().nth(2).unwrap_or_default().display()
 }
 
 fn build_xirc() -> Result<PathBuf> {
-    let root = crate::workspace_root();
-    let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), PathBuf::from);
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--package", "xirc", "--manifest-path"]).arg(root.join("Cargo.toml"));
+    let (mut cargo, target) = (crate::cargo(crate::workspace_root()), crate::target_dir());
+    cargo.args(["build", "--release", "--package", "xirc"]);
     ensure!(cargo.arg("--target-dir").arg(&target).status()?.success(), "xirc does not build");
     Ok(target.join("release/xirc"))
 }

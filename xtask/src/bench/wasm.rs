@@ -1,6 +1,5 @@
 //! C through WebAssembly against the same C built natively, and the cost of making it suspendable.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,18 +7,15 @@ use anyhow::{Context, Result, ensure};
 
 use super::run::number_after;
 use super::tools::{CLANG, Tools};
-use super::{Args, geometric_mean, stem};
+use super::{Args, fixture, fixtures, geometric_mean, stem};
 
 /// What both targets are built with, so that they compute the same floats with no C library.
 const FLOATS: [&str; 2] = ["-fno-math-errno", "-ffp-contract=off"];
 
 /// Prints the part `wasm`, and says how many kernels were measured.
 pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
-    let folder = crate::workspace_root().join("fixtures/wasm");
-    let mut kernels =
-        fs::read_dir(folder.join("kernels"))?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
-    kernels.retain(|file| file.extension().is_some_and(|it| it == "c") && args.selects(&stem(file)));
-    kernels.sort();
+    let mut kernels = fixtures("wasm/kernels", "c")?;
+    kernels.retain(|file| args.selects(&stem(file)));
     if kernels.is_empty() {
         return Ok(0);
     }
@@ -31,7 +27,7 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
     );
     let mut columns = [Vec::new(), Vec::new(), Vec::new()];
     for kernel in &kernels {
-        let [native, fixed, growable, suspendable] = measure(tools, args, kernel, &folder.join("host.c"))
+        let [native, fixed, growable, suspendable] = measure(tools, args, kernel, &fixture("wasm/host.c"))
             .with_context(|| kernel.display().to_string())?;
         let ratios @ [a, b, c] = [fixed / native, growable / native, suspendable / fixed];
         println!("{:14}{native:10.3}{fixed:10.3}{a:10.2}{b:10.2}{c:12.2}", stem(kernel));
