@@ -14,6 +14,8 @@ mod frames;
 mod gpu;
 mod hosts;
 mod llvm;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod manual;
 mod objects;
 mod protocol;
 mod resources;
