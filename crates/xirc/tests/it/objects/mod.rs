@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use xir_gen::tools;
 use xirc::{Pipeline, Storage};
 
 use crate::common::{Output, Scratch, finish, fixture, load, split, text, xirc};
@@ -12,6 +13,12 @@ use crate::common::{Output, Scratch, finish, fixture, load, split, text, xirc};
 const C: &str = "cc -std=c11";
 const CXX: &str = "c++ -std=c++11";
 const STRICT: &str = "-Wall -Wextra -Wconversion -Wshadow -pedantic -Werror";
+
+/// Strict commands for C and, if there is such a compiler, for C++, each with its own `flags`.
+fn c_and_cxx(flags: [&str; 2]) -> impl Iterator<Item = String> {
+    let compilers = [C, CXX].into_iter().zip(flags).take(if tools::have(&["c++"]) { 2 } else { 1 });
+    compilers.map(|(compiler, flags)| format!("{compiler} {STRICT} {flags}"))
+}
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/objects").join(name)
@@ -25,7 +32,7 @@ fn emit(scratch: &Scratch, source: &Path, name: &str, options: &str) {
 
 /// Runs the compiler `command` on `source`, in the scratch folder. Linker warnings are errors too.
 fn compile(scratch: &Scratch, command: &str, source: &Path, objects: &str) -> Output {
-    let mut words = command.split(' ');
+    let mut words = command.split_whitespace();
     let mut compiler = Command::new(words.next().unwrap());
     compiler.args(words).args(["-I.", "-Wl,--fatal-warnings"]).arg(source).args(objects.split_whitespace());
     finish(compiler.current_dir(scratch.path("")))
@@ -43,7 +50,7 @@ fn two_objects_run_in_one_program() {
     for name in ["squares", "hosted"] {
         emit(&scratch, &sample(&format!("{name}.xir")), name, "");
     }
-    for command in [format!("{C} {STRICT} -O2"), format!("{CXX} {STRICT} -no-pie")] {
+    for command in c_and_cxx(["-O2", "-no-pie"]) {
         passes(&scratch, &command, "both.c", "squares.o hosted.o");
     }
 }
@@ -54,8 +61,8 @@ fn the_trace_is_the_same_in_c_in_rust_and_after_saving() {
                   at twice t.gen:8\nat main t.gen:10\n  at wrap t.gen:3\n    at count t.gen:2\n";
     let (scratch, source) = (Scratch::new(), sample("traced.xir"));
     emit(&scratch, &source, "traced", "--trace");
-    for command in [C, CXX] {
-        compile(&scratch, &format!("{command} {STRICT}"), &sample("traced.c"), "traced.o").done();
+    for command in c_and_cxx(["", ""]) {
+        compile(&scratch, &command, &sample("traced.c"), "traced.o").done();
         assert_eq!(finish(&mut Command::new(scratch.path("a.out"))).done(), levels);
     }
     assert_eq!(
@@ -81,7 +88,7 @@ fn a_tile_runs_lane_by_lane_from_a_shared_library() {
 fn several_roots_yield_throw_and_recurse_in_one_object() {
     let scratch = Scratch::new();
     emit(&scratch, &fixture("formats/tally.xir"), "tally", "--roots tally,dive,span --c-externs");
-    for command in [format!("{C} {STRICT} -O2"), format!("{CXX} {STRICT}")] {
+    for command in c_and_cxx(["-O2", ""]) {
         passes(&scratch, &command, "tally.c", "tally.o -lm");
     }
     let notes = finish(Command::new("readelf").arg("-n").arg(scratch.path("tally.o"))).done();
@@ -166,8 +173,8 @@ fn code_is_refused_with_another_programs_interface() {
 fn include(scratch: &Scratch, names: &[String], rest: &str) {
     let includes: String = names.iter().map(|name| format!("#include \"{name}.h\"\n").repeat(2)).collect();
     let source = scratch.write("all.c", includes + rest);
-    for compiler in [C, CXX] {
-        compile(scratch, &format!("{compiler} {STRICT} -fsyntax-only"), &source, "").done();
+    for command in c_and_cxx(["-fsyntax-only"; 2]) {
+        compile(scratch, &command, &source, "").done();
     }
 }
 
