@@ -122,7 +122,7 @@ impl Interface {
         start..start + self.takes().len()
     }
 
-    /// What [`Self::with_trace_tables`] attached.
+    /// The tables from which a trace is read, if it was compiled with them.
     pub fn trace_tables(&self) -> Option<&TraceTables> {
         self.protocol.trace_tables.as_ref()
     }
@@ -132,18 +132,21 @@ impl Interface {
 impl Interface {
     /// Gives the root its name in the source.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_root(mut self, name: &str) -> Self {
         self.parts.root = name.into();
         self
     }
 
     /// Adds the port to `%out`, after the results and the counter.
+    #[doc(hidden)]
     pub fn with_port(mut self, yields: &[Scalar], takes: &[Scalar]) -> Result<Self, InterfaceError> {
         self.protocol = Protocol { port: true, yields: yields.into(), takes: takes.into(), ..self.protocol };
         self.protocol.validate(&self.parts).map(|()| self)
     }
 
     /// States how the token that has `number` uses the port, which must have been added.
+    #[doc(hidden)]
     pub fn with_exchange(
         mut self,
         number: u32,
@@ -161,6 +164,7 @@ impl Interface {
 
     /// States whether an instance needs an arena.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_arena(mut self, arena: bool) -> Self {
         self.protocol.arena = arena;
         self
@@ -168,6 +172,7 @@ impl Interface {
 
     /// Attaches the tables from which the trace of a waiting instance is read. They are saved with an instance.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_trace_tables(mut self, tables: TraceTables) -> Self {
         self.protocol.trace_tables = Some(tables);
         self

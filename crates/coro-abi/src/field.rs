@@ -20,11 +20,13 @@ pub struct Field {
 impl Field {
     /// `bits` bits from bit `shift` of the byte `base + stride * lane`: 16, 32 or 64 whole bits, or some within one
     /// byte. An [`Interface`](crate::Interface) refuses any other.
+    #[doc(hidden)]
     pub fn stored(ty: Scalar, base: u32, stride: u32, shift: u8, bits: u8) -> Self {
         Self { ty, base, stride, shift, bits, literal: 0 }
     }
 
     /// A value that is known without the frame.
+    #[doc(hidden)]
     pub fn literal(value: Const) -> Self {
         Self { literal: value.bits(), ..Self::stored(value.ty(), 0, 0, 0, 0) }
     }

@@ -69,6 +69,7 @@ impl Interface {
 
     /// The same, for a module in which the entries and the externs of the boundaries have been renamed.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_symbols(mut self, mut rename: impl FnMut(&str) -> String) -> Self {
         let Parts { start, step, boundaries, .. } = &mut self.parts;
         for symbol in [start, step].into_iter().chain(boundaries.iter_mut().map(|it| &mut it.symbol)) {

@@ -2,6 +2,7 @@
 //! each token. An [`Interface`] is all that a runtime or a back end needs beside the module itself.
 //!
 //! This crate is validated plain data. It does not know how a frame is laid out, nor the analysis, nor any target.
+//! Only the stages of its own release build an interface, so the documentation hides the items that do.
 //!
 //! ```
 //! use coro_abi::Interface;

@@ -48,6 +48,7 @@ pub struct Param {
 
 impl Param {
     /// The parameter `name` of type `ty`, if a host can pass one: it is a scalar or a buffer.
+    #[doc(hidden)]
     pub fn new(name: String, ty: Type) -> Option<Self> {
         Some(Self { name, scalar: ty.scalar().or(ty.element())?, is_buf: matches!(ty, Type::Buf(_)) })
     }
@@ -88,8 +89,8 @@ pub enum InterfaceError {
 /// method that gives it.
 ///
 /// It is also the stored form of an interface in version 1 of a saved instance, so it never changes.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "see the methods of `Interface`")]
 pub struct Parts {
     pub root: String,
     pub start: String,

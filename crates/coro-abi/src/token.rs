@@ -18,6 +18,7 @@ pub struct TokenInfo {
 
 impl TokenInfo {
     /// The token `name`, with its [`live_bits`](Self::live_bits).
+    #[doc(hidden)]
     pub fn new(
         name: String,
         exports: Vec<Export>,
@@ -70,6 +71,7 @@ pub struct Export {
 
 impl Export {
     /// The export `name`, which is in `field`.
+    #[doc(hidden)]
     pub fn new(name: String, field: Field) -> Self {
         Self { name, field }
     }
@@ -96,6 +98,7 @@ pub struct Extension {
 
 impl Extension {
     /// The Extension whose handler is `name`.
+    #[doc(hidden)]
     pub fn new(name: String, lifetime: Lifetime, bindings: Vec<Binding>) -> Self {
         Self { name, lifetime, bindings }
     }
@@ -127,6 +130,7 @@ pub struct Binding {
 
 impl Binding {
     /// A binding that is in `field`.
+    #[doc(hidden)]
     pub fn new(access: Access, field: Field) -> Self {
         Self { access, field }
     }
@@ -156,6 +160,7 @@ pub struct Boundary {
 
 impl Boundary {
     /// The handler `name` of `token`, called as the extern `symbol`.
+    #[doc(hidden)]
     pub fn new(symbol: String, name: String, token: u32, bindings: Vec<(Access, Scalar)>) -> Self {
         Self { symbol, name, token, bindings }
     }

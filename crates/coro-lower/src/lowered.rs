@@ -24,6 +24,7 @@ pub struct Lowered {
 }
 
 /// A place where a recursive coro can wait, and so one kind of record in the arena.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Activation {
@@ -55,11 +56,13 @@ impl Lowered {
     }
 
     /// The coro of each child, in the order in which the [`crate::Splitter`] got them.
+    #[doc(hidden)]
     pub fn children(&self) -> &[Func] {
         &self.children
     }
 
     /// The kinds of record, by the number that each holds, from 1.
+    #[doc(hidden)]
     pub fn activations(&self) -> &[Activation] {
         &self.activations
     }

@@ -11,7 +11,7 @@ use crate::source_map::{Location, Site};
 
 impl Layout {
     /// The sites at which the instance in the bare `frame` stands, from its `suspend` out to the root's call. There are
-    /// none if it is finished, or if its token or a selector is invalid. For many frames, [`Self::add_stops`] once.
+    /// none if it is finished, or if its token or a selector is invalid.
     pub fn call_stack(&self, frame: &[u8]) -> Vec<Site> {
         let (mut tables, mut sites) = (TraceTables::default(), Vec::new());
         tables.root = self.add_stops(&mut tables, false, |tables, site, _| {

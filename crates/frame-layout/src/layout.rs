@@ -127,21 +127,25 @@ impl Layout {
     }
 
     /// The code that it is a layout of.
+    #[doc(hidden)]
     pub fn prepared(&self) -> &Prepared {
         &self.demands.prepared
     }
 
     /// The slots of one of the [prepared](Self::prepared) coros.
+    #[doc(hidden)]
     pub fn coro(&self, id: CoroId) -> CoroLayout<'_> {
         CoroLayout::new(&self.demands, &self.frame, id)
     }
 
     /// The slots of each coro, callers first.
+    #[doc(hidden)]
     pub fn coros(&self) -> impl DoubleEndedIterator<Item = CoroLayout<'_>> + ExactSizeIterator {
         self.demands.saves.keys().map(|id| self.coro(id))
     }
 
     /// The slot of the token's number.
+    #[doc(hidden)]
     pub fn token_slot(&self) -> &Slot {
         &self.frame.token
     }

@@ -2,7 +2,7 @@
 //!
 //! [`layout`] has `coro-prepare` rewrite the code, computes liveness over the certified paths, and packs what is
 //! live across suspension points into the fewest bytes. [`check`] verifies the result and [`explain`] accounts for
-//! it. [`Layout::coro`] gives a splitter the slots, and [`Interface`] is what a host needs to look into a frame.
+//! it. [`Interface`] is what a host needs to look into a frame.
 //!
 //! This crate makes no code and knows of no target.
 //!
@@ -49,15 +49,20 @@ mod saves;
 mod source_map;
 
 pub use check::{CheckError, check};
-pub use clean::{Clean, Entry};
-pub use columns::Columns;
-pub use coro::{CoroLayout, Restore};
 pub use coro_abi::{
     Binding, Boundary, Export, Extension, FRAME_BYTES, Field, Interface, InterfaceError, Param, Storage,
     TILE_BYTES, TokenInfo,
 };
 pub use explain::{Explanation, Kept, Masks, Waiting, explain};
-pub use homes::Slot;
 pub use layout::{Error, Layout, Options, layout};
-pub use saves::PointState;
 pub use source_map::{Home, Location, Part, Site};
+
+// For the splitter of this release.
+#[doc(hidden)]
+pub use {
+    clean::{Clean, Entry},
+    columns::Columns,
+    coro::{CoroLayout, Restore},
+    homes::Slot,
+    saves::PointState,
+};

@@ -30,6 +30,7 @@ impl Module {
     }
 
     /// The graph of the calls that coros make.
+    #[doc(hidden)]
     pub fn coro_calls(&self) -> CallGraph {
         CallGraph::of_coros(self, |_, op| Some(op.as_call()?.callee))
     }

@@ -20,6 +20,7 @@ use crate::{Engine, mismatch};
 
 /// Stands in for the processor, in tests. It takes the code and where to start in it, the routines' memory and then
 /// the buffers, and what to do for a call of the runtime.
+#[doc(hidden)]
 pub type Emulator = fn(&[u8], usize, &[Memory<'_>], &mut dyn FnMut());
 
 /// A split module as vector code, with the scalar code that does the rest. [`crate::schedule::lanes`] runs it.

@@ -61,6 +61,7 @@ impl Term {
     }
 
     /// The token of a `suspend` or a `yield`, to change.
+    #[doc(hidden)]
     pub fn token_mut(&mut self) -> Option<&mut Token> {
         match self {
             Self::Suspend(suspend) => Some(&mut suspend.token),

@@ -159,6 +159,7 @@ impl Values {
 
     /// Makes `value` a variable of type `ty`.
     #[inline]
+    #[doc(hidden)]
     pub fn set_type(&mut self, value: Value, ty: Type) {
         self.defs[value] = ty.into();
     }
