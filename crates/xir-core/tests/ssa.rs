@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use proptest::prelude::{ProptestConfig, proptest};
+use proptest::test_runner::RngSeed;
 use xir_core::cfg::{Cfg, Dominators};
 use xir_core::entity::EntityRef;
 use xir_core::{BinOp, Block, FuncKind, Function, Module, Op, Scalar, Switch, Term, Type, UnOp, Value, ssa};
@@ -35,8 +37,7 @@ fn verify(f: Function) {
     module.verify().unwrap();
 }
 
-fn random(rng: &mut fastrand::Rng) -> (Function, Vec<Value>) {
-    let blocks = rng.usize(2..14);
+fn random(blocks: usize, rng: &mut fastrand::Rng) -> (Function, Vec<Value>) {
     let (mut f, variables) = function(blocks, 4);
     for block in 0..blocks {
         for _ in 0..rng.usize(..3) {
@@ -108,19 +109,26 @@ fn textbook(f: &Function, variable: Value) -> BTreeSet<Block> {
     &joins & &live
 }
 
-#[test]
-fn random_graphs_keep_their_meaning_and_get_exactly_the_pruned_parameters() {
-    for seed in 0..1500 {
-        let (before, variables) = random(&mut fastrand::Rng::with_seed(seed));
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn random_graphs_keep_their_meaning_and_get_exactly_the_pruned_parameters(blocks in 2..14usize, seed: u64) {
+        let (before, variables) = random(blocks, &mut fastrand::Rng::with_seed(seed));
         let mut after = before.clone();
         ssa::construct(&mut after, &variables).unwrap();
         for path in 0..4 {
-            assert_eq!(run(&before, path), run(&after, path), "seed {seed}");
+            assert_eq!(run(&before, path), run(&after, path));
         }
         let expected: Vec<_> = variables.iter().map(|&variable| textbook(&before, variable)).collect();
         for (id, block) in &after.blocks {
             let count = expected.iter().filter(|blocks| blocks.contains(&id)).count();
-            assert_eq!(block.params.len(), count, "seed {seed}, {id}");
+            assert_eq!(block.params.len(), count, "{id}");
         }
         verify(after);
     }

@@ -1,11 +1,16 @@
 //! The optimised module does what the interpreter does with the original.
 
 mod common;
+#[path = "common/config.rs"]
+mod config;
 
 use std::num::NonZeroU16;
 use std::path::Path;
 
 use common::{flatten, observe, optimized};
+use config::config;
+use proptest::bool::weighted;
+use proptest::proptest;
 use xir_core::{Const, Module, Pos, Type, Verified};
 use xir_gen::{Argument, Features, Large, Program};
 
@@ -21,22 +26,19 @@ fn with_positions(module: Verified) -> Verified {
     module.verify().unwrap()
 }
 
-#[test]
-fn random_programs() {
-    let seeds = std::env::var("XIR_SEEDS").map_or(300, |count| count.parse().unwrap());
-    for seed in 0..seeds {
-        let features = Features {
-            traps: seed % 3 == 0,
-            blocks: [4, 14, 30][seed as usize / 3 % 3],
-            ..Features::default()
-        };
+proptest! {
+    #![proptest_config(config(300))]
+
+    #[test]
+    fn random_programs(blocks in 4..=30usize, traps in weighted(0.3), twice in weighted(0.25), seed: u64) {
+        let features = Features { traps, blocks, ..Features::default() };
         let program = xir_gen::random(seed, &features);
         let module = with_positions(flatten(program.module.clone()));
         let expected = observe(&module, "main", &program);
         let once = optimized(&module, "main");
-        assert_eq!(observe(&once, "main", &program), expected, "seed {seed}");
-        if seed % 4 == 0 {
-            assert_eq!(observe(&optimized(&once, "main"), "main", &program), expected, "seed {seed}, twice");
+        assert_eq!(observe(&once, "main", &program), expected);
+        if twice {
+            assert_eq!(observe(&optimized(&once, "main"), "main", &program), expected, "twice");
         }
     }
 }

@@ -1,16 +1,17 @@
 //! Random programs of the kinds that the passes look for: algebra on telling literals, counted loops over small
 //! arrays, flags, and arguments that alias.
 
+#[path = "common/config.rs"]
+mod config;
+
+use config::config;
 use fastrand::Rng;
+use proptest::proptest;
 use xir_core::Scalar::{Bool, I8, I16, I32, I64};
 use xir_core::build::{FunctionBuilder, Loop, ModuleBuilder, Result, Val, Var};
 use xir_core::host::{Arg, Buf, Memory};
 use xir_core::{BinOp, CastOp, CmpOp, Const, Func, FuncKind, Scalar, Shape, Trap, Type, UnOp, Verified};
 use xir_interp::Interpreter;
-
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("XIR_SEEDS").map_or(usual, |count| count.parse().unwrap())
-}
 
 fn optimized(module: &Verified) -> Verified {
     let result = xir_opt::optimize(module.clone(), &["main"], &xir_opt::Options::default());
@@ -54,17 +55,16 @@ fn operand(b: &mut FunctionBuilder, rng: &mut Rng, pool: &[(Scalar, Val)], ty: S
     recent.filter(|_| rng.u8(..4) > 0).map_or_else(|| b.constant(telling(rng, ty)), |entry| entry.1)
 }
 
-fn algebra(rng: &mut Rng, types: [Scalar; 3]) -> Result<Verified> {
+fn algebra(rng: &mut Rng, types: [Scalar; 3], steps: usize) -> Result<Verified> {
     use BinOp::*;
     const USUAL: &[BinOp] = &[Add, Sub, Mul, And, Or, Xor, Shl, Lshr, Ashr];
-    const STEPS: usize = 24;
     let module = ModuleBuilder::new();
     let params = [types, types].concat();
     let signature: Vec<Type> = params.iter().map(|&ty| ty.into()).collect();
-    let mut b = module.define(module.declare("main", FuncKind::Fn, &signature, &[I64; STEPS])?)?;
+    let mut b = module.define(module.declare("main", FuncKind::Fn, &signature, &vec![I64; steps])?)?;
     let mut pool: Vec<_> = params.into_iter().zip(b.params()).collect();
     let mut results = Vec::new();
-    while results.len() < STEPS {
+    while results.len() < steps {
         let (ty, to) = (pick(rng, &types), pick(rng, &types));
         let [x, y, cond] = [ty, ty, Bool].map(|ty| operand(&mut b, rng, &pool, ty));
         let made = match rng.u8(..12) {
@@ -86,12 +86,14 @@ fn algebra(rng: &mut Rng, types: [Scalar; 3]) -> Result<Verified> {
     module.finish()
 }
 
-#[test]
-fn algebra_keeps_every_result() {
-    for seed in seeds(2500) {
+proptest! {
+    #![proptest_config(config(2500))]
+
+    #[test]
+    fn algebra_keeps_every_result(steps in 8..=40usize, seed: u64) {
         let rng = &mut Rng::with_seed(seed);
         let types = [Bool, pick(rng, &[I8, I16, I32]), pick(rng, &[I32, I64])];
-        let before = algebra(rng, types).unwrap();
+        let before = algebra(rng, types, steps).unwrap();
         let input = |_| [types, types].concat().into_iter().map(|ty| telling(rng, ty).into()).collect();
         assert_agree(&before, (0..12).map(input));
     }
@@ -124,20 +126,22 @@ fn counting(rng: &mut Rng) -> Result<Verified> {
     module.finish()
 }
 
-#[test]
-fn counters_that_wrap_are_not_taken_for_bounded() {
-    for seed in seeds(1500) {
+proptest! {
+    #![proptest_config(config(1500))]
+
+    #[test]
+    fn counters_that_wrap_are_not_taken_for_bounded(seed: u64) {
         let before = counting(&mut Rng::with_seed(seed)).unwrap();
         assert_agree(&before, [7i8, 63, 127, -1].map(|bound| vec![bound.into()]));
     }
 }
 
 /// Chooses among literals by a byte, with or without gaps and a default that does the same.
-fn choosing(rng: &mut Rng) -> Result<Verified> {
+fn choosing(rng: &mut Rng, count: i64) -> Result<Verified> {
     let module = ModuleBuilder::new();
     let mut b = module.define(module.declare("main", FuncKind::Fn, &[I8.into()], &[I32, Bool])?)?;
     let ((done, results), failed) = (b.block_with(&[I32, Bool]), b.block());
-    let (first, stride, count) = (pick(rng, &[0, 1, 120, 250, -3]), rng.i64(1..3), rng.i64(2..7));
+    let (first, stride) = (pick(rng, &[0, 1, 120, 250, -3]), rng.i64(1..3));
     let default = if rng.bool() { failed.into() } else { done.with([Const::from(-1), true.into()]) };
     let case = |at| ((first + at * stride) & 255, done.with([Const::from(rng.i32(..)), rng.bool().into()]));
     b.switch(b.param(0)?, default, (0..count).map(case))?;
@@ -149,10 +153,12 @@ fn choosing(rng: &mut Rng) -> Result<Verified> {
     module.finish()
 }
 
-#[test]
-fn tables_agree_with_their_switches_on_every_selector() {
-    for seed in seeds(100) {
-        let before = choosing(&mut Rng::with_seed(seed)).unwrap();
+proptest! {
+    #![proptest_config(config(100))]
+
+    #[test]
+    fn tables_agree_with_their_switches_on_every_selector(cases in 2..7i64, seed: u64) {
+        let before = choosing(&mut Rng::with_seed(seed), cases).unwrap();
         assert_agree(&before, (i8::MIN..=i8::MAX).map(|selector| vec![selector.into()]));
     }
 }
@@ -323,14 +329,16 @@ fn run(module: &Verified, input: i64) -> (Outcome, [[i64; 4]; 2], [[u8; 40]; 2])
     (outcome.map_err(|fault| fault.trap()), buffers, records)
 }
 
-#[test]
-fn loops_and_flags_keep_their_meaning_when_arguments_alias() {
-    for seed in seeds(700) {
+proptest! {
+    #![proptest_config(config(700))]
+
+    #[test]
+    fn loops_and_flags_keep_their_meaning_when_arguments_alias(seed: u64) {
         let rng = &mut Rng::with_seed(seed);
         let before = program(rng).unwrap();
         let after = optimized(&before);
         for input in (0..8).map(|_| rng.i64(0..32)) {
-            assert_eq!(run(&after, input), run(&before, input), "seed {seed} on {input}\n{before}\n{after}");
+            assert_eq!(run(&after, input), run(&before, input), "on {input}\n{before}\n{after}");
         }
     }
 }

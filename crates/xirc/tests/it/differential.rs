@@ -1,9 +1,12 @@
 //! Random programs do the same on every engine, storage and scheduler as the source does when interpreted.
 
+use std::cell::RefCell;
 use std::num::NonZero;
 use std::ops::ControlFlow;
 
 use coro_analysis::{Certificate, Owner};
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use xir_gen::{Features, Program, Recorder, random};
 use xir_interp::{Event, Interpreter};
 use xirc::runtime::schedule::{self, Batch, Supervisor, Threads, Waves};
@@ -12,11 +15,21 @@ use xirc::xir::host::{Arg, Buffer, Fault, Host, Link};
 use xirc::xir::{Const, Scalar, Trap, Type};
 use xirc::{Options, Pipeline, Storage};
 
-/// The seeds to try: `XIR_SEEDS=FROM..TO` in the environment asks for others.
+/// The seeds to try: `XIR_SEEDS=COUNT` in the environment asks for more.
 pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
-    let Ok(range) = std::env::var("XIR_SEEDS") else { return 0..count };
-    let (from, to) = range.split_once("..").expect("XIR_SEEDS is FROM..TO");
-    from.parse().unwrap()..to.parse().unwrap()
+    0..std::env::var("XIR_SEEDS").map_or(count, |count| count.parse().unwrap())
+}
+
+/// Runs `test` on as many values of `strategy` as there are [`seeds`], the same on every run, and shrinks a failure.
+pub(crate) fn for_all<S: Strategy>(count: u64, strategy: S, test: impl FnMut(S::Value)) {
+    let (cases, rng_seed, test) = (seeds(count).end as u32, RngSeed::Fixed(1), RefCell::new(test));
+    let config =
+        Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
+    let result = TestRunner::new(config).run(&strategy, |value| {
+        test.borrow_mut()(value);
+        Ok(())
+    });
+    result.unwrap();
 }
 
 /// All that a host can see of one run.
@@ -117,34 +130,31 @@ fn widened_away<T>(result: &Result<T, xirc::Error>) -> bool {
 #[test]
 fn the_engines_agree_and_take_only_certified_transitions() {
     let mut suspensions = 0;
-    for seed in seeds(84) {
-        let (program, mut pipeline) = (random(seed, &Features::default()), Pipeline::new(options(seed)));
+    for_all(84, (4..=24usize, 0..1u64 << 20), |(blocks, seed)| {
+        let (program, mut pipeline) =
+            (random(seed, &Features { blocks, ..Features::default() }), Pipeline::new(options(seed)));
         let front = pipeline.split(&program.module);
         if widened_away(&front) {
-            continue;
+            return;
         }
-        let front = front.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let front = front.unwrap();
         let (want, interpreted) = (reference(&program, &front.certificate), front.interpreted().unwrap());
         let (split, interface) = front.split.into_parts();
-        let native = pipeline.native(split, interface).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let native = pipeline.native(split, interface).unwrap();
 
         for (engine, (mut got, jumped)) in
             [("split", stepped(&program, &interpreted)), ("native", stepped(&program, &native))]
         {
             if pipeline.options().split.fused {
                 let mut all = want.suspensions.iter();
-                assert!(got.suspensions.iter().all(|seen| all.any(|it| it == seen)), "seed {seed}, {engine}");
-                assert_eq!(
-                    got.suspensions.len() + jumped as usize,
-                    want.suspensions.len(),
-                    "seed {seed}, {engine}"
-                );
+                assert!(got.suspensions.iter().all(|seen| all.any(|it| it == seen)), "{engine}");
+                assert_eq!(got.suspensions.len() + jumped as usize, want.suspensions.len(), "{engine}");
                 got.suspensions.clone_from(&want.suspensions);
             }
-            assert_eq!(got, want, "seed {seed}, {engine}");
+            assert_eq!(got, want, "{engine}");
         }
         suspensions += want.suspensions.len();
-    }
+    });
     assert!(suspensions > 0);
 }
 
@@ -186,8 +196,8 @@ fn scheduled(
 
 #[test]
 fn the_schedulers_agree_with_the_source_run_thrice() {
-    for seed in seeds(24) {
-        let program = random(seed + 1000, &Features { extensions: false, ..Features::default() });
+    for_all(24, (4..=24usize, 0..1u64 << 20), |(blocks, seed)| {
+        let program = random(seed, &Features { blocks, extensions: false, ..Features::default() });
         let (mut buffers, mut suspensions) = (program.buffers(), 0);
         let (args, mut interpreter) = (program.bind(&mut buffers), Interpreter::new(&program.module, Mute));
         let outcome = (0..3).try_for_each(|_| {
@@ -204,21 +214,13 @@ fn the_schedulers_agree_with_the_source_run_thrice() {
         let mut options = options(seed);
         options.analysis = Default::default();
         let mut pipeline = Pipeline::new(options);
-        let front = pipeline.split(&program.module).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let front = pipeline.split(&program.module).unwrap();
         let interpreted = front.interpreted().unwrap();
         let (split, interface) = front.split.into_parts();
-        let native = pipeline.native(split, interface).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let native = pipeline.native(split, interface).unwrap();
         for scheduler in 0..3 {
-            assert_eq!(
-                scheduled(&program, &interpreted, scheduler),
-                want,
-                "seed {seed}, split, scheduler {scheduler}"
-            );
-            assert_eq!(
-                scheduled(&program, &native, scheduler),
-                want,
-                "seed {seed}, native, scheduler {scheduler}"
-            );
+            assert_eq!(scheduled(&program, &interpreted, scheduler), want, "split, scheduler {scheduler}");
+            assert_eq!(scheduled(&program, &native, scheduler), want, "native, scheduler {scheduler}");
         }
-    }
+    });
 }
