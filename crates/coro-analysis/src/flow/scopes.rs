@@ -19,6 +19,12 @@ use crate::{Arm, Exit, Node, Owner, Segment, Target};
 const FRONTIER: usize = 8;
 /// Frontiers are remembered at joins, and this often between them.
 const STRIDE: u32 = 16;
+/// The first owners pay for tails that later ones share. But once so many more owners have cost more than their share
+/// of the remaining visits than have cost less, and one part in [`TRIAL_SHARE`] of the visits is spent, the owners are
+/// taken to share too little, and the attempt ends without spending the rest.
+const TREND: u32 = 8;
+const TRIAL_SHARE: usize = 8;
+
 /// A node takes memory for good, so it counts as several steps.
 const STEPS_PER_DRAFT_NODE: usize = 8;
 
@@ -103,14 +109,22 @@ pub(super) fn scopes<S: Sets>(transfer: &Transfer<S>, whole: &Whole<S>, visits: 
     let resumes =
         whole.resumes.iter().filter_map(|(seg, set)| Some((model.segs[*seg].resume?, seg.as_u32(), set)));
     let all = transfer.sets.constant(true);
-    for (owner, point, set) in
-        [(Owner::Entry, 0, &all)].into_iter().chain(resumes.map(|(t, p, s)| (Owner::Token(t), p, s)))
-    {
-        let start = match &mut walker {
-            Some(walker) => walker.scope(&mut draft, point, set.clone())?,
-            None => Node::from_u32(point),
+    let owners =
+        [(Owner::Entry, 0, &all)].into_iter().chain(resumes.map(|(t, p, s)| (Owner::Token(t), p, s)));
+    let mut overdrawn = 0u32;
+    for ((owner, point, set), to_come) in owners.zip((0..=whole.resumes.len()).rev()) {
+        let Some(walker) = &mut walker else {
+            draft.starts.push((owner, Node::from_u32(point)));
+            continue;
         };
+        let before = walker.visits;
+        let start = walker.scope(&mut draft, point, set.clone())?;
         draft.starts.push((owner, start));
+        let is_affordable = (before - walker.visits) * to_come <= walker.visits;
+        overdrawn = if is_affordable { overdrawn.saturating_sub(1) } else { overdrawn + 1 };
+        if overdrawn >= TREND && visits - walker.visits > visits / TRIAL_SHARE {
+            return Err(Stop::OutOfFuel);
+        }
     }
     draft.starts.sort_unstable();
     Ok(draft)
@@ -142,6 +156,9 @@ fn possible_arms<S: Sets>(
 
 type Frontier<T> = SmallVec<[T; 1]>;
 
+/// A point, and the valuations that reach it.
+type Arrival<S> = (u32, <S as Sets>::Set);
+
 /// Follows owners through the points that are not settled.
 struct Walker<'a, S: Sets> {
     transfer: &'a Transfer<'a, S>,
@@ -153,7 +170,7 @@ struct Walker<'a, S: Sets> {
     work: Worklist<'a, S>,
     /// The node of each point in the latest scope. A settled point's is itself.
     node: Vec<Node>,
-    known: HashMap<Frontier<(u32, S::Set)>, Frontier<Node>>,
+    known: HashMap<Frontier<Arrival<S>>, Frontier<Node>>,
     visits: usize,
 }
 
@@ -191,18 +208,20 @@ impl<'a, S: Sets> Walker<'a, S> {
     /// Adds to `draft` the scope that starts at `start` with `set`, and gives its first node.
     fn scope(&mut self, draft: &mut Draft, start: u32, set: S::Set) -> Result<Node> {
         let (mut taken, mut frontiers, mut met) = (Vec::new(), Vec::new(), Frontier::new());
-        self.join(start, set)?;
+        self.join(start, set);
         loop {
-            if let Some(frontier) = self.frontier() {
+            if let Some(frontier) = self.frontier()? {
                 if let Some(nodes) = self.known.get(&frontier) {
                     met = frontier.iter().map(|(point, _)| *point).zip(nodes.iter().copied()).collect();
                     break;
                 }
                 frontiers.push(frontier);
             }
-            let Some((point, set)) = self.work.pop() else { break };
-            self.visits = self.visits.checked_sub(1).ok_or(Stop::OutOfFuel)?;
-            self.visit(point, set, &mut taken)?;
+            let Some((point, set)) = self.work.pop()? else { break };
+            if !self.transfer.sets.is_empty(&set) {
+                self.visits = self.visits.checked_sub(1).ok_or(Stop::OutOfFuel)?;
+                self.visit(point, set, &mut taken)?;
+            }
         }
 
         let mut visited = self.work.reset();
@@ -230,17 +249,25 @@ impl<'a, S: Sets> Walker<'a, S> {
     }
 
     /// The points that wait and their valuations, where that is worth remembering.
-    fn frontier(&self) -> Option<Frontier<(u32, S::Set)>> {
-        self.work.next_afresh().filter(|&next| self.is_join[next as usize] || next % STRIDE == 0)?;
-        let points = Some(self.work.frontier()).filter(|points| points.len() <= FRONTIER)?;
-        let mut frontier: Frontier<_> =
-            points.filter_map(|point| Some((point, self.work.reached(point)?.clone()))).collect();
-        frontier.sort_unstable_by_key(|&(point, _)| point);
-        Some(frontier)
+    fn frontier(&mut self) -> Result<Option<Frontier<Arrival<S>>>> {
+        let is_due =
+            self.work.next_afresh().is_some_and(|next| self.is_join[next as usize] || next % STRIDE == 0);
+        if !is_due || self.work.frontier().len() > FRONTIER {
+            return Ok(None);
+        }
+        let mut points: SmallVec<[u32; FRONTIER]> = self.work.frontier().collect();
+        points.sort_unstable();
+        points
+            .into_iter()
+            .map(|point| Ok((point, self.work.pending(point)?)))
+            .collect::<Result<_>>()
+            .map(Some)
     }
 
-    fn join(&mut self, point: u32, set: S::Set) -> Result<()> {
-        self.component[point as usize].map_or(Ok(()), |component| self.work.join(component, point, set))
+    fn join(&mut self, point: u32, set: S::Set) {
+        if let Some(component) = self.component[point as usize] {
+            self.work.join(component, point, set);
+        }
     }
 
     /// Passes `set` through `point`, and notes in `taken` the arms that it takes.
@@ -249,26 +276,32 @@ impl<'a, S: Sets> Walker<'a, S> {
         let (seg, called) = self.points.parts(point);
         let (data, set) = (&model.segs[seg], transfer.body(seg, set)?);
         let mut take = |index, set: S::Set| {
-            if transfer.sets.is_empty(&set) {
-                return Ok(());
+            if !transfer.sets.is_empty(&set) {
+                taken.push((point, index));
+                self.points
+                    .arm(model, point, index)
+                    .node()
+                    .into_iter()
+                    .for_each(|to| self.join(to.as_u32(), set.clone()));
             }
-            taken.push((point, index));
-            self.points.arm(model, point, index).node().map_or(Ok(()), |to| self.join(to.as_u32(), set))
         };
         match data.end {
-            End::Branch(_) => transfer.follow(seg, set, take),
+            End::Branch(_) => transfer.follow(seg, set, take)?,
             End::Call(callee) => {
-                take(0, transfer.enter(&set)?)?;
-                let mut at_ret = whole.within_step[callee].iter();
-                at_ret.try_for_each(|at_ret| take(1, transfer.leave(callee, &set, at_ret)?))
+                take(0, transfer.enter(&set)?);
+                if let Some(at_ret) = &whole.within_step[callee] {
+                    take(1, transfer.leave(callee, &set, at_ret)?);
+                }
             }
             End::Ret if !called => {
-                model.coros[data.coro].sites.iter().zip(0..).try_for_each(|(&site, index)| {
-                    let mut at_call = whole.at_call[site].iter();
-                    at_call.try_for_each(|at_call| take(index, transfer.leave(data.coro, at_call, &set)?))
-                })
+                for (&site, index) in model.coros[data.coro].sites.iter().zip(0..) {
+                    if let Some(at_call) = &whole.at_call[site] {
+                        take(index, transfer.leave(data.coro, at_call, &set)?);
+                    }
+                }
             }
-            End::Ret | End::Suspend(_) | End::Trap => Ok(()),
+            End::Ret | End::Suspend(_) | End::Trap => {}
         }
+        Ok(())
     }
 }

@@ -95,18 +95,13 @@ impl<'a, S: Sets> Transfer<'a, S> {
 
     /// Visits each arm of the branch or suspension of `seg` that `set` can take, with the valuations that arrive.
     /// An arm can be visited more than once.
-    pub(super) fn follow(
-        &self,
-        seg: Seg,
-        set: S::Set,
-        mut visit: impl FnMut(u32, S::Set) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn follow(&self, seg: Seg, set: S::Set, mut visit: impl FnMut(u32, S::Set)) -> Result<()> {
         let data = &self.model.segs[seg];
         let mut take = |arm: Option<u32>, set: &S::Set| {
             arm.map_or(0..data.links.len() as u32, |arm| arm..arm + 1).try_for_each(|arm| {
                 let link = (data.links.start + arm) as usize;
                 let set = self.sets.and_exists(set, &self.all, &self.links[link])?;
-                visit(arm, self.define(&self.model.links[link].defs, set)?)
+                self.define(&self.model.links[link].defs, set).map(|set| visit(arm, set))
             })
         };
         match (self.test_of[seg], &data.end) {

@@ -51,8 +51,8 @@ impl<S: Sets> Search<'_, S> {
     fn reaches_token(&mut self, (coro, inputs): &(Coro, S::Set)) -> Result<bool> {
         let (transfer, model, work) = (self.transfer, self.transfer.model, &mut self.work);
         work.reset();
-        work.join(0, model.coros[*coro].entry.as_u32(), inputs.clone())?;
-        while let Some((place, set)) = work.pop() {
+        work.join(0, model.coros[*coro].entry.as_u32(), inputs.clone());
+        while let Some((place, set)) = work.pop()? {
             let seg = Seg::from_u32(place);
             let data = &model.segs[seg];
             if data.resume.is_some() || matches!(data.end, End::Suspend(_)) || self.visits == 0 {
@@ -71,10 +71,10 @@ impl<S: Sets> Search<'_, S> {
                     match self.known.get(&inner) {
                         Some(true) => return Ok(true),
                         Some(false) => {}
-                        None => work.join(0, model.coros[callee].entry.as_u32(), inner.1)?,
+                        None => work.join(0, model.coros[callee].entry.as_u32(), inner.1),
                     }
                     if let Some(at_ret) = &self.whole.within_step[callee] {
-                        work.join(0, seg.index() as u32 + 1, transfer.leave(callee, &set, at_ret)?)?;
+                        work.join(0, seg.index() as u32 + 1, transfer.leave(callee, &set, at_ret)?);
                     }
                 }
                 End::Suspend(_) | End::Ret | End::Trap => {}

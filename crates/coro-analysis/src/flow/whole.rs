@@ -26,7 +26,7 @@ impl<S: Sets> Whole<S> {
     pub(super) fn solve(transfer: &Transfer<S>) -> Result<Self> {
         let (model, sets) = (transfer.model, transfer.sets);
         let mut work = Worklist::new(sets, model.segs.len());
-        work.join(0, 0, sets.constant(true))?;
+        work.join(0, 0, sets.constant(true));
         let all = Pass::run(transfer, &mut work, true)?;
 
         let reached = |seg: Seg| Some((seg, work.reached(seg.as_u32())?.clone()));
@@ -34,7 +34,7 @@ impl<S: Sets> Whole<S> {
             model.segs.keys().filter(|&seg| model.segs[seg].resume.is_some()).filter_map(reached).collect();
         let entries: Vec<_> = model.coros.values().skip(1).filter_map(|coro| reached(coro.entry)).collect();
         work.reset();
-        entries.into_iter().try_for_each(|(entry, set)| work.join(0, entry.as_u32(), set))?;
+        entries.into_iter().for_each(|(entry, set)| work.join(0, entry.as_u32(), set));
         let within_step = Pass::run(transfer, &mut work, false)?.at_ret;
         Ok(Self { resumes, taken: all.taken, at_call: all.at_call, within_step })
     }
@@ -52,7 +52,7 @@ impl<S: Sets> Pass<S> {
         let (model, sets) = (transfer.model, transfer.sets);
         let taken = vec![false; model.links.len()];
         let mut pass = Self { taken, at_call: SecondaryMap::new(), at_ret: SecondaryMap::new() };
-        while let Some((place, set)) = work.pop() {
+        while let Some((place, set)) = work.pop()? {
             let seg = Seg::from_u32(place);
             let (data, set) = (&model.segs[seg], transfer.body(seg, set)?);
             match data.end {
@@ -61,21 +61,19 @@ impl<S: Sets> Pass<S> {
                     let to = model.links[link].to;
                     pass.taken[link] = true;
                     if resume || model.segs[to].resume.is_none() {
-                        work.join(0, to.as_u32(), set)
-                    } else {
-                        Ok(())
+                        work.join(0, to.as_u32(), set);
                     }
                 })?,
                 End::Call(callee) if grow(sets, &mut pass.at_call[seg], &set)? => {
-                    work.join(0, model.coros[callee].entry.as_u32(), transfer.enter(&set)?)?;
+                    work.join(0, model.coros[callee].entry.as_u32(), transfer.enter(&set)?);
                     if let Some(at_ret) = &pass.at_ret[callee] {
-                        work.join(0, place + 1, transfer.leave(callee, &set, at_ret)?)?;
+                        work.join(0, place + 1, transfer.leave(callee, &set, at_ret)?);
                     }
                 }
                 End::Ret if grow(sets, &mut pass.at_ret[data.coro], &set)? => {
                     for &site in &model.coros[data.coro].sites {
                         if let Some(at_call) = &pass.at_call[site] {
-                            work.join(0, site.index() as u32 + 1, transfer.leave(data.coro, at_call, &set)?)?;
+                            work.join(0, site.index() as u32 + 1, transfer.leave(data.coro, at_call, &set)?);
                         }
                     }
                 }

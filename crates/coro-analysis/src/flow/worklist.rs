@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
+
 use crate::sets::{Result, Sets};
 
 /// Components are finished in rising order. Within one, places are swept in rising order until nothing is new,
@@ -17,8 +19,9 @@ struct Position {
 pub(super) struct Worklist<'a, S: Sets> {
     sets: &'a S,
     reached: Vec<Option<S::Set>>,
-    /// What has arrived and is not passed on yet.
-    pending: Vec<Option<S::Set>>,
+    /// What has arrived since the place was last taken. Adding many small sets to a large one in turn would rebuild a
+    /// path of its diagram for each, so they are first united with each other.
+    pending: Vec<SmallVec<[S::Set; 1]>>,
     queue: BinaryHeap<Reverse<Position>>,
     now: Option<Position>,
     touched: Vec<u32>,
@@ -26,31 +29,46 @@ pub(super) struct Worklist<'a, S: Sets> {
 
 impl<'a, S: Sets> Worklist<'a, S> {
     pub(super) fn new(sets: &'a S, places: usize) -> Self {
-        let (reached, pending) = (vec![None; places], vec![None; places]);
+        let (reached, pending) = (vec![None; places], vec![SmallVec::new(); places]);
         Self { sets, reached, pending, queue: BinaryHeap::new(), now: None, touched: Vec::new() }
     }
 
     /// Adds `set` to what reaches `place`, which is in `component`.
-    pub(super) fn join(&mut self, component: u32, place: u32, set: S::Set) -> Result<()> {
-        let (sets, at) = (self.sets, place as usize);
-        let first = self.reached[at].is_none();
-        if !grow(sets, &mut self.reached[at], &set)? {
-            return Ok(());
+    pub(super) fn join(&mut self, component: u32, place: u32, set: S::Set) {
+        let (pending, reached) = (&mut self.pending[place as usize], &self.reached[place as usize]);
+        if self.sets.is_empty(&set) || reached.as_ref() == Some(&set) || pending.last() == Some(&set) {
+            return;
         }
-        self.touched.extend(first.then_some(place));
-        if self.pending[at].is_none() {
+        if pending.is_empty() {
             let now = self.now.filter(|now| now.component == component);
             let sweep = now.map_or(0, |now| now.sweep + u32::from(place <= now.place));
             self.queue.push(Reverse(Position { component, sweep, place }));
+            self.touched.extend(reached.is_none().then_some(place));
         }
-        grow(sets, &mut self.pending[at], &set).map(drop)
+        pending.push(set);
     }
 
-    /// The next place, with what is new there.
-    pub(super) fn pop(&mut self) -> Option<(u32, S::Set)> {
-        let Reverse(position) = self.queue.pop()?;
+    /// All that waits at `place`, united pair by pair.
+    pub(super) fn pending(&mut self, place: u32) -> Result<S::Set> {
+        let pending = &mut self.pending[place as usize];
+        while pending.len() > 1 {
+            let half = pending.len() / 2;
+            for at in 0..half {
+                pending[at] = self.sets.or(&pending[at], &pending[pending.len() - 1 - at])?;
+            }
+            pending.truncate(pending.len() - half);
+        }
+        Ok(pending[0].clone())
+    }
+
+    /// The next place, with what has arrived there, or with the empty set if none of that is new.
+    pub(super) fn pop(&mut self) -> Result<Option<(u32, S::Set)>> {
+        let Some(Reverse(position @ Position { place, .. })) = self.queue.pop() else { return Ok(None) };
+        let set = self.pending(place)?;
+        self.pending[place as usize].clear();
         self.now = Some(position);
-        Some((position.place, self.pending[position.place as usize].take()?))
+        let is_new = grow(self.sets, &mut self.reached[place as usize], &set)?;
+        Ok(Some((place, if is_new { set } else { self.sets.constant(false) })))
     }
 
     pub(super) fn reached(&self, place: u32) -> Option<&S::Set> {
@@ -71,7 +89,7 @@ impl<'a, S: Sets> Worklist<'a, S> {
     /// Forgets everything, and gives the places that were reached.
     pub(super) fn reset(&mut self) -> Vec<u32> {
         for &place in &self.touched {
-            (self.reached[place as usize], self.pending[place as usize]) = (None, None);
+            (self.reached[place as usize], self.pending[place as usize]) = (None, SmallVec::new());
         }
         self.queue.clear();
         self.now = None;
