@@ -4,7 +4,7 @@ use xir_core::entity::EntityRef;
 use xir_core::{Block, Value};
 
 use crate::error::{Error, Fault};
-use crate::footprint::{Callee, Footprints};
+use crate::footprint::Footprints;
 use crate::items::{Item, Items};
 use crate::set::Set;
 use crate::trace::Trace;
@@ -36,8 +36,8 @@ pub(crate) enum Event {
     Derive(u32, u32),
     /// These bits of the frame are written, perhaps as a part of this slot.
     Write(Bits, Option<Value>),
-    /// A callee runs until it returns, or until it waits if this is set.
-    Call(Callee, bool),
+    /// The callee at this position in [`Trace::calls`] runs until it returns, or until it waits if the flag is set.
+    Call(u32, bool),
     /// The coro is called or started.
     Start,
     /// A step begins, with nothing in any variable.
@@ -83,8 +83,9 @@ impl Solver<'_> {
         let none = Demands { variables: empty.clone(), homes: empty };
         let mut at_start = vec![none.clone(); trace.nodes.len()];
         solve::backward(&trace.succs, |node| {
-            let mut demands = none.clone();
-            for next in &trace.succs[node] {
+            let mut succs = trace.succs[node].iter();
+            let mut demands = succs.next().map_or(&none, |first| &at_start[first.index()]).clone();
+            for next in succs {
                 demands.variables.unite(&at_start[next.index()].variables);
                 demands.homes.unite(&at_start[next.index()].homes);
             }
@@ -121,7 +122,8 @@ impl Solver<'_> {
             Event::Write(ref bits, slot) => {
                 refuse(self.items.overlapping(homes, bits, slot), Fault::Overwritten)?
             }
-            Event::Call(callee, waits) => {
+            Event::Call(call, waits) => {
+                let callee = self.trace.calls[call as usize].1;
                 let table = if waits { &self.footprints.written } else { &self.footprints.running };
                 let hit = table.of(callee).iter().find_map(|bits| self.items.overlapping(homes, bits, None));
                 refuse(hit, Fault::Overwritten)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use xir_core::cfg::Cfg;
-use xir_core::entity::SecondaryMap;
+use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Function, Op, Scalar, Value};
 
 use crate::error::{Error, Fault};
@@ -61,25 +61,27 @@ pub(crate) struct Items<'a> {
     /// For a slot that is used in the frame, its first byte there.
     pub(crate) in_place: SecondaryMap<Value, Option<u32>>,
     places: hashbrown::HashMap<Value, Place>,
-    /// Those with a home come first: by the class of its size, then by its start.
+    /// Those with a home come first: by the class of its size, then by its start. A value without a home is not
+    /// listed: its number is its own, counted from the end of the list.
     items: Vec<(Item, Option<Bits>)>,
     /// The numbers of each class, with the most bits that a home in it has.
     classes: Vec<(Range<u32>, u32)>,
-    of_value: SecondaryMap<Value, u32>,
+    of_value: Vec<u32>,
     of_selector: hashbrown::HashMap<u32, u32>,
 }
 
 impl<'a> Items<'a> {
     pub(crate) fn new(witness: &'a Witness<'a>, routine: &'a Routine) -> Result<Self, Error> {
         let func = &witness.source.funcs[routine.func];
-        let (mut in_place, mut homes) = (SecondaryMap::new(), SecondaryMap::<Value, Option<&Bits>>::new());
+        let mut in_place = SecondaryMap::new();
         routine.in_place.iter().for_each(|&(slot, offset)| in_place[slot] = Some(offset));
-        routine.homes.iter().for_each(|(value, home)| homes[*value] = Some(home));
+
         let mut sorted: Vec<_> = routine.slices.iter().collect();
         sorted.sort_unstable_by_key(|slice| (slice.slot, slice.bytes.start));
 
-        let variables = func.values.keys().filter(|&value| func.values.constant(value).is_none());
-        let mut items: Vec<_> = variables.map(|value| (Item::Value(value), homes[value].cloned())).collect();
+        let homes = routine.homes.iter().filter(|(value, _)| func.values.constant(*value).is_none());
+        let mut items: Vec<_> =
+            homes.map(|(value, home)| (Item::Value(*value), Some(home.clone()))).collect();
         let mut slices = Vec::new();
         for (slice, at) in sorted.into_iter().zip(0..) {
             let (slot, bytes) = (slice.slot, slice.bytes.clone());
@@ -106,18 +108,18 @@ impl<'a> Items<'a> {
             routine,
             func,
             cfg: Cfg::of(func),
-            definitions: SecondaryMap::new(),
+            definitions: SecondaryMap::with_capacity(func.values.len()),
             slices,
             in_place,
             places: Default::default(),
             classes: Vec::new(),
-            of_value: SecondaryMap::new(),
+            of_value: (items.len() as u32..).take(func.values.len()).collect(),
             of_selector: Default::default(),
             items: Vec::new(),
         };
         for ((item, home), number) in items.iter().zip(0..) {
             match *item {
-                Item::Value(value) => this.of_value[value] = number,
+                Item::Value(value) => this.of_value[value.index()] = number,
                 Item::Slice(at) => this.slices[at as usize].item = number,
                 Item::Zero(at) => this.slices[at as usize].zero = number,
                 Item::Selector(site) => this.of_selector.extend([(site, number)]),
@@ -185,20 +187,25 @@ impl<'a> Items<'a> {
 
     /// How many there are.
     pub(crate) fn count(&self) -> u32 {
-        self.items.len() as u32
+        (self.items.len() + self.of_value.len()) as u32
     }
 
     pub(crate) fn get(&self, item: u32) -> Item {
-        self.items[item as usize].0
+        let unlisted = || Item::Value(Value::new(item as usize - self.items.len()));
+        self.items.get(item as usize).map_or_else(unlisted, |listed| listed.0)
+    }
+
+    pub(crate) fn is_homeless_value(&self, item: u32) -> bool {
+        item as usize >= self.items.len()
     }
 
     pub(crate) fn home(&self, item: u32) -> Option<&Bits> {
-        self.items[item as usize].1.as_ref()
+        self.items.get(item as usize)?.1.as_ref()
     }
 
     /// The item of `value`, which is no literal.
     pub(crate) fn of(&self, value: Value) -> u32 {
-        self.of_value[value]
+        self.of_value[value.index()]
     }
 
     pub(crate) fn selector(&self, site: u64) -> Option<u32> {
@@ -278,8 +285,11 @@ impl<'a> Items<'a> {
         let is_hit = |item: u32| {
             let is_own =
                 matches!(self.get(item), Item::Slice(at) if Some(self.slices[at as usize].slot) == except);
-            !is_own && self.home(item).is_some_and(|home| home.end > bits.start)
+            !is_own && self.home(item).is_some_and(|home| home.end > bits.start && home.start < bits.end)
         };
+        if let Some(few) = set.listed() {
+            return few.iter().copied().find(|&item| is_hit(item));
+        }
         self.classes.iter().find_map(|(numbers, size)| {
             let class = &self.items[numbers.start as usize..numbers.end as usize];
             let from = |bit| {

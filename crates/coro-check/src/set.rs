@@ -1,11 +1,17 @@
 //! Persistent sets of numbers. A copy is free and an operation on two costs only as much as they differ, so many
-//! values that are live across many blocks stay cheap.
+//! values that are live across many blocks stay cheap. Most values live briefly, so the last few members to be added
+//! are listed beside the tree, where they come and go without an allocation.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 const FANOUT_BITS: u32 = 3;
 const WORD_BITS: u32 = 6;
+
+/// So many fit in a `SmallVec` without making it larger.
+const RECENT: usize = 4;
 
 /// A radix tree over the words of a bit vector. An empty subtree is `Word(0)` at any height.
 #[derive(Clone, Debug)]
@@ -17,14 +23,37 @@ enum Tree {
 const EMPTY: Tree = Tree::Word(0);
 
 /// Sets that are combined must be made for the same bound.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Set {
+    /// At most [`RECENT`] members, none of which is in the tree.
+    recent: SmallVec<[u32; RECENT]>,
     tree: Tree,
     /// The tree covers the numbers of this many bits, which bounds each recursion.
     bits: u32,
 }
 
+/// `SmallVec` copies a slice much faster than it clones itself.
+impl Clone for Set {
+    fn clone(&self) -> Self {
+        Self { recent: SmallVec::from_slice(&self.recent), tree: self.tree.clone(), bits: self.bits }
+    }
+}
+
 impl Tree {
+    #[inline]
+    fn contains(&self, mut bits: u32, number: u32) -> bool {
+        let mut tree = self;
+        loop {
+            match tree {
+                Self::Word(word) => return word >> (number % 64) & 1 == 1,
+                Self::Branch(children) => {
+                    bits -= FANOUT_BITS;
+                    tree = &children[(number >> bits) as usize % children.len()];
+                }
+            }
+        }
+    }
+
     fn is_empty(&self) -> bool {
         matches!(self, Self::Word(0))
     }
@@ -103,31 +132,33 @@ impl Set {
     /// The empty set of numbers below `bound`.
     pub(crate) fn new(bound: u32) -> Self {
         let above_words = (u32::BITS - bound.leading_zeros()).saturating_sub(WORD_BITS);
-        Self { tree: EMPTY, bits: WORD_BITS + above_words.next_multiple_of(FANOUT_BITS) }
+        let bits = WORD_BITS + above_words.next_multiple_of(FANOUT_BITS);
+        Self { recent: SmallVec::new(), tree: EMPTY, bits }
     }
 
+    #[inline]
     pub(crate) fn contains(&self, number: u32) -> bool {
-        let (mut tree, mut bits) = (&self.tree, self.bits);
-        loop {
-            match tree {
-                Tree::Word(word) => return word >> (number % 64) & 1 == 1,
-                Tree::Branch(children) => {
-                    bits -= FANOUT_BITS;
-                    tree = &children[(number >> bits) as usize % children.len()];
-                }
-            }
-        }
+        self.recent.contains(&number) || self.tree.contains(self.bits, number)
     }
 
     pub(crate) fn insert(&mut self, number: u32) {
-        if !self.contains(number) {
-            self.tree.toggle(self.bits, number);
+        if self.contains(number) {
+            return;
         }
+        if self.recent.len() == RECENT {
+            self.recent.drain(..).for_each(|older| self.tree.toggle(self.bits, older));
+        }
+        self.recent.push(number);
     }
 
     /// Says whether it was a member.
+    #[inline]
     pub(crate) fn remove(&mut self, number: u32) -> bool {
-        let was = self.contains(number);
+        if let Some(at) = self.recent.iter().position(|&it| it == number) {
+            self.recent.swap_remove(at);
+            return true;
+        }
+        let was = self.tree.contains(self.bits, number);
         if was {
             self.tree.toggle(self.bits, number);
         }
@@ -138,21 +169,41 @@ impl Set {
         self.remove(number);
     }
 
-    /// Says whether that added anything.
+    /// Says whether that added anything, or moved a member into the tree. Either can happen only once for each.
     pub(crate) fn unite(&mut self, other: &Self) -> bool {
-        let union = self.tree.combine::<true>(&other.tree);
-        !std::mem::replace(&mut self.tree, union).is(&self.tree)
+        let mut changed = false;
+        if !(other.tree.is_empty() || other.tree.is(&self.tree)) {
+            let union = self.tree.combine::<true>(&other.tree);
+            changed = !std::mem::replace(&mut self.tree, union).is(&self.tree);
+            self.recent.retain(|member| !other.tree.contains(other.bits, *member));
+        }
+        for &member in &other.recent {
+            changed |= !self.contains(member);
+            self.insert(member);
+        }
+        changed
     }
 
     pub(crate) fn intersect(&mut self, other: &Self) {
-        self.tree = self.tree.combine::<false>(&other.tree);
+        let tree = self.tree.combine::<false>(&other.tree);
+        let mut common = Self { recent: SmallVec::new(), tree, bits: self.bits };
+        let listed = self.recent.iter().chain(&other.recent);
+        listed.filter(|&&it| self.contains(it) && other.contains(it)).for_each(|&it| common.insert(it));
+        *self = common;
     }
 
-    /// The least member within `range` that is `wanted`.
+    /// Its members, if they are all among the few that it lists.
+    pub(crate) fn listed(&self) -> Option<&[u32]> {
+        self.tree.is_empty().then_some(&self.recent)
+    }
+
+    /// A member within `range` that is `wanted`.
     pub(crate) fn find(&self, range: Range<u32>, mut wanted: impl FnMut(u32) -> bool) -> Option<u32> {
-        self.tree.find(0, self.bits, &(range.start.into()..range.end.into()), &mut wanted)
+        let listed = self.recent.iter().copied().find(|member| range.contains(member) && wanted(*member));
+        listed.or_else(|| self.tree.find(0, self.bits, &(range.start.into()..range.end.into()), &mut wanted))
     }
 
+    /// Its members, in no order.
     pub(crate) fn members(&self) -> Vec<u32> {
         let mut members = Vec::new();
         self.find(0..u32::MAX, |member| {
@@ -187,7 +238,8 @@ mod tests {
                 match operation {
                     0 => prop_assert_eq!(set.remove(number), plain.remove(&number)),
                     1 => {
-                        prop_assert_eq!(set.unite(other), !other_plain.is_subset(plain));
+                        prop_assert!(set.unite(other) || other_plain.is_subset(plain));
+                        prop_assert!(!set.unite(other));
                         plain.extend(other_plain.iter());
                     }
                     2 => {
@@ -199,8 +251,12 @@ mod tests {
                         plain.insert(number);
                     }
                 }
-                prop_assert_eq!(set.members(), Vec::from_iter(plain.iter().copied()));
-                prop_assert_eq!(set.find(number..bound, |_| true), plain.range(number..).next().copied());
+                let mut members = set.members();
+                members.sort_unstable();
+                prop_assert_eq!(members, Vec::from_iter(plain.iter().copied()));
+                let found = set.find(number..bound, |_| true);
+                prop_assert_eq!(found.is_some(), plain.range(number..).next().is_some());
+                prop_assert!(found.is_none_or(|found| found >= number && plain.contains(&found)));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use coro_abi::Interface;
+use smallvec::SmallVec;
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Const, Func, Function, Module, Scalar, Shapes, Value};
 
@@ -114,7 +115,7 @@ pub struct Vertex {
     /// Whether a branch there tests its condition.
     pub decides: bool,
     /// The next vertices, each with the edge of the terminator whose arguments it gets.
-    pub links: Vec<(u32, Option<u32>)>,
+    pub links: SmallVec<[(u32, Option<u32>); 2]>,
 }
 
 /// An emitted function before SSA construction: a value of the source is a variable, assigned wherever it is restored.

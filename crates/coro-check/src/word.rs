@@ -1,6 +1,6 @@
 //! Symbols for scalars: where each bit comes from.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::witness::Bits;
 
@@ -24,11 +24,18 @@ pub(crate) struct Part {
 }
 
 /// Each bit is one, unknown, or in one part. The rest are zero.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Word {
     pub(crate) ones: u64,
     unknown: u64,
     pub(crate) parts: SmallVec<[Part; 1]>,
+}
+
+/// `SmallVec` copies a slice much faster than it clones itself.
+impl Clone for Word {
+    fn clone(&self) -> Self {
+        Self { parts: SmallVec::from_slice(&self.parts), ..*self }
+    }
 }
 
 /// The lowest `count` bits.
@@ -47,7 +54,7 @@ impl Word {
 
     /// `count` bits of `source`, from its bit `first`.
     pub(crate) fn of(source: Source, first: u32, count: u32) -> Self {
-        Self { parts: smallvec![Part { source, mask: low(count), offset: first.into() }], ..Self::default() }
+        Self { parts: [Part { source, mask: low(count), offset: first.into() }].into(), ..Self::default() }
     }
 
     /// The bits that are not known.

@@ -2,7 +2,7 @@
 
 use xir_core::{Block, Call, Func, Op, Value};
 
-use super::symbols::Symbol;
+use super::symbols::{Machine, Symbol};
 use super::{Fork, Position, Result, Tracer};
 use crate::demands::Event;
 use crate::footprint::Callee;
@@ -19,8 +19,12 @@ impl<'a> Tracer<'a> {
         else {
             return self.differs("a function of the witness");
         };
+        let machine = *self.machine_of.entry(index).or_insert_with(|| {
+            self.machines.push(Machine::new(items.witness, &items.witness.code[index], self.columns));
+            self.machines.len() - 1
+        });
         let now = self.clock.tick();
-        (self.run.code, self.run.at, self.run.since) = (index, (Block::ENTRY, 0), now);
+        (self.run.machine, self.run.at, self.run.since) = (machine, (Block::ENTRY, 0), now);
         self.run.entered = (now, self.run.entered.1 + 1);
         let code = self.code();
         code.token.into_iter().for_each(|token| self.set(token, self.token()));
@@ -101,15 +105,16 @@ impl<'a> Tracer<'a> {
             }
         }
 
+        let position = self.trace.calls.len() as u32;
         self.trace.calls.push((block, callee));
         self.clock.write_frame();
-        self.emit(Event::Call(callee, false));
+        self.emit(Event::Call(position, false));
         let touches = items.touches(op);
         let reads = |effect: &Effect| if is_fresh { effect.reads } else { effect.reads_late };
         touches.iter().filter(|touch| reads(&touch.effect)).for_each(|touch| self.read(touch));
         let status = call.results.first().copied().filter(|_| target.has_status);
         if let Some(status) = status {
-            self.forks.push((self.run.clone(), Fork::Waiting(status)));
+            self.forks.push((self.run.clone(), Fork::Waiting(position, status)));
             self.continue_in_new_node();
             self.set(status, Symbol::Word(Word::constant(0)));
         }
@@ -131,14 +136,14 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    /// Goes on after a call whose `status` says that the callee waits.
-    pub(super) fn callee_waits(&mut self, status: Value) -> Result {
-        let Some(((op, ..), callee)) = self.source_call().zip(self.callee()) else {
+    /// Goes on after the call at `position` in the trace, whose `status` says that the callee waits.
+    pub(super) fn callee_waits(&mut self, position: u32, status: Value) -> Result {
+        let Some((op, ..)) = self.source_call() else {
             return self.differs("a call");
         };
         let is_fresh = std::mem::replace(&mut self.run.position, Position::Waiting) != Position::Resuming;
         self.set(status, Symbol::Status);
-        self.emit(Event::Call(callee, true));
+        self.emit(Event::Call(position, true));
         self.write_in_place(op, |effect| effect.writes_early);
         let touches = self.items.touches(op);
         self.write(op, &touches, |effect| effect.writes_early, |_| false);

@@ -112,15 +112,16 @@ impl Tracer<'_> {
         if let Some(point) = self.run.resumed.take() {
             self.emit(Event::Continue(point));
         }
-        if let Some(&node) = self.started.get(&(self.run.code, number)) {
+        if let Some(node) = self.machine().started[number as usize].expand() {
             self.link(node);
             return Ok(false);
         }
         // Other paths may come here too, so only what its own emitted block has computed stays known.
-        let Run { code, at, node, entered: (since, _), .. } = self.run;
-        self.run = Run { code, at, since, entered: (since, 0), ..Run::new(node, block, Position::Before(0)) };
+        let Run { machine, at, node, entered: (since, _), .. } = self.run;
+        self.run =
+            Run { machine, at, since, entered: (since, 0), ..Run::new(node, block, Position::Before(0)) };
         let node = self.continue_in_new_node();
-        self.started.insert((code, number), node);
+        self.machine().started[number as usize] = node.into();
         Ok(true)
     }
 

@@ -25,10 +25,12 @@ impl Tracer<'_> {
             return self.differs(&format!("the copy of a `{}`", source.name()));
         }
         source.each_use(|value| self.use_value(value));
-        let touches = self.items.touches(source);
-        touches.iter().filter(|touch| touch.effect.reads).for_each(|touch| self.read(touch));
-        self.write_in_place(source, |effect| effect.writes);
-        self.write(source, &touches, |effect| effect.writes, |effect| effect.kills);
+        if !self.items.slices.is_empty() || !self.items.routine.in_place.is_empty() {
+            let touches = self.items.touches(source);
+            touches.iter().filter(|touch| touch.effect.reads).for_each(|touch| self.read(touch));
+            self.write_in_place(source, |effect| effect.writes);
+            self.write(source, &touches, |effect| effect.writes, |effect| effect.kills);
+        }
         for &def in source.defs() {
             self.emit(Event::Change(self.items.of(def)));
             self.assign(self.items.of(def));
@@ -37,7 +39,7 @@ impl Tracer<'_> {
     }
 
     /// Whether the emitted `op` is the `source`'s, on its variables and references.
-    pub(super) fn is_same(&mut self, op: &Op, source: &Op) -> bool {
+    pub(super) fn is_same(&self, op: &Op, source: &Op) -> bool {
         let mut operands = SmallVec::<[Value; 8]>::new();
         source.each_use(|value| operands.push(value));
         let (mut renamed, mut operands, mut same) = (op.clone(), operands.into_iter(), true);
@@ -55,21 +57,28 @@ impl Tracer<'_> {
     }
 
     /// Whether the emitted `value` is the variable of `source`, the same literal, or a reference to the same place.
-    pub(super) fn stands_for(&mut self, value: Value, source: Value) -> bool {
+    #[inline]
+    pub(super) fn stands_for(&self, value: Value, source: Value) -> bool {
         let (items, code) = (self.items, self.code());
-        if code.func.values.ty(value) != items.func.values.ty(source) {
+        let ty = code.func.values.ty(value);
+        if ty != items.func.values.ty(source) {
             return false;
-        }
-        if code.func.values.ty(value).pointee().is_some() {
-            let place = items.place(source);
-            let first = if let Root::Source(slot) = place.root { items.in_place[slot] } else { None };
-            let there =
-                first.map(|first| Place { root: Root::Frame, offset: first + place.offset, ..place.clone() });
-            return self.place(value) == Some(there.unwrap_or(place));
         }
         match items.func.values.constant(source) {
             Some(literal) => code.func.values.constant(value) == Some(literal),
+            None if ty.pointee().is_some() => self.place(value) == Some(self.emitted_place(source)),
             None => code.origins.values[value] == Some(source),
+        }
+    }
+
+    /// Where the source's reference `source` points in the emitted code.
+    fn emitted_place(&self, source: Value) -> Place {
+        let place = self.items.place(source);
+        match place.root {
+            Root::Source(slot) if let Some(first) = self.items.in_place[slot] => {
+                Place { root: Root::Frame, offset: first + place.offset, ..place }
+            }
+            _ => place,
         }
     }
 

@@ -16,7 +16,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 use xir_core::cfg::Lists;
-use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
 use xir_core::{Block, Func, Value};
 
 use crate::demands::Event;
@@ -70,8 +70,8 @@ enum Position {
 /// One path through the emitted code.
 #[derive(Clone)]
 struct Run {
-    /// The next step: a position in [`crate::Witness::code`], a block, and an index among that block's steps.
-    code: usize,
+    /// The next step: a position in [`Tracer::machines`], a block, and an index among that block's steps.
+    machine: usize,
     at: (Block, usize),
     node: Node,
     /// The source block that it is in.
@@ -93,8 +93,9 @@ struct Run {
 enum Fork {
     /// With the arm of this index, of the terminator that it is at.
     Arm(usize),
-    /// With the callee waiting, where it is just after the call. The value is the status.
-    Waiting(Value),
+    /// With the callee waiting, where it is just after the call at this position in [`Trace::calls`]. The value is
+    /// the status.
+    Waiting(u32, Value),
 }
 
 struct Tracer<'a> {
@@ -107,9 +108,9 @@ struct Tracer<'a> {
     edges: Vec<(usize, Node)>,
     run: Run,
     forks: Vec<(Run, Fork)>,
-    machines: HashMap<usize, Machine<'a>>,
-    /// The node of each start of a source block that was reached, by its function and number.
-    started: HashMap<(usize, u32), Node>,
+    /// The functions that were entered, and the position here of each of the witness's.
+    machines: Vec<Machine<'a>>,
+    machine_of: HashMap<usize, usize>,
     /// For a source block, the position of the point that ends it.
     points: SecondaryMap<Block, Option<usize>>,
     /// For each point that was reached, its position in [`Trace::waits`].
@@ -118,7 +119,7 @@ struct Tracer<'a> {
     arm_of: HashMap<Block, HashMap<u64, u32>>,
     clock: symbols::Clock,
     /// For each item, the node in which its variable was last assigned, unless it has changed since.
-    at_hand: Vec<Option<Node>>,
+    at_hand: Vec<PackedOption<Node>>,
 }
 
 pub(crate) fn trace<'a>(
@@ -134,17 +135,17 @@ pub(crate) fn trace<'a>(
         routine,
         routines,
         columns,
-        trace: Trace::default(),
+        trace: Trace { events: Vec::with_capacity(2 * items.func.values.len()), ..Trace::default() },
         edges: Vec::new(),
         run: Run::new(Node::new(0), Block::ENTRY, Position::Called),
         forks: Vec::new(),
-        machines: HashMap::new(),
-        started: HashMap::new(),
+        machines: Vec::new(),
+        machine_of: HashMap::new(),
         points,
         waits: vec![None; items.routine.points.len()],
         arm_of: HashMap::new(),
         clock: symbols::Clock::new(items.count()),
-        at_hand: vec![None; items.count() as usize],
+        at_hand: vec![None.into(); items.count() as usize],
     };
     tracer.start()?;
     tracer.finish_runs()?;
@@ -163,7 +164,7 @@ impl Run {
     fn new(node: Node, block: Block, position: Position) -> Self {
         let (at, assigned) = ((Block::ENTRY, 0), SmallVec::new());
         Self {
-            code: 0,
+            machine: 0,
             at,
             node,
             block,
@@ -186,7 +187,7 @@ impl Tracer<'_> {
             self.continue_in_new_node();
             match fork {
                 Fork::Arm(arm) => self.jump(arm)?,
-                Fork::Waiting(status) => self.callee_waits(status)?,
+                Fork::Waiting(call, status) => self.callee_waits(call, status)?,
             }
             self.follow()?;
         }
@@ -239,13 +240,16 @@ impl Tracer<'_> {
         node
     }
 
+    #[inline]
     fn emit(&mut self, event: Event) {
-        let here = Some(self.run.node);
+        let here = self.run.node.into();
         match event {
             // Most values are used only in the block that defines them, and so never enter a set.
             Event::Use(item) if self.at_hand[item as usize] == here => return,
+            // Each event that demands a value at home is made only for one that has a home.
+            Event::Change(item) if self.items.is_homeless_value(item) => return,
             Event::Assign(item) | Event::Load(item, _) | Event::Miss(item) => {
-                self.at_hand[item as usize] = None;
+                self.at_hand[item as usize] = None.into();
                 self.clock.assign(item);
             }
             Event::Write(ref bits, _) => {
@@ -265,7 +269,7 @@ impl Tracer<'_> {
     /// The variable of `item` has its value from here on, whatever came before.
     fn assign(&mut self, item: u32) {
         self.emit(Event::Assign(item));
-        self.at_hand[item as usize] = Some(self.run.node);
+        self.at_hand[item as usize] = self.run.node.into();
     }
 
     fn differs<T>(&self, subject: &str) -> Result<T> {

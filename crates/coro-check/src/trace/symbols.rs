@@ -2,12 +2,13 @@
 
 use hashbrown::HashMap;
 use xir_core::cfg::Lists;
-use xir_core::entity::{EntityRef, SecondaryMap};
+use xir_core::entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
 use xir_core::{Block, Op, Switch, Value};
 
 use super::{Position, Tracer};
 use crate::demands::Event;
 use crate::places::{self, Columns, Place, Root};
+use crate::solve::Node;
 use crate::witness::{Code, Mark, Witness};
 use crate::word::{Source, Word};
 
@@ -31,6 +32,9 @@ pub(super) struct Clock {
     frame: u32,
     items: Vec<u32>,
 }
+
+/// A `switch` with no more cases than this is searched, and a larger one gets a table.
+const FEW_CASES: usize = 8;
 
 /// The time of a symbol that holds wherever its temporary is defined.
 const ALWAYS: u32 = u32::MAX;
@@ -68,7 +72,11 @@ pub(super) struct Machine<'a> {
     pub(super) code: &'a Code<'a>,
     /// For each block, all but its references that never change: an entry block can have one for each slot.
     pub(super) steps: Lists<Step>,
-    symbols: SecondaryMap<Value, (Symbol, u32)>,
+    /// For each mark that starts a source block and was reached, its node.
+    pub(super) started: Vec<PackedOption<Node>>,
+    /// What each temporary holds and since when. Most values are not temporaries, and share the first entry.
+    symbols: Vec<(Symbol, u32)>,
+    entries: SecondaryMap<Value, u32>,
     /// The arm of each case, for the switches that were decided.
     cases: HashMap<Block, HashMap<u64, usize>>,
 }
@@ -76,15 +84,21 @@ pub(super) struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub(super) fn new(witness: &Witness, code: &'a Code<'a>, columns: &Columns) -> Self {
         let func = code.func;
-        let mut this =
-            Self { code, steps: Lists::default(), symbols: SecondaryMap::new(), cases: HashMap::new() };
+        let mut this = Self {
+            code,
+            steps: Lists::default(),
+            started: vec![None.into(); code.origins.marks.len()],
+            symbols: vec![Default::default()],
+            entries: SecondaryMap::with_capacity(func.values.len()),
+            cases: HashMap::new(),
+        };
         let allocas = func.ops().filter_map(|op| if let Op::Alloca { dst } = *op { Some(dst) } else { None });
         for root in
             func.params.iter().copied().chain(allocas).filter(|&root| code.origins.values[root].is_none())
         {
             if func.values.ty(root).pointee().is_some() {
                 let place = if Some(root) == code.tile { columns.tile() } else { Place::of(Root::Private) };
-                this.symbols[root] = (Symbol::Ref(place), ALWAYS);
+                this.set(root, Symbol::Ref(place), ALWAYS);
             }
         }
         let marks = code
@@ -106,7 +120,7 @@ impl<'a> Machine<'a> {
                 steps.extend(std::iter::from_fn(|| marks.next_if(|mark| mark.0 <= at)).map(|mark| mark.1));
                 let copy = copies.next_if(|copy| copy.0 == at).filter(|_| places::base(op).is_none());
                 match this.fixed_place(op, witness, columns) {
-                    Some(place) => this.symbols[op.defs()[0]] = (Symbol::Ref(place), ALWAYS),
+                    Some(place) => this.set(op.defs()[0], Symbol::Ref(place), ALWAYS),
                     None if matches!(op, Op::Alloca { .. }) => {}
                     None => steps.push(copy.map_or(Step::Glue(at), |copy| Step::Copy(at, copy.1))),
                 }
@@ -116,10 +130,24 @@ impl<'a> Machine<'a> {
         this
     }
 
+    fn get(&self, value: Value) -> &(Symbol, u32) {
+        &self.symbols[self.entries[value] as usize]
+    }
+
+    fn set(&mut self, temporary: Value, symbol: Symbol, time: u32) {
+        let entry = &mut self.entries[temporary];
+        if *entry == 0 {
+            *entry = self.symbols.len() as u32;
+            self.symbols.push((symbol, time));
+        } else {
+            self.symbols[*entry as usize] = (symbol, time);
+        }
+    }
+
     /// Where the result of `op` points, if that depends on nothing but the lane.
     fn fixed_place(&self, op: &Op, witness: &Witness, columns: &Columns) -> Option<Place> {
         let (values, base) = (&self.code.func.values, places::base(op)?);
-        let place = match &self.symbols[base] {
+        let place = match self.get(base) {
             (Symbol::Ref(place), ALWAYS) => place.clone(),
             _ => self.root(base)?,
         };
@@ -144,6 +172,9 @@ impl<'a> Machine<'a> {
 
     /// The arm that `switch`, which ends `block`, takes for `bits`.
     pub(super) fn arm(&mut self, block: Block, switch: &Switch, bits: u64) -> usize {
+        if switch.cases().len() <= FEW_CASES {
+            return switch.arm(bits);
+        }
         let cases =
             self.cases.entry(block).or_insert_with(|| switch.cases().iter().copied().zip(1..).collect());
         cases.get(&bits).copied().unwrap_or(0)
@@ -151,22 +182,23 @@ impl<'a> Machine<'a> {
 }
 
 impl<'a> Tracer<'a> {
+    #[inline]
     pub(super) fn code(&self) -> &'a Code<'a> {
-        &self.items.witness.code[self.run.code]
+        self.machines[self.run.machine].code
     }
 
+    #[inline]
     pub(super) fn machine(&mut self) -> &mut Machine<'a> {
-        let (witness, code, columns) = (self.items.witness, self.code(), self.columns);
-        self.machines.entry(self.run.code).or_insert_with(|| Machine::new(witness, code, columns))
+        &mut self.machines[self.run.machine]
     }
 
     pub(super) fn set(&mut self, temporary: Value, symbol: Symbol) {
         let now = self.clock.tick();
-        self.machine().symbols[temporary] = (symbol, now);
+        self.machine().set(temporary, symbol, now);
     }
 
     /// What the emitted `value` holds now.
-    pub(super) fn symbol(&mut self, value: Value) -> Symbol {
+    pub(super) fn symbol(&self, value: Value) -> Symbol {
         let (items, code) = (self.items, self.code());
         if let Some(literal) = code.func.values.constant(value) {
             return Symbol::Word(Word::constant(literal.bits()));
@@ -177,20 +209,21 @@ impl<'a> Tracer<'a> {
             let bits = items.home(item).map_or(ty.bits(), |home| ty.bits().min(home.len() as u32));
             return Symbol::Word(Word::of(Source::Item(item), 0, bits));
         }
-        let (symbol, made) = self.machine().symbols[value].clone();
+        let machine = &self.machines[self.run.machine];
+        let &(ref symbol, made) = machine.get(value);
         let is_intact = |source| match source {
             Source::Frame | Source::Flag => self.clock.frame < made,
             Source::Item(item) => self.clock.items[item as usize] < made,
         };
-        let holds = match &symbol {
-            Symbol::Unknown => return self.machine().root(value).map_or(Symbol::Unknown, Symbol::Ref),
+        let holds = match symbol {
+            Symbol::Unknown => return machine.root(value).map_or(Symbol::Unknown, Symbol::Ref),
             Symbol::Word(word) => word.parts.iter().all(|part| is_intact(part.source)),
             Symbol::Ref(place) => {
                 place.indices.iter().all(|index| is_intact(Source::Item(items.of(index.0))))
             }
             Symbol::InnerToken | Symbol::Status | Symbol::Result(_) => true,
         };
-        if holds && made > self.run.since { symbol } else { Symbol::Unknown }
+        if holds && made > self.run.since { symbol.clone() } else { Symbol::Unknown }
     }
 
     /// [`Self::symbol`], but where a run continues a point, the token and the selector in the frame are that point's.
@@ -216,7 +249,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn word(&mut self, value: Value) -> Word {
+    pub(super) fn word(&self, value: Value) -> Word {
         if let Symbol::Word(word) = self.symbol(value) { word } else { Word::unknown() }
     }
 
@@ -224,7 +257,7 @@ impl<'a> Tracer<'a> {
         if let Symbol::Word(word) = self.resolved(value) { word.as_constant() } else { None }
     }
 
-    pub(super) fn place(&mut self, value: Value) -> Option<Place> {
+    pub(super) fn place(&self, value: Value) -> Option<Place> {
         if let Symbol::Ref(place) = self.symbol(value) { Some(place) } else { None }
     }
 }
