@@ -39,6 +39,8 @@ impl Projector<'_> {
         let (segments, func) = (self.program.segments, &draft.func);
         let (out, first, joins) = Default::default();
         let mut builder = Builder { projector: self, draft, body, out, first, joins };
+        builder.out.blocks = SecondaryMap::with_capacity(func.blocks.len());
+        builder.out.paths.reserve(func.blocks.len() + func.blocks.len() / 4);
         for (block, data) in func.blocks.iter() {
             let (arms, callee) = ((0..data.term.edges().len() as u32).collect(), draft.site(block));
             let mut facts =

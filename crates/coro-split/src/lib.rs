@@ -39,4 +39,4 @@ mod witness;
 mod writer;
 
 pub use check::{CheckError, check};
-pub use split::{Error, Options, Split, split};
+pub use split::{Error, Options, Split, split, split_timed};

@@ -107,7 +107,25 @@ pub fn split(
     layout: &Layout,
     options: &Options,
 ) -> Result<Split, Error> {
-    split_checked_by(module, certificate, layout, options, |witness| coro_check::check(&witness))
+    split_timed(module, certificate, layout, options, || {})
+}
+
+/// [`split`], for a driver that times the stages. It calls `tick` just before the check and just after it.
+#[doc(hidden)]
+pub fn split_timed(
+    module: &Verified,
+    certificate: &Certificate,
+    layout: &Layout,
+    options: &Options,
+    mut tick: impl FnMut(),
+) -> Result<Split, Error> {
+    split_checked_by(module, certificate, layout, options, |witness| {
+        tick();
+        let outcome = coro_check::check(&witness);
+        drop(witness);
+        tick();
+        outcome
+    })
 }
 
 /// [`split`], with a `check` that tests can wrap.
@@ -141,8 +159,10 @@ pub(crate) fn split_checked_by(
     let (id, root) = (certificate.root(), &module.funcs[certificate.root()]);
     let entries = [driver::start(&abi, id, root), driver::step(&abi, root)];
     emitted.extend(entries.map(|entry| Emitted::driver(CoroId::ROOT, entry, Default::default())));
-    check(witness(&abi, &shapes, &emitted))?;
+    let witness = witness(&abi, &shapes, &emitted);
+    // Memory is at its peak here, and the check can reuse the plan's.
     drop(abi);
+    check(witness)?;
     let generated = emitted.into_par_iter().map(Emitted::finish).collect::<Result<Vec<_>, _>>();
     let generated = generated.map_err(|error| Error::Internal(error.to_string()))?;
     if generated.par_iter().any(|(func, _)| slot_bytes(func, &shapes) > limits::LOCAL_BYTES.into()) {

@@ -172,7 +172,14 @@ impl Pipeline {
         self.check(Stage::Layout, "layout_check", || frame_layout::check(module, &certificate, &layout))?;
 
         let options = fit_tile(self.options.split.clone(), &layout);
-        let split = self.run(Stage::Split, || coro_split::split(module, &certificate, &layout, &options))?;
+        let mut ticks = Vec::new();
+        let split = self.run(Stage::Split, || {
+            coro_split::split_timed(module, &certificate, &layout, &options, || ticks.push(Instant::now()))
+        })?;
+        if let ([start, end], Some((_, whole))) = (&ticks[..], self.times.last_mut()) {
+            *whole -= *end - *start;
+            self.times.push(("save_check", *end - *start));
+        }
         self.dump(Stage::Split, || split.module());
         self.check(Stage::Split, "split_check", || coro_split::check(&certificate, &split))?;
 

@@ -6,6 +6,7 @@
 use std::cell::LazyCell;
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 use xir_analysis::bits::{Widths, bits_for, possible, stored_width};
 use xir_analysis::effects;
 use xir_core::entity::SecondaryMap;
@@ -58,7 +59,7 @@ struct Uses {
     /// The rank of the last block with one that cannot move.
     pinned: Option<u32>,
     /// The others, each as its block's rank and its result.
-    movable: Vec<(u32, Value)>,
+    movable: SmallVec<[(u32, Value); 2]>,
     /// Whether one of those has another operand, which may hold it back.
     is_shared: bool,
 }

@@ -25,9 +25,19 @@ pub(crate) fn run(program: &mut Program<'_>) {
 fn copy(source: &Function, id: Func, segments: &Segments<'_>) -> Draft {
     let mut func = Function::new(&source.name, FuncKind::Coro, &[], &source.results);
     (func.params, func.values) = (source.params.clone(), source.values.clone());
-    func.blocks = segments.of(id).map(|_| BlockData::default()).collect();
+    // Room that is never used costs nothing, but growing would copy every block.
+    func.blocks.reserve(2 * segments.of(id).len());
+    segments.of(id).for_each(|_| {
+        func.add_block();
+    });
     let sources = Sources::identity(id, &func.values);
-    let mut draft = Draft { id, func, origins: SecondaryMap::new(), sources, dead_mark: None };
+    let mut draft = Draft {
+        id,
+        func,
+        origins: SecondaryMap::with_capacity(segments.of(id).len()),
+        sources,
+        dead_mark: None,
+    };
     let first = segments.of(id).next().map_or(0, Seg::index);
     let (block_of, mut unreachable) = (|seg: Seg| Block::new(seg.index() - first), None);
     for seg in segments.of(id) {

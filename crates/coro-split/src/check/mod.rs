@@ -151,8 +151,10 @@ fn emitted(split: &Split, numbers: &Numbers, certified: &Relation) -> Result<Rel
     let waiting = numbers.suspending.iter().filter(|&&token| !split.hidden[token]);
     let mut walk = Walk::new(split, entries, waiting.map(|&token| numbers.token(token)).collect());
     let mut stores = SecondaryMap::new();
-    for (id, roles) in split.roles.iter().filter_map(|(id, roles)| Some((id, (*roles)?))) {
-        stores[id] = stores::find(&module.funcs[id], roles, &module.shapes, interface.token_field());
+    for blocks in walk.blocks.chunk_by(|a, b| a.0 == b.0) {
+        let (id, blocks) = (blocks[0].0, blocks.iter().map(|it| it.1));
+        let roles = split.roles[id].unwrap_or_default();
+        stores[id] = stores::find(&module.funcs[id], blocks, roles, &module.shapes, interface.token_field());
     }
 
     let unknown = certified.jumps.len() - 1;

@@ -1,9 +1,10 @@
 //! Finds what each block does to the token's bits in the frame.
 
 use frame_layout::Field;
-use xir_core::cfg::Cfg;
+use hashbrown::HashMap;
+
 use xir_core::entity::SecondaryMap;
-use xir_core::{BinOp, Block, CastOp, Function, Op, Shapes, Value};
+use xir_core::{BinOp, Block, CastOp, Function, Op, Scalar, Shapes, Value};
 
 use crate::abi::Roles;
 
@@ -25,8 +26,10 @@ pub(super) enum Stored {
     Unknown,
 }
 
+/// `blocks` are the reachable ones, each after its dominators.
 pub(super) fn find(
     func: &Function,
+    blocks: impl Iterator<Item = Block>,
     roles: Roles,
     shapes: &Shapes,
     token: &Field,
@@ -37,12 +40,16 @@ pub(super) fn find(
     // Where in the tile a reference points for lane 0.
     let mut offsets = SecondaryMap::<Value, Option<u64>>::new();
     roles.tile.into_iter().for_each(|tile| offsets[tile] = Some(0));
-    let (mut table, mut stored) = (SecondaryMap::<Value, Known>::new(), SecondaryMap::new());
-    for &block in Cfg::of(func).rpo() {
+    let (mut table, mut stored) = (HashMap::<Value, Known>::new(), SecondaryMap::new());
+    for block in blocks {
         for inst in &func.blocks[block].insts {
             let literal = |value| func.values.constant(value).map(|literal| literal.bits());
-            let known =
-                |value| literal(value).map_or(table[value], |ones| Known { zeros: !ones, ones, kept: 0 });
+            let known = |value| match literal(value) {
+                Some(ones) => Known { zeros: !ones, ones, kept: 0 },
+                None => table.get(&value).copied().unwrap_or_default(),
+            };
+            // A token of whole bytes is stored as a literal, so only bytes need to be followed.
+            let is_byte = |value| func.values.scalar(value) == Some(Scalar::I8);
             let extent = |ptr| Some((offsets[ptr]?, u64::from(shapes.size(func.values.ty(ptr).pointee()?))));
             let is_token = |ptr| extent(ptr) == Some((bytes.start, bytes.end - bytes.start));
             let hits = |ptr| extent(ptr).is_some_and(|(at, size)| at < bytes.end && bytes.start < at + size);
@@ -51,11 +58,13 @@ pub(super) fn find(
                     offsets[dst] = offsets[base].map(|at| at + u64::from(offset))
                 }
                 Op::Gep { dst, base, index } if Some(index) == roles.lane => offsets[dst] = offsets[base],
-                Op::Load { dst, ptr } if is_token(ptr) => table[dst].kept = !0,
-                Op::Cast { op: CastOp::Zext, dst, a } => {
-                    table[dst].zeros = func.values.scalar(a).map_or(0, |ty| !ty.mask());
+                Op::Load { dst, ptr } if is_token(ptr) => table.entry(dst).or_default().kept = !0,
+                Op::Cast { op: CastOp::Zext, dst, a } if is_byte(dst) => {
+                    table.entry(dst).or_default().zeros = func.values.scalar(a).map_or(0, |ty| !ty.mask());
                 }
-                Op::Binary { op, dst, a, b } => table[dst] = combine(op, known(a), known(b), literal(b)),
+                Op::Binary { op, dst, a, b } if is_byte(dst) => {
+                    table.insert(dst, combine(op, known(a), known(b), literal(b)));
+                }
                 Op::Store { ptr, value } if is_token(ptr) => {
                     let value = known(value);
                     if (value.zeros | value.ones) & mask == mask {

@@ -13,9 +13,11 @@ mod save;
 use coro_check::Origins;
 use coro_prepare::CoroId;
 use frame_layout::{CoroLayout, Entry, Slot};
+use hashbrown::HashMap;
+use smallvec::SmallVec;
 use xir_analysis::items::Slice;
 use xir_analysis::liveness::Vertex;
-use xir_core::entity::SecondaryMap;
+use xir_core::entity::{SecondaryMap, packed_option::PackedOption};
 use xir_core::{Block, Function, Op, Scalar, Shape, Type, UnOp, Value, ssa};
 
 use crate::abi::{Abi, Roles};
@@ -53,6 +55,7 @@ impl Emitted {
 /// The functions of coro `id`, in the order of their ids.
 pub(crate) fn emit(abi: &Abi<'_>, id: CoroId) -> Vec<Emitted> {
     let mut copies = SecondaryMap::new();
+    copies.resize(abi.layout.coro(id).func.values.len());
     let mut funcs: Vec<_> =
         (0..abi.plan[id].len()).map(|at| Emitter::new(abi, id, at, &mut copies).run()).collect();
     funcs.extend(abi.has_dispatcher(id).then(|| driver::dispatcher(abi, id)));
@@ -63,10 +66,8 @@ pub(crate) fn emit(abi: &Abi<'_>, id: CoroId) -> Vec<Emitted> {
 /// an entry counts only for the function that made it.
 #[derive(Clone, Copy, Default)]
 struct Copied {
-    made_by: usize,
-    value: Option<Value>,
-    /// For a `gep` with a run-time index: the block that last computed it, and the result there.
-    element: Option<(Block, Value)>,
+    made_by: u32,
+    value: PackedOption<Value>,
 }
 
 struct Emitter<'a> {
@@ -79,6 +80,8 @@ struct Emitter<'a> {
     roles: Roles,
     tile: Option<Tile<'a>>,
     copies: &'a mut SecondaryMap<Value, Copied>,
+    /// For a `gep` with a run-time index: the block that last computed it, and the result there.
+    elements: HashMap<Value, (Block, Value)>,
     origins: Origins,
     variables: Vec<Value>,
     locals: Vec<Value>,
@@ -102,7 +105,18 @@ impl<'a> Emitter<'a> {
             },
             _ => "shared".to_owned(),
         };
-        let ((w, roles), mut pred_counts) = (abi.declare(abi.callee(id, at), &suffix), SecondaryMap::new());
+        let ((mut w, roles), mut pred_counts) =
+            (abi.declare(abi.callee(id, at), &suffix), SecondaryMap::new());
+        // Growing these step by step would copy them several times. An instruction brings about two values.
+        let blocks = plan.flow.values().filter_map(|vertex| vertex.block);
+        let size: usize = blocks.map(|block| coro.func.blocks[block].inst_count()).sum();
+        w.func.blocks.reserve(plan.flow.len() + plan.entries.len());
+        w.func.values.reserve(2 * size);
+        let origins = Origins {
+            values: SecondaryMap::with_capacity(2 * size),
+            marks: Vec::with_capacity(2 * plan.flow.len()),
+            copies: Vec::with_capacity(size),
+        };
         let targets = plan.flow.values().flat_map(|vertex| &vertex.links).map(|link| link.to);
         targets
             .chain(plan.entries.iter().filter_map(|entry| entry.start))
@@ -118,7 +132,8 @@ impl<'a> Emitter<'a> {
             roles,
             tile,
             copies,
-            origins: Origins::default(),
+            elements: HashMap::new(),
+            origins,
             variables,
             locals,
             blocks,
@@ -180,21 +195,18 @@ impl<'a> Emitter<'a> {
         tile.at(w, offset, shape)
     }
 
-    fn copied(&mut self, value: Value) -> &mut Copied {
-        let copied = &mut self.copies[value];
-        if copied.made_by != self.at {
-            *copied = Copied { made_by: self.at, ..Copied::default() };
-        }
-        copied
-    }
-
     fn value(&mut self, value: Value) -> Value {
-        self.copied(value).value.unwrap_or_else(|| {
-            let copy = self.w.func.values.import(&self.coro.func.values, value);
-            self.origins.values[copy] = Some(value).filter(|_| self.w.func.values.constant(copy).is_none());
+        let copied = &mut self.copies[value];
+        if let Some(copy) = copied.value.expand().filter(|_| copied.made_by as usize == self.at) {
+            return copy;
+        }
+        let copy = self.w.func.values.import(&self.coro.func.values, value);
+        *copied = Copied { made_by: self.at as u32, value: copy.into() };
+        if self.w.func.values.constant(copy).is_none() {
+            self.origins.values[copy] = Some(value);
             self.locals.extend(self.coro.items.local(value).map(|_| copy));
-            *self.copied(value).value.insert(copy)
-        })
+        }
+        copy
     }
 
     /// `value`, which from now on may be assigned anywhere.
@@ -222,7 +234,7 @@ impl<'a> Emitter<'a> {
         // The `gep`s that this block has not computed yet, innermost first, and the last one that it has.
         let (mut missing, mut element) = (Vec::new(), None);
         for step in places.path(value) {
-            element = self.copied(place.base).element.filter(|made| made.0 == here).map(|made| made.1);
+            element = self.elements.get(&place.base).filter(|made| made.0 == here).map(|made| made.1);
             let Some(&array) = places.get(step.array).filter(|_| element.is_none()) else { break };
             missing.push((std::mem::replace(&mut place, array), step.index));
         }
@@ -233,14 +245,15 @@ impl<'a> Emitter<'a> {
             };
             let Some((inner, index)) = missing.pop() else { return base };
             let (ty, index) = (self.coro.func.values.ty(inner.base), self.value(index));
-            element = Some(self.w.define(ty, |dst| Op::Gep { dst, base, index }));
-            (self.copied(inner.base).element, place) = (element.map(|element| (here, element)), inner);
+            let made = self.w.define(ty, |dst| Op::Gep { dst, base, index });
+            self.elements.insert(inner.base, (here, made));
+            (element, place) = (Some(made), inner);
         }
     }
 
     fn op(&mut self, op: &Op) {
         if let Op::Gep { dst, .. } = *op {
-            self.copied(dst).element = None;
+            self.elements.remove(&dst);
             self.operand(dst);
             return;
         }
@@ -259,9 +272,11 @@ impl<'a> Emitter<'a> {
         let (coro, data) = (self.coro, &self.plan.flow[vertex]);
         let mut live = coro.live_out(data, &self.plan.live);
         let insts = coro.func.blocks[block].insts.iter().enumerate().rev();
-        let needed: Vec<_> = insts.filter(|(_, inst)| coro.step_back(&inst.op, &mut live)).collect();
+        let needed: SmallVec<[_; 16]> =
+            insts.filter(|(_, inst)| coro.step_back(&inst.op, &mut live)).collect();
         self.w.pos = None;
         self.load_all(&live.common(&data.reloads));
+        self.w.func.blocks[self.w.block].insts.reserve(needed.len());
         for &(index, inst) in needed[usize::from(coro.call_op(block).is_some())..].iter().rev() {
             self.w.pos = inst.pos;
             self.op(&inst.op);

@@ -150,6 +150,12 @@ impl<'a> Scope<'a> {
             let links = arms.iter().filter_map(link).collect();
             VertexData { block: Some(visit.block), decides, links, ..VertexData::default() }
         };
-        self.blocks.iter().map(vertex).collect()
+        // Each exit will add a vertex.
+        let exits = self.blocks.iter().filter(|visit| self.coro.blocks[visit.block].point.is_some()).count();
+        let mut flow = Flow::with_capacity(self.blocks.len() + exits);
+        for visit in &self.blocks {
+            flow.push(vertex(visit));
+        }
+        flow
     }
 }

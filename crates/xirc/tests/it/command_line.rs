@@ -152,7 +152,7 @@ fn replay_reports_the_renderers_gain_and_the_files_digest() {
         xirc("replay", &scratch.write("p.xir", "xir 1\nfn @main() {\ns:\nret\n}\n"), "--json").done();
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();
     assert_eq!(report["sha256"], "a52bf2ed52240cc7a40aebf2cd8cd8582963629e0ff6e91d5667580fdebc6d17");
-    assert!(report["seconds"]["total"].is_f64() && report["seconds"]["analysis"].is_f64());
+    assert!(["analysis", "split", "save_check", "total"].iter().all(|line| report["seconds"][line].is_f64()));
 }
 
 #[test]
