@@ -4,8 +4,9 @@ use coro_analysis::{Certificate, Error, Options, Transition, analyze};
 use proptest::test_runner::{Config, RngSeed};
 use xir_core::Module;
 
-/// So many cases, the same on every run.
+/// So many cases, or as many as `SEEDS` says, the same on every run.
 pub(crate) fn config(cases: u32) -> Config {
+    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 

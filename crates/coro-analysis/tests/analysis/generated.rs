@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 
 use coro_analysis::{Certificate, Exit, Options, Owner, analyze};
-use xir_core::Func;
-use xir_core::{Const, FuncKind, Function, Op, Scalar};
+use proptest::prelude::*;
+use xir_core::{Const, Func, FuncKind, Function, Op, Scalar};
 use xir_gen::{Features, Growth, Large, Program, Recorder};
 use xir_interp::{Event, Interpreter};
+
+use crate::common::config;
 
 /// `program`, calling `@visit(function, block)` at the start of each block of a `coro`.
 fn traced(program: &Program) -> Program {
@@ -22,7 +24,7 @@ fn traced(program: &Program) -> Program {
 }
 
 /// Runs `program`, and holds every block and transition against `certificates`.
-fn check_run(program: &Program, certificates: &[Certificate], seed: u64) {
+fn check_run(program: &Program, certificates: &[Certificate]) {
     let mut buffers = program.buffers();
     let mut interpreter = Interpreter::new(&program.module, Recorder::default());
     let mut instance = interpreter.start(program.root(), &program.bind(&mut buffers)).unwrap();
@@ -37,7 +39,7 @@ fn check_run(program: &Program, certificates: &[Certificate], seed: u64) {
             let segments = certificate.scope(owner).into_iter().map(|node| certificate.graph().segment(node));
             let scope: HashSet<_> = segments.map(|segment| place(segment.func, segment.block)).collect();
             let mut visits = log[checked..].iter().filter(|(name, _)| name == "visit");
-            assert!(visits.all(|(_, at)| scope.contains(&at[..])), "seed {seed}");
+            assert!(visits.all(|(_, at)| scope.contains(&at[..])));
             let mut ways = certificate.transitions_from(owner).iter();
             let certified = match event {
                 Ok(Event::Suspended { token, .. }) => ways.any(|way| way.to == token && way.suspends),
@@ -45,38 +47,49 @@ fn check_run(program: &Program, certificates: &[Certificate], seed: u64) {
                 Ok(_) => certificate.finishes(owner),
                 Err(ref fault) => fault.trap().is_some(),
             };
-            assert!(certified, "seed {seed}: {event:?}");
+            assert!(certified, "{event:?}");
         }
         let Ok(Event::Suspended { token, .. } | Event::Transferred { token, .. }) = event else { return };
         (owner, checked) = (Owner::Token(token), log.len());
     }
 }
 
-#[test]
-fn every_block_and_transition_of_a_run_is_certified_under_any_budget() {
-    for seed in 0..250 {
-        let program = traced(&xir_gen::random(seed, &Features::default()));
-        let options = [Options::default(), Options::default().with_budget(seed as u32)];
-        let certificates = options.map(|options| analyze(&program.module, program.root(), &options).unwrap());
-        assert!(!certificates[0].widened(), "seed {seed}");
-        check_run(&program, &certificates, seed);
-    }
+/// A failure shrinks to a program of fewer blocks.
+fn programs() -> impl Strategy<Value = (u64, Features)> {
+    (
+        0..1u64 << 20,
+        (2..=Features::default().blocks).prop_map(|blocks| Features { blocks, ..Features::default() }),
+    )
 }
 
-#[test]
-fn a_scope_has_each_segment_once_and_no_dead_ends() {
-    for seed in 250..350 {
-        let program = xir_gen::random(seed, &Features::default());
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn every_block_and_transition_of_a_run_is_certified_under_any_budget(
+        (seed, features) in programs(),
+        budget in 0..250u32,
+    ) {
+        let program = traced(&xir_gen::random(seed, &features));
+        let options = [Options::default(), Options::default().with_budget(budget)];
+        let certificates = options.map(|options| analyze(&program.module, program.root(), &options).unwrap());
+        prop_assert!(!certificates[0].widened());
+        check_run(&program, &certificates);
+    }
+
+    #[test]
+    fn a_scope_has_each_segment_once_and_no_dead_ends((seed, features) in programs()) {
+        let program = xir_gen::random(seed, &features);
         let certificate = analyze(&program.module, program.root(), &Options::default()).unwrap();
         let graph = certificate.graph();
         for scope in certificate.owners().map(|owner| certificate.scope(owner)) {
             let points: HashSet<_> =
                 scope.iter().map(|&node| (graph.segment(node), graph.is_called(node))).collect();
-            assert_eq!(points.len(), scope.len(), "seed {seed}");
+            prop_assert_eq!(points.len(), scope.len());
         }
         for node in graph.nodes() {
             let continues = matches!(graph.exit(node), Exit::Branch | Exit::Call | Exit::Unwind);
-            assert_eq!(graph.arms(node).is_empty(), !continues, "seed {seed}");
+            prop_assert_eq!(graph.arms(node).is_empty(), !continues);
         }
     }
 }

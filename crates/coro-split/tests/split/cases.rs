@@ -2,8 +2,8 @@
 
 use coro_split::Error;
 use frame_layout::{Interface, InterfaceError};
-use xir_core::TrapKind;
 use xir_core::cfg::{Cfg, Dominators, Loops};
+use xir_core::{TrapKind, limits};
 
 use crate::harness::{Subject, options};
 
@@ -204,6 +204,30 @@ fn foreign_artifacts_and_bad_options_are_refused() {
     let mut watched = options(0, true);
     watched.visible = vec!["B".into()];
     assert_eq!(split(&one.certificate, &one.layout, watched), Error::NoSuchToken("B".into()));
+}
+
+#[test]
+fn slots_that_leave_no_room_for_the_splitters_own_are_refused() {
+    // The transfer makes the splitter add a slot for the owner.
+    let split = |arrays: u32| {
+        let length = limits::SLOT_BYTES / 8;
+        let read = |k| {
+            format!(
+                "%a{k} = alloca [{length} x i64]\n%p{k} = gep %a{k}, %i{k}\n%i{} = load i64 %p{k}\n",
+                k + 1
+            )
+        };
+        let reads: String = (0..arrays).map(read).collect();
+        let text = format!(
+            "coro @main(%i0: i64) {{\nstart:\n{reads}%c = eq i64 %i{arrays}, 0\nbr %c, wait, woken
+             wait:\nsuspend A\nwoken:\nresume A\nret\n}}"
+        );
+        let Subject { program, certificate, layout, .. } = Subject::parse(&text, &[0]);
+        coro_split::split(&program.module, &certificate, &layout, &Default::default()).err()
+    };
+    let most = limits::LOCAL_BYTES / limits::SLOT_BYTES;
+    assert_eq!(split(most - 1), None);
+    assert_eq!(split(most), Some(Error::SlotsTooLarge("main".into())));
 }
 
 #[test]

@@ -8,30 +8,36 @@ use xir_gen::{Features, Large, Program};
 
 use crate::harness::{Subject, options};
 
-/// Runs `cases` subjects, or as many as `SEEDS` says, through each pass, split and with resident values. Gives the
+/// So many cases, or as many as `SEEDS` says, the same on every run.
+fn config(cases: u32) -> Config {
+    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
+}
+
+/// Runs `cases` subjects through each pass, split and with resident values. Gives the
 /// number of suspensions that they took. A failure is shrunk.
 pub(crate) fn agree<S: Strategy>(
     cases: u32,
     strategy: S,
     subject: impl Fn(S::Value) -> Option<Subject>,
 ) -> usize {
-    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let suspensions = Cell::new(0);
-    let result = TestRunner::new(Config { max_shrink_iters: 200, ..config }).run(
-        &(strategy, 0..12u64),
-        |(value, seed)| {
-            let Some(mut subject) = subject(value) else { return Ok(()) };
-            match seed % 3 {
-                0 => subject = subject.resident(),
-                1 => subject.each_pass_agrees(),
-                _ => {}
-            }
-            suspensions.set(suspensions.get() + subject.agrees(seed).suspensions.len());
-            Ok(())
-        },
-    );
+    let result = TestRunner::new(config(cases)).run(&(strategy, 0..12u64), |(value, seed)| {
+        let Some(mut subject) = subject(value) else { return Ok(()) };
+        match seed % 3 {
+            0 => subject = subject.resident(),
+            1 => subject.each_pass_agrees(),
+            _ => {}
+        }
+        suspensions.set(suspensions.get() + subject.agrees(seed).suspensions.len());
+        Ok(())
+    });
     result.unwrap();
     suspensions.get()
 }
@@ -64,11 +70,12 @@ fn it_agrees_when_the_analysis_widens() {
     );
 }
 
-#[test]
-fn boolean_programs_store_their_certified_tokens() {
-    for seed in 0..200 {
-        println!("seed {seed}");
-        let program = Program { module: xir_gen::boolean(seed), args: Vec::new() };
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn boolean_programs_store_their_certified_tokens(seed in 0..1u64 << 20, blocks in 2..=18usize) {
+        let program = Program { module: xir_gen::boolean(seed, blocks), args: Vec::new() };
         let subject = Subject::new(program, "main", &Default::default()).unwrap();
         for fused in [false, true] {
             subject.split(&options(0, fused));
