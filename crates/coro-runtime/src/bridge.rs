@@ -1,9 +1,10 @@
 //! Turns the calls that stand for `boundary` Extensions back into runs of their handlers.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use coro_abi::{Boundary, Interface};
-use xir_core::host::{Arg, Fault, Host, Link, Linked};
+use smallvec::SmallVec;
+use xir_core::host::{Arg, Direct, Fault, Host, Link, Linked};
 use xir_core::{Access, Const, Scalar, Type};
 
 enum Target<'a> {
@@ -14,8 +15,8 @@ enum Target<'a> {
 /// The host as an engine sees it.
 pub(crate) struct Bridge<'a, H> {
     pub(crate) host: H,
-    by_symbol: HashMap<&'a str, &'a Boundary>,
-    targets: Vec<Target<'a>>,
+    by_symbol: BTreeMap<&'a str, &'a Boundary>,
+    targets: SmallVec<[Target<'a>; 2]>,
     values: Vec<Const>,
     /// The name, parameters and results of each extern that the host did not link.
     missing: Vec<(String, Vec<Type>, Vec<Scalar>)>,
@@ -24,7 +25,7 @@ pub(crate) struct Bridge<'a, H> {
 impl<'a, H> Bridge<'a, H> {
     pub(crate) fn new(interface: &'a Interface, host: H) -> Self {
         let by_symbol = interface.boundaries().iter().map(|boundary| (boundary.symbol(), boundary)).collect();
-        Self { host, by_symbol, targets: Vec::new(), values: Vec::new(), missing: Vec::new() }
+        Self { host, by_symbol, targets: SmallVec::new(), values: Vec::new(), missing: Vec::new() }
     }
 
     pub(crate) fn missing(&self) -> impl Iterator<Item = (&str, &[Type], &[Scalar])> {
@@ -70,6 +71,11 @@ impl<H: Host> Host for Bridge<'_, H> {
     #[inline]
     fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
         self.host.call_words(link, words)
+    }
+
+    #[inline]
+    fn direct(&mut self, link: Link) -> Option<Direct<'_>> {
+        self.host.direct(link)
     }
 }
 

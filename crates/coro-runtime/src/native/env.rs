@@ -1,21 +1,17 @@
 //! The environment that machine code runs in, and the hooks through which it reaches the host.
 
-use std::any::Any;
 use std::hint::black_box;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::atomic::AtomicU8;
 use std::{mem, ptr};
 
 use x64_decode_check::{Param, abi};
-use xir_core::host::{Arg, Fault, Host, Memory};
+use xir_core::host::{Arg, Fault, Host, Memory, Stop};
 use xir_core::{TrapKind, limits};
 
 use super::externs::Extern;
 use super::{Executable, stack};
 use crate::mismatch;
-
-/// The status with which a hook says that [`Bound::stop`] is set. No trap has it.
-const STOPPED: u32 = u32::MAX;
 
 #[repr(C)]
 pub(super) struct Returned {
@@ -58,22 +54,6 @@ const _: () = {
     assert!(mem::offset_of!(Env, buffer) as i32 == abi::ENV_BUFFER && size_of::<Env>() == abi::ENV_BYTES);
 };
 
-/// Why a hook made the code return.
-enum Stop {
-    Fault(Fault),
-    Panic(Box<dyn Any + Send>),
-}
-
-impl Stop {
-    /// Gives the status that makes the code return.
-    #[cold]
-    #[inline(never)]
-    fn keep_in(self, stop: &mut Option<Self>) -> u32 {
-        *stop = Some(self);
-        STOPPED
-    }
-}
-
 /// Code and a host. The pointers in `env` keep it on its thread.
 #[repr(C)]
 pub(super) struct Bound<'a, H> {
@@ -103,10 +83,13 @@ pub(super) fn pass(param: Param, arg: Arg<'_>, words: &mut Vec<u64>) -> bool {
 
 impl<'a, H: Host> Bound<'a, H> {
     pub(super) fn new(code: &'a Executable, mut host: H) -> Self {
+        let externs: Vec<_> =
+            code.code.externs().iter().map(|signature| Extern::link(signature, &mut host)).collect();
+        let has_direct = externs.iter().filter_map(Extern::shortcut).any(|it| host.direct(it.link).is_some());
         let env = Env {
             stack_limit: usize::MAX,
             words: ptr::null(),
-            call_extern: call_extern::<H>,
+            call_extern: if has_direct { call_direct::<H> } else { call_extern::<H> },
             copy,
             fill,
             thrown: 0,
@@ -114,8 +97,6 @@ impl<'a, H: Host> Bound<'a, H> {
             arena_len: 0,
             buffer: [0; 2],
         };
-        let externs =
-            code.code.externs().iter().map(|signature| Extern::link(signature, &mut host)).collect();
         Self { env, code, externs, stop: None, host }
     }
 
@@ -194,7 +175,22 @@ impl<'a, H: Host> Bound<'a, H> {
     }
 }
 
+/// The hook for externs, if some are typed closures. It only finds the closure and jumps to it.
+unsafe extern "C" fn call_direct<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
+    // SAFETY: As in `call_extern`.
+    let Bound { externs, host, stop, .. } = unsafe { &mut *env.cast::<Bound<H>>() };
+    if let Some(Some(shortcut)) = externs.get(number).map(Extern::shortcut)
+        && let Some(direct) = host.direct(shortcut.link)
+    {
+        // SAFETY: The words are the code's.
+        return direct.call(unsafe { shortcut.words(words) }, stop);
+    }
+    // SAFETY: The arguments are the code's.
+    unsafe { call_extern::<H>(words, number, env) }
+}
+
 /// The hook for externs. It holds only the path of a shortcut, which then needs few registers.
+#[inline(never)]
 unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
     // SAFETY: The code passes on the pointer that `Bound::<H>::call` made from its exclusive borrow.
     let bound = unsafe { &mut *env.cast::<Bound<H>>() };
@@ -204,10 +200,11 @@ unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *
     };
     let Bound { host, stop, .. } = bound;
     // SAFETY: The words are the code's.
-    status_of(
+    let words = unsafe { shortcut.words(words) };
+    Stop::catch(
         stop,
         #[inline(always)]
-        || unsafe { shortcut.call(host, words) },
+        || host.call_words(shortcut.link, words),
     )
 }
 
@@ -217,24 +214,11 @@ unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *
 unsafe extern "C" fn call_any_extern<H: Host>(words: *mut u64, number: usize, bound: &mut Bound<H>) -> u32 {
     let Bound { externs, host, stop, .. } = bound;
     // SAFETY: The caller vouches for the words.
-    status_of(
+    Stop::catch(
         stop,
         #[inline(always)]
         || unsafe { externs[number].call(host, words) },
     )
-}
-
-/// Runs the host's `work`. A fault or a panic is kept in `stop`, and goes on once the code has returned.
-#[inline(always)]
-fn status_of(stop: &mut Option<Stop>, work: impl FnOnce() -> Result<(), Fault>) -> u32 {
-    let status = catch_unwind(AssertUnwindSafe(
-        #[inline(always)]
-        || match work() {
-            Ok(()) => 0,
-            Err(fault) => Stop::Fault(fault).keep_in(stop),
-        },
-    ));
-    status.unwrap_or_else(|payload| Stop::Panic(payload).keep_in(stop))
 }
 
 // Threads may share a buffer, so these copy as machine code does. Behind `black_box`, the compiler cannot take

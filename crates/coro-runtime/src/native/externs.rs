@@ -1,7 +1,6 @@
 //! Calls from machine code to the host's externs.
 
 use std::mem::MaybeUninit;
-use std::num::NonZero;
 use std::sync::atomic::AtomicU8;
 use std::{ptr, slice};
 
@@ -21,35 +20,29 @@ pub(super) struct Extern<'a> {
 
 #[derive(Clone, Copy)]
 enum Way {
-    /// The host works on the code's own words, and there is at most one result.
-    Short(Shortcut),
-    Words(Link),
+    Words(Shortcut),
     Args(Link),
     Missing,
 }
 
-/// The usual kind of shortcut, with all that a call needs.
+/// A function of the host that works on the code's own words.
 #[derive(Clone, Copy)]
 pub(super) struct Shortcut {
-    link: Link,
+    pub(super) link: Link,
     /// The words that the code passes.
-    len: NonZero<usize>,
-    /// The bits of the result.
-    mask: u64,
+    len: usize,
 }
 
 impl Shortcut {
+    /// The host may leave any bits in them: the code loads each result at the width of its type.
+    ///
     /// # Safety
-    /// As for [`Extern::call`].
+    /// As for [`Extern::call`], and the slice is not used after the extern returns.
     #[inline(always)]
-    pub(super) unsafe fn call(self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
-        // SAFETY: As in `Extern::call`.
-        let words = unsafe { slice::from_raw_parts_mut(words, self.len.get()) };
-        host.call_words(self.link, words)?;
-        if self.mask != u64::MAX {
-            words[0] &= self.mask;
-        }
-        Ok(())
+    pub(super) unsafe fn words<'a>(self, words: *mut u64) -> &'a mut [u64] {
+        // SAFETY: There is a word for each scalar or result in the code's own stack frame, which nothing else reaches.
+        // Those that are only for results hold what the machine's stack held, and any bits are a `u64`.
+        unsafe { slice::from_raw_parts_mut(words, self.len) }
     }
 }
 
@@ -67,44 +60,29 @@ impl<'a> Extern<'a> {
             return Self { signature, way: Way::Missing };
         };
         let scalars = params.iter().all(|param| matches!(param, Param::Scalar(_)));
-        let len = NonZero::new(params.len().max(results.len()));
-        let way = match (scalars.then(|| host.shortcut(Linked::Extern(link))).flatten(), len, &results[..]) {
-            (Some(link), Some(len), []) => Way::Short(Shortcut { link, len, mask: u64::MAX }),
-            (Some(link), Some(len), &[ty]) => {
-                Way::Short(Shortcut { link, len, mask: Const::new(ty, u64::MAX).bits() })
-            }
-            (Some(link), ..) => Way::Words(link),
-            (None, ..) => Way::Args(link),
-        };
+        let shortcut = scalars.then(|| host.shortcut(Linked::Extern(link))).flatten();
+        let len = params.len().max(results.len());
+        let way = shortcut.map_or(Way::Args(link), |link| Way::Words(Shortcut { link, len }));
         Self { signature, way }
     }
 
     /// The quicker way to call it, if it has one.
     #[inline(always)]
     pub(super) fn shortcut(&self) -> Option<Shortcut> {
-        if let Way::Short(shortcut) = self.way { Some(shortcut) } else { None }
+        if let Way::Words(shortcut) = self.way { Some(shortcut) } else { None }
     }
 
-    /// Whatever the host does, the results are left zero-extended, as the code expects.
-    ///
     /// # Safety
     /// `words` are what the code passes to this extern, with room for its results.
     #[inline(always)]
     pub(super) unsafe fn call(&self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
-        let Signature { name, params, results, .. } = self.signature;
         match self.way {
             // SAFETY: The caller vouches for the words.
-            Way::Args(link) => unsafe { self.call_with_args(host, link, words) }?,
-            Way::Short(Shortcut { link, .. }) | Way::Words(link) => {
-                // SAFETY: There is a word for each scalar or result in the code's own stack frame, which nothing else
-                // reaches. Those that are only for results hold what the machine's stack held, and any bits are a `u64`.
-                let words = unsafe { slice::from_raw_parts_mut(words, params.len().max(results.len())) };
-                host.call_words(link, words)?;
-                words.iter_mut().zip(results).for_each(|(word, &ty)| *word = Const::new(ty, *word).bits());
-            }
-            Way::Missing => return Err(Fault::NoExtern(name.as_str().into())),
+            Way::Args(link) => unsafe { self.call_with_args(host, link, words) },
+            // SAFETY: Likewise.
+            Way::Words(shortcut) => host.call_words(shortcut.link, unsafe { shortcut.words(words) }),
+            Way::Missing => Err(Fault::NoExtern(self.signature.name.as_str().into())),
         }
-        Ok(())
     }
 
     /// # Safety
@@ -124,7 +102,7 @@ impl<'a> Extern<'a> {
         let mut rest = words;
         for (slot, &param) in args.iter_mut().zip(params) {
             // SAFETY: The words are those of the parameters, in order.
-            slot.write(unsafe { next_arg(param, &mut rest) });
+            unsafe { take_arg(param, &mut rest, slot) };
         }
         for (slot, &ty) in results.iter_mut().zip(types) {
             slot.write(Const::new(ty, 0));
@@ -140,12 +118,12 @@ impl<'a> Extern<'a> {
     }
 }
 
-/// Takes the words of one argument.
+/// Takes the words of one argument. Each kind is written in place, since a copy would wait for its narrow stores.
 ///
 /// # Safety
 /// `words` points to what the code passes for `param`, and the argument is not used after the extern returns.
 #[inline(always)]
-unsafe fn next_arg<'a>(param: Param, words: &mut *mut u64) -> Arg<'a> {
+unsafe fn take_arg(param: Param, words: &mut *mut u64, slot: &mut MaybeUninit<Arg<'_>>) {
     // SAFETY: It is called once for each word of the parameter.
     let mut next = || unsafe { (words.read(), *words = words.add(1)).0 };
     let memory = |address: u64, bytes: u64| {
@@ -154,10 +132,15 @@ unsafe fn next_arg<'a>(param: Param, words: &mut *mut u64) -> Arg<'a> {
         // given. They outlive this call, and `Host::call` cannot keep them. Atomics allow any aliasing.
         Memory::from(unsafe { slice::from_raw_parts(start, bytes as usize) })
     };
-    match param {
-        Param::Scalar(ty) => Arg::Scalar(Const::new(ty, next())),
-        Param::Ref(_, bytes) => Arg::Ref(memory(next(), bytes.into())),
-        Param::Buf(ty) => Arg::Buf(Buf::from_memory(ty, memory(next(), next() * u64::from(ty.size())))),
-        _ => unreachable!("an extern with another kind of parameter is not linked"),
+    if let Param::Scalar(ty) = param {
+        slot.write(Arg::Scalar(Const::new(ty, next())));
+        return;
     }
+    match param {
+        Param::Ref(_, bytes) => slot.write(Arg::Ref(memory(next(), bytes.into()))),
+        Param::Buf(ty) => {
+            slot.write(Arg::Buf(Buf::from_memory(ty, memory(next(), next() * u64::from(ty.size())))))
+        }
+        _ => unreachable!("an extern with another kind of parameter is not linked"),
+    };
 }

@@ -20,12 +20,14 @@
 //! ```
 
 mod buffer;
+mod direct;
 mod memory;
 mod primitive;
 mod registry;
 mod typed;
 
 pub use buffer::{Buf, Buffer, OutOfMemory};
+pub use direct::{Direct, Stop};
 pub use memory::Memory;
 pub use primitive::{Number, Primitive};
 pub use registry::Registry;
@@ -179,6 +181,12 @@ pub trait Host {
     fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
         Err(Fault::host("the host offered a shortcut that it does not implement"))
     }
+
+    /// The typed closure behind a [shortcut](Self::shortcut), if there is one. Machine code then reaches it without
+    /// the call of [`Self::call_words`]. A host that wraps a [`Registry`] can pass this on. A panic here aborts.
+    fn direct(&mut self, link: Link) -> Option<Direct<'_>> {
+        None
+    }
 }
 
 impl Host for () {}
@@ -209,5 +217,10 @@ impl<H: Host + ?Sized> Host for &mut H {
     #[inline]
     fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
         H::call_words(self, link, words)
+    }
+
+    #[inline]
+    fn direct(&mut self, link: Link) -> Option<Direct<'_>> {
+        H::direct(self, link)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use super::direct::OnWords;
 use super::typed::MOST_WORDS;
-use super::{Arg, Fault, Host, Link, Linked, Typed};
+use super::{Arg, Direct, Fault, Host, Link, Linked, Typed};
 use crate::{Access, Const, Scalar, Type};
 
 type Function<'a> = Box<dyn FnMut(&[Arg<'_>], &mut [Const]) -> Result<(), Fault> + 'a>;
 type Handler<'a> = Box<dyn FnMut(&mut [Const]) -> Result<(), Fault> + 'a>;
-type Words<'a> = Box<dyn FnMut(&mut [u64]) -> Result<(), Fault> + 'a>;
+type Words<'a> = Box<dyn OnWords + 'a>;
 
 /// A closure in its general form, or a typed one.
 enum Closure<F> {
@@ -83,7 +84,7 @@ impl<'a> Registry<'a> {
     }
 
     fn add_typed<P, F: Typed<P> + 'a, G>(&mut self, mut run: F) -> Closure<G> {
-        self.typed.push(Box::new(move |words| run.call(words)));
+        self.typed.push(Box::new(move |words: &mut [u64]| run.call(words)));
         Closure::Typed(self.typed.len() - 1, F::PARAMS, F::RESULTS)
     }
 }
@@ -150,7 +151,12 @@ impl Host for Registry<'_> {
 
     #[inline]
     fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
-        self.typed[link](words)
+        self.typed[link].call(words)
+    }
+
+    #[inline]
+    fn direct(&mut self, link: Link) -> Option<Direct<'_>> {
+        Some(Direct(&mut **self.typed.get_mut(link)?))
     }
 }
 
@@ -158,7 +164,7 @@ impl Host for Registry<'_> {
 fn call_typed(run: &mut Words<'_>, args: impl Iterator<Item = Const>) -> Result<[u64; MOST_WORDS], Fault> {
     let mut words = [0; MOST_WORDS];
     words.iter_mut().zip(args).for_each(|(word, arg)| *word = arg.bits());
-    run(&mut words).map(|()| words)
+    run.call(&mut words).map(|()| words)
 }
 
 impl fmt::Debug for Registry<'_> {

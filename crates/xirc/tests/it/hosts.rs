@@ -61,6 +61,33 @@ fn a_typed_closure_can_fail_or_panic_and_one_of_another_type_is_not_linked() -> 
 }
 
 #[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn a_shortcut_cannot_give_the_code_bits_beyond_a_type() -> Result<(), Fault> {
+    struct Careless;
+    impl xir_core::host::Host for Careless {
+        fn link_extern(&mut self, _: &str, _: &[xir_core::Type], _: &[Scalar]) -> Option<usize> {
+            Some(0)
+        }
+
+        fn shortcut(&mut self, _: xir_core::host::Linked) -> Option<usize> {
+            Some(0)
+        }
+
+        fn call_words(&mut self, _: usize, words: &mut [u64]) -> Result<(), Fault> {
+            words.fill(u64::MAX);
+            Ok(())
+        }
+    }
+    let source = "extern @f() -> i8, bool | fn @main() -> i64, i64 { | s: | %a, %b = call @f()
+        %x = zext i8 %a to i64 | %y = zext bool %b to i64 | ret %x, %y | }";
+    let engine = xirc::Pipeline::new(Default::default()).compile(&parse(source)).unwrap();
+    let (mut session, mut pool) = (Session::new(&engine, &[], Careless)?, Pool::new(engine.interface(), 1)?);
+    session.start(&mut pool.frame(0), &[])?;
+    assert_eq!(session.results(), [255_i64.into(), 1_i64.into()]);
+    Ok(())
+}
+
+#[test]
 fn a_resumed_binding_that_the_host_sets_needs_no_handler() -> Result<(), Fault> {
     let source = "coro @main() { | s: | %x = alloca i64 | jump ask(0) | ask(%last: i64):
         suspend Y, export last i64 %last, ext Send resumed(write i64 %x) | y: | resume Y | %v = load i64 %x | jump ask(%v) | }";

@@ -123,23 +123,28 @@ impl Job<'_, '_> {
     ) -> (u64, Result<State, Fault>) {
         let earlier = session.host().cursors.current.suspensions;
         let notable = self.shared.next_notable(0, earlier);
-        let mut clock = Clock { left: notable, notable, earlier };
+        let (mut clock, mut left) = (Clock { notable, earlier }, notable);
         let state = session.run_from(
             frame,
             entry,
             #[inline(always)]
             |host, frame, port| {
-                clock.left -= 1;
-                if clock.left == 0 && self.note(&mut clock, frame.reborrow(), port.reborrow())? {
-                    return Ok(ControlFlow::Break(()));
+                left -= 1;
+                if left == 0 {
+                    let count = clock.notable;
+                    let stops = self.note(&mut clock, frame.reborrow(), port.reborrow());
+                    left = clock.notable - count;
+                    if stops? {
+                        return Ok(ControlFlow::Break(()));
+                    }
                 }
                 if port.is_yield() {
-                    host.send(port)?;
+                    host.send(&mut port.reborrow())?;
                 }
                 Ok(ControlFlow::Continue(()))
             },
         );
-        (clock.notable - clock.left, state)
+        (clock.notable - left, state)
     }
 
     /// Prints a notable suspension, and tells whether to stop there. The fault may be one to throw in.
@@ -148,7 +153,6 @@ impl Job<'_, '_> {
     fn note(&self, clock: &mut Clock, frame: Frame<'_>, port: Port<'_>) -> Result<bool, Fault> {
         let count = clock.notable;
         clock.notable = self.shared.next_notable(count, clock.earlier);
-        clock.left = clock.notable - count;
         let token = frame.token().map_or("?", |token| token.name());
         if self.shared.suspension(count, token, frame.exports(), port.yielded())? {
             return Ok(true);
@@ -159,10 +163,9 @@ impl Job<'_, '_> {
     }
 }
 
-/// Counts the suspensions of a run down to the next at which anything is to be done.
+/// The next suspension of a run at which anything is to be done.
 struct Clock {
-    left: u64,
-    /// The count of that one.
+    /// Its count.
     notable: u64,
     /// The instance's suspensions before this run.
     earlier: u64,

@@ -65,7 +65,7 @@ impl<'a, 'io> Shared<'a, 'io> {
             quiet,
             counts,
             handlers: Vec::new(),
-            feeds: Vec::new(),
+            feeds: vec![Vec::new(); self.scripts.len()],
             takes,
             sent: Vec::new(),
             cursors: Cursors::new(self.scripts.len(), self.args.replies()),
@@ -127,13 +127,7 @@ struct Handler {
     script: Option<usize>,
 }
 
-/// A handler that only hands out the values of one script, which are already in its binding's type.
-struct Feed {
-    script: usize,
-    values: Vec<u64>,
-}
-
-/// The shortcut of a handler that does nothing. The others are places in [`Printer::feeds`].
+/// The shortcut of a handler that does nothing. Any other only hands out the values of the script of that number.
 const IDLE: Link = Link::MAX;
 
 /// Prints what a program does, and feeds it from `--ext`, `--send` and `--throw`.
@@ -143,7 +137,8 @@ pub(super) struct Printer<'a, 'io> {
     /// Whether an option needs the suspensions of many instances counted.
     counts: bool,
     handlers: Vec<Handler>,
-    feeds: Vec<Feed>,
+    /// For each script that a shortcut hands out, the bits of its values.
+    feeds: Vec<Vec<u64>>,
     takes: &'a [Scalar],
     sent: Vec<Const>,
     pub(super) cursors: Cursors,
@@ -229,8 +224,12 @@ impl Host for Printer<'_, '_> {
         match (written.next(), written.next(), *script) {
             (None, ..) => Some(IDLE),
             (Some(&(_, ty)), None, Some(script)) => {
-                self.feeds.push(Feed { script, values: self.shared.scripts[script].1.bits(ty)? });
-                Some(self.feeds.len() - 1)
+                let (bits, feed) = (self.shared.scripts[script].1.bits(ty)?, &mut self.feeds[script]);
+                if feed.is_empty() {
+                    feed.clone_from(&bits);
+                }
+                // A binding of another type may read the script otherwise.
+                (*feed == bits).then_some(script)
             }
             // The words are the bindings, which keep their values.
             _ => (script.is_none() && bindings.iter().all(|it| it.0 == Access::ReadWrite)).then_some(IDLE),
@@ -240,7 +239,7 @@ impl Host for Printer<'_, '_> {
     #[inline(always)]
     fn call_words(&mut self, link: Link, words: &mut [u64]) -> Result<(), Fault> {
         if let (Some(feed), [word, ..]) = (self.feeds.get(link), words) {
-            *word = *advance(&feed.values, &mut self.cursors.current.scripts[feed.script]);
+            *word = *advance(feed, &mut self.cursors.current.scripts[link]);
         }
         Ok(())
     }
