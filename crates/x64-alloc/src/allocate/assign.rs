@@ -3,15 +3,18 @@
 //! Each piece asks for a register, the most valuable first. So does each bundle of several pieces, for all of them at
 //! once, by what that would gain over leaving them apart. If it finds one, its pieces give theirs back.
 
+use std::cmp::Reverse;
+use std::iter::once;
+
 use cranelift_entity::{EntityRef, PrimaryMap};
 use x64_target::Reg::*;
 use x64_target::abi::CALLEE_SAVED;
 use x64_target::{Bank, Reg, Regs, Routine, Word};
 
-use super::bundles::{Bundles, Demand};
+use super::bundles::Bundles;
 use super::hints::{self, Hints};
 use super::occupancy::Occupancy;
-use super::ranges::{Lives, Span};
+use super::ranges::{Demand, Lives, Span};
 use super::slots;
 use crate::{Frame, Loc};
 
@@ -35,6 +38,8 @@ struct Assigner<'a> {
     bundles: &'a Bundles<'a>,
     hints: Vec<Hints>,
     occupancy: Occupancy,
+    /// Where a piece would like the register that the convention passes it in. Others leave that to it if they can.
+    wanted: Occupancy,
     /// The register of each piece, by its leader.
     homes: PrimaryMap<Word, Loc>,
     /// For each bundle, the register that one of its pieces took last, and whether the whole has taken it.
@@ -52,6 +57,7 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
         bundles,
         hints,
         occupancy: Occupancy::new(lives.point_count()),
+        wanted: Occupancy::new(lives.point_count()),
         homes: routine.words.keys().map(unassigned).collect(),
         latest: vec![None; routine.words.len()],
         saved: Regs::default(),
@@ -60,6 +66,7 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
     };
     assigner.occupancy.toggle(Rdx as usize, &lives.divisions);
     CALLEE_SAVED.iter().for_each(|reg| assigner.occupancy.toggle(reg as usize, &lives.unframed));
+    assigner.note_wishes();
     for (word, is_whole) in assigner.queue() {
         if is_whole { assigner.gather(word) } else { assigner.place(word) }
     }
@@ -68,6 +75,16 @@ pub(super) fn homes(routine: &Routine, pinned: &[Word], lives: &Lives, bundles: 
 }
 
 impl Assigner<'_> {
+    fn note_wishes(&mut self) {
+        for (piece, hints) in self.routine.words.keys().zip(&self.hints) {
+            let Some(reg) = hints.passed else { continue };
+            let spans = self.bundles.pieces.spans(piece);
+            if self.lives.covered(spans).1 == 0.0 {
+                self.wanted.insert(reg as usize, spans);
+            }
+        }
+    }
+
     /// What one register for all of `bundle` gains: its longest piece is spared a slot, and its seams their moves.
     fn joint_demand(&self, bundle: Word) -> Demand {
         let Bundles { pieces, demands, seams, .. } = self.bundles;
@@ -77,8 +94,8 @@ impl Assigner<'_> {
             .iter()
             .map(|&piece| (self.lives.covered(pieces.spans(piece)).0, piece));
         let (_, longest) = lengths.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, bundle));
-        let Demand { weight, peak } = demands[longest.index()];
-        Demand { weight: weight + seams[bundle.index()], peak }
+        let own = demands[longest.index()];
+        Demand { weight: own.weight + seams[bundle.index()], ..own }
     }
 
     /// The pieces and the bundles of several, the most valuable first. A bundle is marked as whole.
@@ -120,10 +137,14 @@ impl Assigner<'_> {
         };
         let across_calls = calls > 0.0 && bank == Bank::Int;
         let order = if across_calls { INTS_ACROSS_CALLS } else { [INTS, FLOATS][bank as usize] };
-        let hinted = hinted.filter(|&reg| !across_calls || CALLEE_SAVED.contains(reg));
-        hinted
-            .chain(order.iter().copied())
-            .find(|&reg| pays(reg) && self.occupancy.is_free(reg as usize, spans))
+        let mut hinted = hinted.filter(|&reg| !across_calls || CALLEE_SAVED.contains(reg));
+        let fits = |reg: &Reg| pays(*reg) && self.occupancy.is_free(*reg as usize, spans);
+        hinted.find(fits).or_else(|| {
+            let mut fitting = order.iter().copied().filter(fits);
+            let first = fitting.next()?;
+            let mut unsaved = once(first).chain(fitting).take_while(|&reg| !CALLEE_SAVED.contains(reg));
+            unsaved.find(|&reg| self.wanted.is_free(reg as usize, spans)).or(Some(first))
+        })
     }
 
     fn take(&mut self, reg: Reg, spans: &[Span]) {
@@ -213,12 +234,13 @@ impl Assigner<'_> {
                             .flat_map(|span| first_call(span.start)..first_call(span.end))
                             .for_each(|call| kept[call].insert(reg));
                     }
-                    _ => *in_memory.get_or_insert(0.0) += bundles.demands[piece.index()].weight,
+                    _ => *in_memory.get_or_insert(0) += bundles.demands[piece.index()].mentions,
                 }
             }
-            spilled.extend(in_memory.map(|weight: f32| (weight, bundle)));
+            spilled.extend(in_memory.map(|mentions| (Reverse(mentions), bundle)));
         }
-        spilled.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // A near slot saves bytes and no time, so how often the code runs does not count.
+        spilled.sort_unstable();
         let spilled: Vec<_> = spilled.into_iter().map(|(_, bundle)| bundle).collect();
         let offset = |slot: u32| frame.spills.saturating_add(slot.saturating_mul(8));
         let count = slots::assign(&spilled, &bundles.wholes, lives.point_count(), |bundle, slot| {

@@ -11,22 +11,13 @@ use x64_target::{Routine, Word};
 use xir_core::cfg::Lists;
 
 use super::classes::Classes;
-use super::ranges::Lives;
+use super::ranges::{Demand, Lives};
 
 /// Pieces part at an edge that runs this many times less often than the hottest use in one of them.
 const COLDER: f32 = 6.0;
 
 /// The most points of a word that is only defined for an edge.
 const MOMENT: u32 = 8;
-
-/// How much something would gain from a register.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Demand {
-    /// The weights of its definitions and uses, summed.
-    pub(super) weight: f32,
-    /// The greatest of them.
-    pub(super) peak: f32,
-}
 
 pub(super) struct Bundles<'a> {
     pub(super) wholes: Classes<'a>,
@@ -53,8 +44,7 @@ impl<'a> Bundles<'a> {
             }
         }
         pairs.sort_by_key(|&(weight, ..)| weight);
-        let mut demands: Vec<_> =
-            lives.weights.iter().zip(&lives.peaks).map(|(&weight, &peak)| Demand { weight, peak }).collect();
+        let mut demands = lives.demands.clone();
         let mut cuts = Vec::new();
         for (Reverse(weight), param, arg) in pairs {
             wholes.try_join(param, arg);
@@ -62,8 +52,7 @@ impl<'a> Bundles<'a> {
             if a == b || wholes.find(param) != wholes.find(arg) {
                 continue;
             }
-            let (one, other) = (demands[a.index()], demands[b.index()]);
-            let both = Demand { weight: one.weight + other.weight, peak: one.peak.max(other.peak) };
+            let both = demands[a.index()].plus(demands[b.index()]);
             // What is only defined to be passed on has nothing to gain from a place of its own.
             let is_trivial = matches!(pieces.spans(b), [span] if span.end - span.start <= MOMENT);
             if is_trivial || weight as f32 * COLDER > both.peak {

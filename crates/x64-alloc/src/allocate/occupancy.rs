@@ -25,6 +25,14 @@ impl Occupancy {
         spans.iter().all(|&span| Self::chunks(span).all(|(chunk, bits)| self.0[chunk][place] & bits == 0))
     }
 
+    /// Takes `place`, whether or not it is free.
+    pub(super) fn insert(&mut self, place: usize, spans: &[Span]) {
+        spans
+            .iter()
+            .flat_map(|&span| Self::chunks(span))
+            .for_each(|(chunk, bits)| self.0[chunk][place] |= bits);
+    }
+
     /// Takes `place` where it is free, or frees it where it is taken.
     pub(super) fn toggle(&mut self, place: usize, spans: &[Span]) {
         spans

@@ -20,13 +20,33 @@ pub(super) struct Span {
     pub(super) end: u32,
 }
 
+/// How much something would gain from a register.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demand {
+    /// The weights of its definitions and uses, summed.
+    pub(super) weight: f32,
+    /// The greatest of them.
+    pub(super) peak: f32,
+    /// How many they are.
+    pub(super) mentions: u32,
+}
+
+impl Demand {
+    #[inline]
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            weight: self.weight + other.weight,
+            peak: self.peak.max(other.peak),
+            mentions: self.mentions + other.mentions,
+        }
+    }
+}
+
 pub(super) struct Lives {
     /// Each word's spans, in order. Pinned and unused words have none.
     pub(super) spans: Lists<Span>,
-    /// For each word, the weights of its definition and uses, summed.
-    pub(super) weights: Vec<f32>,
-    /// For each word, the greatest of those weights.
-    pub(super) peaks: Vec<f32>,
+    /// Each word's demand.
+    pub(super) demands: Vec<Demand>,
     /// The middle point of each call, in order.
     pub(super) calls: Vec<u32>,
     /// Where each division reads its operands. It destroys RDX.
@@ -57,8 +77,7 @@ struct Sweep {
     found: Vec<(Word, Span)>,
     /// The place in `found` of each word's earliest span so far.
     earliest: Vec<u32>,
-    weights: Vec<f32>,
-    peaks: Vec<f32>,
+    demands: Vec<Demand>,
 }
 
 impl Lives {
@@ -110,8 +129,7 @@ impl Lives {
             open: Vec::new(),
             found: Vec::with_capacity(words),
             earliest: vec![u32::MAX; words],
-            weights: vec![0.0; words],
-            peaks: vec![0.0; words],
+            demands: vec![Demand::default(); words],
         };
         state.pinned.iter().for_each(|word| sweep.states[word.index()] = State::Ignored);
         for block in routine.blocks.values().rev() {
@@ -119,7 +137,7 @@ impl Lives {
         }
         let spans =
             Lists::from_pairs(words, sweep.found.iter().rev().map(|&(word, span)| (word.index(), span)));
-        Self { spans, weights: sweep.weights, peaks: sweep.peaks, calls, divisions, unframed, sums }
+        Self { spans, demands: sweep.demands, calls, divisions, unframed, sums }
     }
 
     pub(super) fn point_count(&self) -> usize {
@@ -166,8 +184,8 @@ impl Sweep {
 
     #[inline]
     fn weigh(&mut self, word: Word, weight: f32) {
-        self.weights[word.index()] += weight;
-        self.peaks[word.index()] = self.peaks[word.index()].max(weight);
+        let demand = &mut self.demands[word.index()];
+        *demand = demand.plus(Demand { weight, peak: weight, mentions: 1 });
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use cranelift_entity::EntityRef;
 use xir_core::cfg::{Cfg, Dominators, Loops};
 
-use crate::{Cond, Inst, Label, Routine, Term, Test, TestOp};
+use crate::{AluOp, Block, Cond, Edge, Inst, Label, Routine, Term, Test, TestOp, Word};
 
 /// The weight of a routine's first block.
 pub(super) const ONCE: u32 = 1 << 10;
@@ -32,6 +32,7 @@ const USUAL: u32 = 14;
 const IF_EQUAL: u32 = 8;
 const TO_CALL: u32 = 6;
 const LOOP_EXIT: u32 = 2;
+const WRAP: u32 = 2;
 
 pub(super) struct Estimate<'a> {
     routine: &'a Routine,
@@ -43,6 +44,8 @@ pub(super) struct Estimate<'a> {
     is_cold: Vec<bool>,
     /// The blocks that call, and that one edge enters.
     is_call_arm: Vec<bool>,
+    /// The blocks that start a counter over.
+    is_wrap: Vec<bool>,
 }
 
 /// Where a branch goes if two integers are equal, which they seldom are.
@@ -52,6 +55,24 @@ fn if_equal(term: &Term) -> Option<Label> {
         | Term::Branch(Test { op: TestOp::Cmp, cond: Cond::Ne, .. }, [_, edge]) => Some(edge.to),
         _ => None,
     }
+}
+
+/// If `block` steps a counter and tests it, the arm that starts the counter over, as in `if ++i == n { i = 0 }`.
+fn wrap_arm(routine: &Routine, block: &Block) -> Option<Label> {
+    let Term::Branch(Test { op: TestOp::Cmp, a: counter, .. }, [yes, no]) = &block.term else { return None };
+    let is_step = |inst: &Inst, word: Word| matches!(*inst, Inst::Alu { op: AluOp::Add, dst, b, .. } if dst == word && routine.imm(b).is_some());
+    let wraps = |[straight, aside]: [&Edge; 2]| {
+        let arm = &routine.blocks[aside.to];
+        let (Term::Jump(onward), [reset]) = (&arm.term, &arm.insts[..]) else { return None };
+        let at = straight.args.iter().position(|arg| arg == counter).filter(|_| onward.to == straight.to)?;
+        let mut is_literal = true;
+        reset.each_use(|word| is_literal &= routine.imm(word).is_some());
+        (is_step(reset, onward.args[at]) || is_literal && reset.defs() == [onward.args[at]])
+            .then_some(aside.to)
+    };
+    wraps([yes, no])
+        .or_else(|| wraps([no, yes]))
+        .filter(|_| block.insts.iter().any(|inst| is_step(inst, *counter)))
 }
 
 fn cold_blocks(routine: &Routine, cfg: &Cfg<Label>) -> Vec<bool> {
@@ -84,11 +105,21 @@ impl<'a> Estimate<'a> {
             cfg.preds(label).len() == 1 && block.insts.iter().any(|inst| matches!(inst, Inst::Call(_)))
         });
         let (is_call_arm, is_cold) = (is_call_arm.collect(), cold_blocks(routine, cfg));
-        Self { routine, cfg, loops, is_outer, is_cold, is_call_arm }
+        let mut is_wrap = vec![false; routine.blocks.len()];
+        let in_loops = routine.blocks.iter().filter(|&(label, _)| loops.depth(label) > 0);
+        for arm in in_loops.filter_map(|(_, block)| wrap_arm(routine, block)) {
+            is_wrap[arm.index()] = cfg.preds(arm).len() == 1;
+        }
+        Self { routine, cfg, loops, is_outer, is_cold, is_call_arm, is_wrap }
     }
 
     pub(super) fn is_cold(&self, label: Label) -> bool {
         self.is_cold[label.index()]
+    }
+
+    /// Whether the block is so rare that the path round it should fall through.
+    pub(super) fn is_aside(&self, label: Label) -> bool {
+        self.is_wrap[label.index()]
     }
 
     fn leaves_loop(&self, from: Label, to: Label) -> bool {
@@ -109,6 +140,7 @@ impl<'a> Estimate<'a> {
         match () {
             () if self.is_cold(to) && !self.is_cold(from) => 0,
             () if self.leaves_loop(from, to) && !self.seldom_repeats(from) => LOOP_EXIT,
+            () if self.is_wrap[to.index()] => WRAP,
             () if self.is_call_arm[to.index()] => TO_CALL,
             () if if_equal(term) == Some(to) => IF_EQUAL,
             () => USUAL,

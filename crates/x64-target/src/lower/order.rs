@@ -1,4 +1,4 @@
-//! Block order: the likeliest successor follows its block, loops stay together, and cold blocks go last.
+//! Block order: the likeliest successor follows its block, loops stay together, and rare blocks go last.
 
 use std::cmp::Reverse;
 
@@ -26,7 +26,7 @@ pub(super) fn lay_out(routine: &mut Routine) {
         by_odds.push(succs.drain(..));
     }
     let mut order = Cfg::new(by_odds).rpo().to_vec();
-    order.sort_by_key(|&label| estimate.is_cold(label));
+    order.sort_by_key(|&label| (estimate.is_cold(label), estimate.is_aside(label)));
 
     let mut renamed = vec![Routine::ENTRY; weights.len()];
     order.iter().enumerate().for_each(|(at, old)| renamed[old.index()] = Label::new(at));
