@@ -9,7 +9,7 @@ use x64_target::abi::{CALLEE_SAVED, Passed};
 use x64_target::{BANK, BORROWABLE, Bank, Edge, Label, Plan, Reg, Regs, Routine, RoutineId, Word};
 use xir_core::Seal;
 
-use crate::{Error, Logical, Move, check};
+use crate::{Error, Logical, Move, TailState, check};
 
 pub(crate) const STAGE: &str = "allocation";
 
@@ -167,12 +167,6 @@ pub struct Homes {
 }
 
 impl Homes {
-    /// The registers of [`BORROWABLE`] that are homes.
-    pub fn borrowed(&self) -> Regs {
-        let is_home = |reg: &Reg| self.words.values().any(|&home| home == Loc::Reg(*reg));
-        Regs::of(&BORROWABLE.iter().filter(is_home).collect::<Vec<_>>())
-    }
-
     /// The parallel copy that `edge` of `routine` asks for, with the words that stay where they are.
     ///
     /// # Panics
@@ -205,6 +199,7 @@ pub struct AllocationData {
 #[derive(Clone, Debug)]
 pub struct Allocation {
     data: AllocationData,
+    routine_seals: PrimaryMap<RoutineId, Seal>,
     seal: Seal,
 }
 
@@ -215,20 +210,31 @@ impl AllocationData {
         if !bound || self.routines.len() != plan.routines.len() {
             return Err(Error::Foreign(STAGE));
         }
-        let seals = plan.try_each_routine(|id, routine| {
-            let homes = &self.routines[id];
-            check::routine(routine, &logical.routines[id], homes)
-                .map_err(|fault| Error::invalid(STAGE, routine, fault))?;
-            Ok(Seal::of("x64 routine allocation 1", homes))
-        })?;
-        Ok(Allocation { seal: Seal::of("x64 allocation 1", &(self.plan, self.logical, seals)), data: self })
+        let routine_seals =
+            plan.try_each_routine(|id, routine| seal(routine, &logical.routines[id], &self.routines[id]))?;
+        let seal = Seal::of("x64 allocation 1", &(self.plan, self.logical, &routine_seals));
+        Ok(Allocation { data: self, routine_seals, seal })
     }
+}
+
+/// The seal of `homes`, if every use in `routine` finds its value.
+pub(crate) fn seal(routine: &Routine, state: &TailState, homes: &Homes) -> Result<Seal, Error> {
+    check::routine(routine, state, homes).map_err(|fault| Error::invalid(STAGE, routine, fault))?;
+    Ok(Seal::of("x64 routine allocation 1", homes))
 }
 
 impl Allocation {
     /// The digest of the allocation and of both its plans.
     pub fn seal(&self) -> Seal {
         self.seal
+    }
+
+    /// The digest of one routine's homes.
+    ///
+    /// # Panics
+    /// If the plan has no such routine.
+    pub fn routine_seal(&self, id: RoutineId) -> Seal {
+        self.routine_seals[id]
     }
 }
 

@@ -20,11 +20,13 @@ mod allocation;
 mod check;
 mod logical;
 mod schedule;
+mod unit;
 
 pub use allocate::allocate;
 pub use allocation::{Allocation, AllocationData, BlockMoves, CallMoves, EdgeMoves, Frame, Homes, Loc, Step};
 pub use logical::{Logical, LogicalData, TailState, plan};
 pub use schedule::{Move, schedule};
+pub use unit::{UnitAllocation, UnitLogical, allocate_unit, plan_unit};
 
 use x64_target::{Label, Routine};
 

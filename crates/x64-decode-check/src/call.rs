@@ -1,6 +1,5 @@
 //! What calls should do, and the tests of their statuses.
 
-use cranelift_entity::EntityRef;
 use iced_x86::{Instruction, Mnemonic};
 use x64_alloc::Loc;
 use x64_target::Reg::{Rax, Rsp};
@@ -43,7 +42,7 @@ impl Checker<'_> {
             // The status must be tested at once, since it is what the exit returns.
             let (check, after) = code[at + 1..].split_at_checked(2).ok_or("it does not test the status")?;
             self.machine.run_through(check)?;
-            self.status_branch(Sym::Status, 0, self.map.unwind()?)?;
+            self.unwinds_unless(Sym::Status, 0)?;
             require(self.machine.reg(Rax) == Sym::Status, "it loses the status")?;
             self.machine.run_through(after)?;
         }
@@ -59,10 +58,7 @@ impl Checker<'_> {
     /// Where `call` must go. Requires that the site has done just what it takes to find that.
     fn callee(&mut self, call: &Call) -> Result<Sym> {
         match call.callee {
-            Callee::Routine(id) => {
-                self.machine.happened(&[])?;
-                Ok(Sym::Image(self.image.routines[id.index()].bytes.start))
-            }
+            Callee::Routine(_) => self.machine.happened(&[]).map(|()| Sym::Linked),
             Callee::Hook(hook) => {
                 let env = self.value(call.args[0])?;
                 let addr = self.machine.terms.sum(8, env, (Sym::Imm(0), 1), abi::env_hook(hook) as u64);
@@ -73,19 +69,25 @@ impl Checker<'_> {
                 let index = self.value(*call.args.last().ok_or("a call has no index")?)?;
                 let len = Sym::Imm(self.plan.call_tables[table].len() as u64);
                 let question = (Cond::Ae, self.machine.terms.flags(TestOp::Cmp, 8, index, len));
-                let (target, load) = self.look_up(self.image.call_tables[table.index()], index);
-                self.machine.happened(&[Event::Branch { question, to: self.trap(trap)? }, load])?;
+                let (target, load) = self.look_up(Sym::Linked, index);
+                let outside = self.raise(question, trap)?;
+                self.machine.happened(&[outside, load])?;
                 Ok(target)
             }
             _ => Err("the plan's callee is of no known kind"),
         }
     }
 
-    /// Requires that all that has happened is a jump to `to` unless `status` is `expected`.
-    pub(crate) fn status_branch(&mut self, status: Sym, expected: u32, to: u32) -> Result {
-        let question =
-            (Cond::Ne, self.machine.terms.flags(TestOp::Cmp, 4, status, Sym::Imm(expected.into())));
-        self.machine.happened(&[Event::Branch { question, to }])
+    /// The question whether `status` differs from `expected`.
+    pub(crate) fn differs(&mut self, status: Sym, expected: u32) -> (Cond, Sym) {
+        (Cond::Ne, self.machine.terms.flags(TestOp::Cmp, 4, status, Sym::Imm(expected.into())))
+    }
+
+    /// Requires that all that has happened is a jump to the common exit unless `status` is `expected`.
+    fn unwinds_unless(&mut self, status: Sym, expected: u32) -> Result {
+        let question = self.differs(status, expected);
+        let exit = self.cold_branch(question, self.map.unwind()?)?;
+        self.machine.happened(&[exit])
     }
 
     /// `code` enters the handler of the block `label` after a throw, and returns any other status.
@@ -94,7 +96,7 @@ impl Checker<'_> {
             return Err("its block catches nothing");
         };
         let exit = self.machine.run(code)?;
-        self.status_branch(Sym::Reg(Rax), abi::THROWN, self.map.unwind()?)?;
+        self.unwinds_unless(Sym::Reg(Rax), abi::THROWN)?;
         require(self.arrives(exit, self.map.label(handler.to)?), ASTRAY)?;
         self.machine.finish(Regs::default(), true, |_| false)
     }

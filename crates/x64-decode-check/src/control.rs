@@ -18,8 +18,8 @@ pub(crate) const ASTRAY: &str = "it goes on at the wrong place";
 
 impl Checker<'_> {
     /// Where the table of distances at `table` leads at `index`, and the load that finds it.
-    pub(crate) fn look_up(&mut self, table: u32, index: Sym) -> (Sym, Event) {
-        let (terms, table) = (&mut self.machine.terms, Sym::Image(table));
+    pub(crate) fn look_up(&mut self, table: Sym, index: Sym) -> (Sym, Event) {
+        let terms = &mut self.machine.terms;
         let addr = terms.sum(8, table, (index, 4), 0);
         let entry = terms.one(Op::Load, 4, addr);
         let distance = terms.unary(UnaryOp::Sext(Size::B4), 8, entry);
@@ -51,25 +51,20 @@ impl Checker<'_> {
             }
             Term::Table(index, _) => {
                 let exit = self.machine.run(code)?;
-                let (target, load) = self.look_up(self.map.jump_table(label)?, self.value(*index)?);
+                let (target, load) =
+                    self.look_up(Sym::Code(self.map.jump_table(label)?), self.value(*index)?);
                 require(exit == Exit::Jump(target), ASTRAY)?;
                 self.machine.happened(&[load])?;
             }
             Term::Catch(_) => {
                 let exit = self.machine.run(code)?;
-                self.status_branch(Sym::Reg(Rax), 0, self.map.catch(label)?)?;
+                let question = self.differs(Sym::Reg(Rax), 0);
+                self.machine.happened(&[Event::Branch { question, to: self.map.catch(label)? }])?;
                 require(self.arrives(exit, start(self, 0)?), ASTRAY)?;
                 return self.machine.finish(Regs::default(), true, |_| false);
             }
             Term::Return(words) => {
-                if !self.machine.has_frame
-                    || code.last().is_some_and(|last| last.code() == iced_x86::Code::Retnq)
-                {
-                    self.machine.run_through(self.epilogue(code)?)?;
-                } else {
-                    let exit = self.machine.run(code)?;
-                    require(self.arrives(exit, self.map.unwind()?), ASTRAY)?;
-                }
+                self.leave(code)?;
                 for (word, place) in routine.passed(words) {
                     self.machine.account(frame.incoming(place), self.value(word)?)?;
                 }

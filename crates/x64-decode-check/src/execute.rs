@@ -1,10 +1,10 @@
 //! What each decoded instruction does. Any instruction that is not named here is refused.
 
-use iced_x86::{Code, ConditionCode, Instruction, Mnemonic, OpKind};
-use x64_target::Reg::{Rax, Rdx};
+use iced_x86::{Code, ConditionCode, Instruction, Mnemonic, OpKind, Register};
+use x64_target::Reg::{Rax, Rcx, Rdx};
 use x64_target::{AluOp, Cond, ConvertOp, FloatOp, Size, TestOp, UnaryOp, WideOp, Width};
 
-use crate::machine::{Event, Machine, register, size};
+use crate::machine::{Event, Jump, Machine, register, size};
 use crate::term::{Op, Sym, low};
 use crate::{Result, require};
 
@@ -63,7 +63,12 @@ impl Machine<'_> {
             self.execute(inst)?;
             require(!self.terms.is_full(), "it computes far more than any site should")?;
         }
-        exit.map_or(Ok(Exit::Fall), |jump| self.destination(jump).map(Exit::Jump))
+        let Some(jump) = exit else { return Ok(Exit::Fall) };
+        let destination = self.destination(jump)?;
+        if let (Sym::Code(to), OpKind::NearBranch64) = (destination, jump.op0_kind()) {
+            self.jumps.push(Jump { at: jump.ip32(), cond: None, to });
+        }
+        Ok(Exit::Jump(destination))
     }
 
     /// Runs `insts`, which must fall through.
@@ -74,8 +79,9 @@ impl Machine<'_> {
     /// Where a jump or a call goes.
     pub(crate) fn destination(&mut self, inst: &Instruction) -> Result<Sym> {
         match (inst.op0_kind(), inst.code()) {
+            (_, Code::Call_rel32_64) => self.refer(inst).ok_or("it calls the wrong routine"),
             (OpKind::NearBranch64, _) => {
-                u32::try_from(inst.near_branch64()).map(Sym::Image).map_err(|_| "it leaves the image")
+                u32::try_from(inst.near_branch64()).map(Sym::Code).map_err(|_| "it leaves its routine")
             }
             (_, Code::Jmp_rm64 | Code::Call_rm64) => self.read(inst, 0),
             _ => Err(UNKNOWN),
@@ -86,13 +92,21 @@ impl Machine<'_> {
     fn execute(&mut self, inst: &Instruction) -> Result {
         use Mnemonic::*;
         match inst.mnemonic() {
+            Mov if inst.code() == Code::Mov_r8_imm8 => {
+                self.write_byte(inst, Sym::Imm(inst.immediate8().into()))
+            }
             Mov | Movd | Movq | Movzx | Movss | Movsd | Movaps | Movapd => self.copy(inst),
             Movsx | Movsxd => self.unary(inst, UnaryOp::Sext(Size::of(size(inst, 1)).ok_or(UNKNOWN)?), 1),
             Lea => {
                 let size = word_size(inst, 0)?;
-                self.address(inst, size).and_then(|addr| self.write(inst, size, addr))
+                let linked =
+                    if inst.memory_base() == Register::RIP && size == 8 { self.refer(inst) } else { None };
+                let addr = linked.map_or_else(|| self.address(inst, size), Ok)?;
+                self.write(inst, size, addr)
             }
             Add => self.alu(inst, AluOp::Add),
+            Inc => self.step(inst, 1),
+            Dec => self.step(inst, -1),
             Sub => self.alu(inst, AluOp::Sub),
             And => self.alu(inst, AluOp::And),
             Or => self.alu(inst, AluOp::Or),
@@ -215,6 +229,13 @@ impl Machine<'_> {
         self.write(inst, size, value)
     }
 
+    fn step(&mut self, inst: &Instruction, by: i64) -> Result {
+        let (size, a) = (word_size(inst, 0)?, self.read(inst, 0)?);
+        let value = self.terms.alu(AluOp::Add, size, a, Sym::Imm(by as u64));
+        self.lose_flags();
+        self.write(inst, size, value)
+    }
+
     fn unary(&mut self, inst: &Instruction, op: UnaryOp, source: u32) -> Result {
         let (size, a) = (word_size(inst, 0)?, self.read(inst, source)?);
         let value = self.terms.unary(op, size, a);
@@ -258,9 +279,11 @@ impl Machine<'_> {
     }
 
     fn branch(&mut self, inst: &Instruction) -> Result {
-        let Sym::Image(to) = self.destination(inst)? else { return Err(UNKNOWN) };
-        let flags = self.current_flags();
-        let question = self.terms.question(condition(inst)?, flags);
+        let Sym::Code(to) = self.destination(inst)? else { return Err(UNKNOWN) };
+        let (cond, flags) = (condition(inst)?, self.current_flags());
+        let question = self.terms.question(cond, flags);
+        self.jumps.push(Jump { at: inst.ip32(), cond: Some(cond), to });
+        self.rcx_at_branch = self.reg(Rcx);
         self.events.push(Event::Branch { question, to });
         Ok(())
     }
@@ -273,10 +296,14 @@ impl Machine<'_> {
     }
 
     fn set_byte(&mut self, inst: &Instruction) -> Result {
-        require(inst.op0_kind() == OpKind::Register, UNKNOWN)?;
         let flags = self.current_flags();
         let flag = self.terms.one(Op::Flag(condition(inst)?), 1, flags);
-        let value = self.terms.partly(1, flag);
+        self.write_byte(inst, flag)
+    }
+
+    fn write_byte(&mut self, inst: &Instruction, byte: Sym) -> Result {
+        require(inst.op0_kind() == OpKind::Register, UNKNOWN)?;
+        let value = self.terms.partly(1, byte);
         self.set_reg(register(inst.op0_register())?, value);
         Ok(())
     }

@@ -3,11 +3,10 @@
 
 use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 use x64_alloc::Loc;
-use x64_target::Reg::{Rax, Rsp};
+use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::{AluOp, Cond, Reg, Regs, Routine, TestOp, TrapId, abi};
 
 use crate::control::{ASTRAY, COPY_CLOBBERS};
-use crate::execute::Exit;
 use crate::machine::{Event, register};
 use crate::routine::Checker;
 use crate::term::{Op, Sym};
@@ -110,44 +109,33 @@ impl Checker<'_> {
         self.machine.finish(COPY_CLOBBERS, true, |_| false)
     }
 
-    /// `code` returns `status` before the frame is built.
-    pub(crate) fn fail_early(&mut self, status: u32, mut code: &[Instruction]) -> Result {
-        require(code.split_off_last().is_some_and(|inst| inst.code() == Code::Retnq), FRAME)?;
-        require(code.iter().all(|inst| inst.memory_base() != Register::RSP), FRAME)?;
-        self.machine.run_through(code)?;
-        self.returns(status)
+    /// Runs `code`, which must return: by itself, or by way of the common exit.
+    pub(crate) fn leave(&mut self, code: &[Instruction]) -> Result {
+        if self.machine.has_frame && code.last().is_none_or(|last| last.code() != Code::Retnq) {
+            let exit = self.machine.run(code)?;
+            self.cold_exit(exit, self.map.unwind()?)
+        } else {
+            self.machine.run_through(self.epilogue(code)?)
+        }
     }
 
-    /// `code` returns `status` by way of the routine's common exit.
+    /// `code` returns `status`.
     pub(crate) fn fail(&mut self, status: u32, code: &[Instruction]) -> Result {
-        if !self.machine.has_frame {
-            return self.fail_early(status, code);
-        }
-        let exit = self.machine.run(code)?;
-        require(self.arrives(exit, self.map.unwind()?), ASTRAY)?;
-        self.returns(status)
+        self.leave(code).and_then(|()| self.returns(status))
     }
 
     /// `code` tells a group of traps that `trap` is meant.
     pub(crate) fn short_trap(&mut self, trap: TrapId, code: &[Instruction]) -> Result {
-        let (set, onward) = code.split_first().ok_or(ASTRAY)?;
-        require(set.code() == Code::Mov_r8_imm8 && set.op0_register() == Register::AL, "it names no trap")?;
-        let first = match self.machine.run(onward)? {
-            Exit::Fall => self.map.group(self.falls_to[0])?,
-            Exit::Jump(Sym::Image(address)) => self.map.group(address)?,
-            Exit::Jump(_) => return Err(ASTRAY),
-        };
-        let status = self.routine.status(first).wrapping_add(u32::from(set.immediate8()) << 8);
-        require(status == self.routine.status(trap), "it names the wrong trap")?;
-        self.machine.finish(Regs::default(), true, |_| false)
+        let exit = self.machine.run(code)?;
+        self.raise_in_group(exit, trap)?;
+        self.machine.finish(Regs::of(&[Rcx]), true, |_| false)
     }
 
-    /// `code` returns the status of `first`, with AL added to its number.
+    /// `code` returns the status of `first`, with CL added to its number.
     pub(crate) fn trap_group(&mut self, first: TrapId, code: &[Instruction]) -> Result {
-        let exit = self.machine.run(code)?;
-        require(self.arrives(exit, self.map.unwind()?), ASTRAY)?;
+        self.leave(code)?;
         let terms = &mut self.machine.terms;
-        let distance = terms.zext(1, Sym::Reg(Rax));
+        let distance = terms.zext(1, Sym::Reg(Rcx));
         let shifted = terms.alu(AluOp::Shl, 4, distance, Sym::Imm(8));
         let status = terms.alu(AluOp::Add, 4, shifted, Sym::Imm(self.routine.status(first).into()));
         self.machine.account(Loc::Reg(Rax), status)?;

@@ -1,11 +1,31 @@
 //! What each instruction of the plan should do.
 
-use x64_target::{Addr, Base, Cond, Inst, Reg, Size, Test, TestOp, UnaryOp, WideOp, Window, Word};
+use x64_image::Symbol;
+use x64_target::{
+    Addr, Base, Callee, Cond, Inst, Reg, Size, Test, TestOp, TrapId, UnaryOp, WideOp, Window, Word,
+};
 
 use crate::Result;
 use crate::machine::Event;
 use crate::routine::Checker;
 use crate::term::{Op, Sym, low};
+
+/// What the site of `inst` refers to outside its routine.
+#[inline]
+pub(crate) fn symbol(inst: &Inst) -> Option<Symbol> {
+    match inst {
+        Inst::Lea { addr, .. } | Inst::Load { addr, .. } | Inst::Store { addr, .. } => match addr.base {
+            Base::Table(table) => Some(Symbol::Table(table.as_u32())),
+            _ => None,
+        },
+        Inst::Call(call) => match call.callee {
+            Callee::Routine(id) => Some(Symbol::Routine(id.as_u32())),
+            Callee::Table(table, _) => Some(Symbol::CallTable(table.as_u32())),
+            _ => None,
+        },
+        _ => None,
+    }
+}
 
 impl Checker<'_> {
     /// Compares what the machine has just done with `inst`.
@@ -52,7 +72,7 @@ impl Checker<'_> {
             Inst::Get { size, dst, base, index, len, trap } => {
                 let outside =
                     Test { op: TestOp::Cmp, width: x64_target::Width::W64, cond: Cond::Ae, a: index, b: len };
-                let check = self.branch(outside, self.trap(trap)?)?;
+                let check = self.guard(outside, trap)?;
                 let element = Addr { base: Base::Word(base), index: Some((index, size)), disp: 0 };
                 let (size, addr) = (size.bytes(), self.address(element, 8)?);
                 self.machine.happened(&[check, Event::Load { size, addr }])?;
@@ -79,7 +99,7 @@ impl Checker<'_> {
                     .happened(&[check, Event::Store { size, addr, value: low(self.value(src)?, size) }]);
             }
             Inst::Guard { test, trap } => {
-                let exit = self.branch(test, self.trap(trap)?)?;
+                let exit = self.guard(test, trap)?;
                 return self.machine.happened(&[exit]);
             }
             _ => return Err("the plan's instruction is of no known kind"),
@@ -92,7 +112,7 @@ impl Checker<'_> {
         let (start, end, terms) = (self.value(at.start)?, self.value(at.end)?, &mut self.machine.terms);
         let past = terms.sum(8, start, (Sym::Imm(0), 1), u64::from(at.disp + size.bytes()));
         let question = (Cond::B, terms.flags(TestOp::Cmp, 8, end, past));
-        Ok((Event::Branch { question, to: self.trap(at.trap)? }, self.address(at.addr(), 8)?))
+        Ok((self.raise(question, at.trap)?, self.address(at.addr(), 8)?))
     }
 
     fn wide(&mut self, op: WideOp, size: u32, a: Word, b: Word) -> Result<Sym> {
@@ -114,6 +134,14 @@ impl Checker<'_> {
         Ok(self.machine.terms.flags(test.op, test.width.size().bytes(), a, b))
     }
 
+    /// A jump that raises `trap` if `test` says yes.
+    #[inline]
+    fn guard(&mut self, test: Test, trap: TrapId) -> Result<Event> {
+        let flags = self.flags(test)?;
+        let question = self.machine.terms.question(test.cond, flags);
+        self.raise(question, trap)
+    }
+
     /// A jump to `to` if `test` says yes.
     #[inline]
     pub(crate) fn branch(&mut self, test: Test, to: u32) -> Result<Event> {
@@ -126,7 +154,7 @@ impl Checker<'_> {
         let (base, offset) = match addr.base {
             Base::Word(word) => (self.value(word)?, 0),
             Base::Locals => (Sym::Reg(Reg::Rsp), self.homes.frame.locals),
-            Base::Table(table) => (Sym::Image(self.image.tables[table.as_u32() as usize]), 0),
+            Base::Table(_) => (Sym::Linked, 0),
             _ => return Err("the plan's address is of no known kind"),
         };
         let index = addr.index.map_or(Ok((Sym::Imm(0), 1)), |(index, scale)| {

@@ -7,6 +7,9 @@
 //! - it writes nothing else but its row of the clobber catalog, and a copy nothing but scratch;
 //! - control leaves it for the first byte of the right site, with the stack and saved registers in order.
 //!
+//! A routine is checked on its own, with its references to other routines and to tables as symbols. Those are then
+//! held against the image.
+//!
 //! This crate knows nothing of the encoder or of the template proof, and reads none of the allocation's steps.
 //!
 //! ```
@@ -25,17 +28,24 @@ mod control;
 mod execute;
 mod exits;
 mod inst;
+mod jumps;
+mod link;
 mod machine;
 mod map;
 mod routine;
 mod term;
+mod unit;
+
+use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use x64_alloc::Allocation;
-use x64_image::Image;
-use x64_target::{Bank, Lowered};
+use x64_image::{Code, Image};
+use x64_target::{Bank, Lowered, PlanData, Routine};
 pub use x64_target::{Hook, Param, Signature, abi};
 use xir_core::Trap;
+
+pub use crate::unit::{CheckedUnit, check_linked, check_unit};
 
 /// Why an image is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,7 +63,7 @@ pub enum Error {
     Site {
         /// The routine's name.
         routine: String,
-        /// Where the site starts in the image.
+        /// Where the site starts in the image, or in its unit if that is not yet linked.
         offset: u32,
         /// What is wrong.
         rule: &'static str,
@@ -85,26 +95,54 @@ pub fn check(plan: &Lowered, allocation: &Allocation, image: Image) -> Result<Ch
     if allocation.plan != plan.seal() {
         return Err(Error::Foreign);
     }
-    map::outline(plan, &image).map_err(Error::Outline)?;
-    plan.try_each_routine(|id, routine| {
-        routine::check(plan, routine, &allocation.routines[id], &image, &image.routines[id.index()])
-            .map_err(|(offset, rule)| Error::Site { routine: routine.name.clone(), offset, rule })
+    link::outline(plan, plan.routines.len(), &image).map_err(Error::Outline)?;
+    let notes = plan.try_each_routine(|id, routine| {
+        let Code { bytes: Range { start, end }, ref sites, .. } = image.routines[id.index()];
+        let refuse = |(offset, rule): (u32, _)| Error::Site {
+            routine: routine.name.clone(),
+            offset: start + offset,
+            rule,
+        };
+        let bytes = &image.bytes[start as usize..end as usize];
+        let references =
+            routine::check(plan, routine, &allocation.routines[id], bytes, sites).map_err(refuse)?;
+        link::resolved(&image, start, &references).map_err(|rule| refuse((0, rule)))?;
+        Ok(Notes::of(routine))
     })?;
-    Ok(Checked {
-        image,
-        names: plan.routines.values().map(|routine| routine.name.clone()).collect(),
-        entries: plan.entries.clone(),
-        externs: plan.externs.clone(),
-        traps: plan.traps().collect(),
-        uses_arena: plan.uses_arena(),
-        uses_floats: plan
-            .routines
-            .values()
-            .any(|it| it.words.keys().any(|word| it.bank(word) == Bank::Float)),
-    })
+    Ok(Checked::new(plan, plan.uses_arena(), image, notes.into()))
+}
+
+/// What a host needs to know of one routine.
+#[derive(Debug)]
+struct Notes {
+    name: String,
+    traps: Vec<Trap>,
+    uses_floats: bool,
+}
+
+impl Notes {
+    fn of(routine: &Routine) -> Self {
+        Self {
+            name: routine.name.clone(),
+            traps: routine.traps.values().copied().collect(),
+            uses_floats: routine.words.keys().any(|word| routine.bank(word) == Bank::Float),
+        }
+    }
 }
 
 impl Checked {
+    fn new(plan: &PlanData, uses_arena: bool, image: Image, routines: Vec<Notes>) -> Self {
+        Self {
+            image,
+            entries: plan.entries.clone(),
+            externs: plan.externs.clone(),
+            traps: routines.iter().flat_map(|it| &it.traps).copied().collect(),
+            uses_arena,
+            uses_floats: routines.iter().any(|it| it.uses_floats),
+            names: routines.into_iter().map(|it| it.name).collect(),
+        }
+    }
+
     /// The code.
     pub fn image(&self) -> &Image {
         &self.image

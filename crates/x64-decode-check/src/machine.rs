@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Instruction, OpKind, Register};
 use x64_alloc::{Frame, Loc};
+use x64_image::{Relocation, Symbol};
 use x64_target::abi::CALLEE_SAVED;
 use x64_target::{Cond, Reg, Regs};
 
@@ -34,14 +35,22 @@ pub(crate) enum Event {
     },
 }
 
+/// A direct jump, at `at`.
+#[derive(Clone, Copy)]
+pub(crate) struct Jump {
+    pub(crate) at: u32,
+    pub(crate) cond: Option<Cond>,
+    pub(crate) to: u32,
+}
+
 /// A place that an operand names.
 enum Place {
     Reg(Reg),
     /// A spill slot, a waiting register, or a word that is passed: what is on the stack but the locals.
     Cell(u32),
     Memory(Sym),
-    /// Bytes of the image.
-    Image(u32),
+    /// Bytes of the routine.
+    Code(u32),
 }
 
 pub(crate) struct Machine<'a> {
@@ -51,6 +60,13 @@ pub(crate) struct Machine<'a> {
     pub(crate) flags: Option<Sym>,
     /// Until the frame is built, no site may use the stack pointer or give a saved register a word.
     pub(crate) has_frame: bool,
+    /// The routine's direct jumps so far, and what RCX held at the latest conditional one.
+    pub(crate) jumps: Vec<Jump>,
+    pub(crate) rcx_at_branch: Sym,
+    /// The symbol that the site may refer to, until it has.
+    pub(crate) symbol: Option<Symbol>,
+    /// The routine's references so far. Their bytes are not read: the check of the whole image does that.
+    pub(crate) references: Vec<Relocation>,
     regs: [Sym; 32],
     written: Regs,
     /// The cells below the locals, then those that the caller passes. None until they are written.
@@ -58,7 +74,7 @@ pub(crate) struct Machine<'a> {
     written_cells: Vec<u32>,
     frame: Frame,
     locals: Range<u32>,
-    image: &'a [u8],
+    bytes: &'a [u8],
     constants: Range<u32>,
 }
 
@@ -93,7 +109,7 @@ impl<'a> Machine<'a> {
         frame: Frame,
         locals: u32,
         incoming: u32,
-        image: &'a [u8],
+        bytes: &'a [u8],
         constants: Range<u32>,
     ) -> Self {
         Self {
@@ -101,13 +117,17 @@ impl<'a> Machine<'a> {
             events: Vec::new(),
             flags: None,
             has_frame: true,
+            jumps: Vec::new(),
+            rcx_at_branch: Sym::Reg(Reg::Rcx),
+            symbol: None,
+            references: Vec::new(),
             regs: [Sym::Imm(0); 32],
             written: Regs::default(),
             cells: vec![None; (frame.locals + incoming) as usize / 8],
             written_cells: Vec::new(),
             frame,
             locals: frame.locals..frame.locals + locals,
-            image,
+            bytes,
             constants,
         }
     }
@@ -209,7 +229,8 @@ impl<'a> Machine<'a> {
             clean &= self.cells[cell].take().is_none() || is_free(offset);
         }
         require(self.events.is_empty(), "it touches memory or branches where it should not")?;
-        (self.written, self.flags) = (Regs::default(), None);
+        (self.written, self.flags, self.symbol) = (Regs::default(), None, None);
+        self.rcx_at_branch = Sym::Reg(Reg::Rcx);
         self.terms.clear();
         require(clean, "it writes more than its result and its row of the catalog")
     }
@@ -222,6 +243,12 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// Takes `inst`, which ends in a 32-bit distance, as the site's reference to its symbol, if it has one to make.
+    pub(crate) fn refer(&mut self, inst: &Instruction) -> Option<Sym> {
+        self.references.push(Relocation { symbol: self.symbol.take()?, at: inst.next_ip32() - 4 });
+        Some(Sym::Linked)
+    }
+
     /// The address of the memory operand, computed in `size` bytes.
     #[inline]
     pub(crate) fn address(&mut self, inst: &Instruction, size: u32) -> Result<Sym> {
@@ -230,8 +257,8 @@ impl<'a> Machine<'a> {
             return u32::try_from(disp)
                 .ok()
                 .filter(|_| size == 8)
-                .map(Sym::Image)
-                .ok_or("it points outside the image");
+                .map(Sym::Code)
+                .ok_or("it points outside its routine");
         }
         require(
             base.is_gpr64() && (index.is_gpr64() || index == Register::None),
@@ -260,7 +287,7 @@ impl<'a> Machine<'a> {
             }
         }
         Ok(match self.address(inst, 8)? {
-            Sym::Image(offset) => Place::Image(offset),
+            Sym::Code(offset) => Place::Code(offset),
             addr => Place::Memory(addr),
         })
     }
@@ -282,10 +309,10 @@ impl<'a> Machine<'a> {
                 self.events.push(Event::Load { size, addr });
                 Ok(self.terms.one(Op::Load, size, addr))
             }
-            Place::Image(offset) => {
+            Place::Code(offset) => {
                 let inside = self.constants.contains(&offset) && size <= self.constants.end - offset;
-                require(inside, "it reads the image outside its constants")?;
-                let bytes = &self.image[offset as usize..][..size as usize];
+                require(inside, "it reads its routine outside its constants")?;
+                let bytes = &self.bytes[offset as usize..][..size as usize];
                 Ok(Sym::Imm(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))))
             }
         }
@@ -298,7 +325,7 @@ impl<'a> Machine<'a> {
             Place::Reg(reg) if size >= 4 => self.set_reg(reg, value),
             Place::Cell(offset) if size == 8 => self.set(Loc::Stack(offset), value)?,
             Place::Memory(addr) => self.events.push(Event::Store { size, addr, value: low(value, size) }),
-            _ => return Err("it writes part of a word, or the image"),
+            _ => return Err("it writes part of a word, or code"),
         }
         Ok(())
     }

@@ -4,58 +4,23 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use x64_alloc::Homes;
-use x64_image::{Code, Image, SiteKind};
-use x64_target::{Framed, Label, Plan, Routine, TrapId};
+use x64_image::SiteKind;
+use x64_target::{Framed, Label, Routine, TrapId};
 
+use crate::routine::Span;
 use crate::{Result, require};
-
-/// The routines and tables follow each other and fill the image.
-pub(crate) fn outline(plan: &Plan, image: &Image) -> Result {
-    let counts = [image.routines.len(), image.tables.len(), image.call_tables.len()]
-        == [plan.routines.len(), plan.tables.len(), plan.call_tables.len()];
-    require(
-        counts && i32::try_from(image.bytes.len()).is_ok(),
-        "it does not have the plan's routines and tables",
-    )?;
-    let mut end = 0;
-    for code in &image.routines {
-        let starts = code.sites.first().is_some_and(|site| (site.start, site.kind) == (0, SiteKind::Entry));
-        let ordered = code.spans().all(|(_, span)| span.start <= span.end);
-        require(code.bytes.start as usize == end && starts && ordered, "its sites leave a gap or overlap")?;
-        end = code.bytes.end as usize;
-    }
-    let mut follows = |start: u32, table: &[u8]| {
-        let start = start as usize;
-        let padded = start == end.next_multiple_of(8)
-            && image.bytes.get(end..start).is_some_and(|gap| gap.iter().all(|&byte| byte == 0));
-        end = start + table.len();
-        padded && image.bytes.get(start..end) == Some(table)
-    };
-    for (&start, table) in image.tables.iter().zip(plan.tables.values()) {
-        require(follows(start, table), "a constant table differs")?;
-    }
-    for (&start, entries) in image.call_tables.iter().zip(plan.call_tables.values()) {
-        let distances = entries.iter().map(|id| image.routines[id.index()].bytes.start.wrapping_sub(start));
-        require(
-            follows(start, &distances.flat_map(u32::to_le_bytes).collect::<Vec<_>>()),
-            "a table of routines differs",
-        )?;
-    }
-    require(end == image.bytes.len(), "some bytes belong to nothing")
-}
 
 /// Where the sites that can be jumped to start.
 pub(crate) struct Map {
     labels: Vec<Option<u32>>,
     edges: Vec<[Option<u32>; 2]>,
-    traps: Vec<Option<u32>>,
-    early_traps: Vec<Option<u32>>,
+    /// The stub of each trap, and the tail of the group that it starts: without a frame, and with one.
+    stubs: Vec<[Option<u32>; 2]>,
+    tails: Vec<[Option<u32>; 2]>,
     /// The blocks that have a frame, if the routine builds it only at the plan's prologue.
     pub(crate) framed: Option<Framed>,
     tables: Vec<Option<u32>>,
     catches: Vec<Option<u32>>,
-    /// Each group of traps, in order, with its first.
-    groups: Vec<(u32, TrapId)>,
     unwind: Option<u32>,
     overflow: Option<u32>,
     pub(crate) constants: Range<u32>,
@@ -65,17 +30,16 @@ const MISSING: &str = "a site that is needed is missing";
 
 impl Map {
     /// Only a block's first site and an edge's first site are entries. `routine` checks that the others follow them.
-    pub(crate) fn new(routine: &Routine, homes: &Homes, code: &Code) -> Result<Self> {
+    pub(crate) fn new(routine: &Routine, homes: &Homes, spans: impl Iterator<Item = Span>) -> Result<Self> {
         let blocks = routine.blocks.len();
         let mut map = Self {
             labels: vec![None; blocks],
             edges: vec![[None; 2]; blocks],
-            traps: vec![None; routine.traps.len()],
-            early_traps: vec![None; routine.traps.len()],
+            stubs: vec![[None; 2]; routine.traps.len()],
+            tails: vec![[None; 2]; routine.traps.len()],
             framed: routine.framed(),
             tables: vec![None; blocks],
             catches: vec![None; blocks],
-            groups: Vec::new(),
             unwind: None,
             overflow: None,
             constants: 0..0,
@@ -83,12 +47,12 @@ impl Map {
         let block = |number: u32| {
             routine.blocks.values().as_slice().get(number as usize).ok_or("a site names no block")
         };
-        for (kind, span) in code.spans() {
+        for (kind, span) in spans {
+            require(span.start <= span.end, "its sites are out of order")?;
             let is_prologue =
                 |framed: &mut Framed| kind == SiteKind::Inst { block: framed.start().as_u32(), index: 0 };
             map.framed.take_if(|framed| is_prologue(framed) && span.is_empty());
             let slot = match kind {
-                SiteKind::EarlyTrap { trap } => map.early_traps.get_mut(trap as usize),
                 SiteKind::Inst { block, index: 0 } => map.labels.get_mut(block as usize),
                 SiteKind::Term { block: number } if block(number)?.insts.is_empty() => {
                     map.labels.get_mut(number as usize)
@@ -103,12 +67,12 @@ impl Map {
                     }
                     map.edges[number as usize].get_mut(usize::from(arm))
                 }
-                SiteKind::TrapGroup { first } => {
-                    require(routine.traps.is_valid(TrapId::from_u32(first)), "a site names no trap")?;
-                    map.groups.push((span.start, TrapId::from_u32(first)));
-                    continue;
+                SiteKind::EarlyTrap { trap } => map.stubs.get_mut(trap as usize).map(|it| &mut it[0]),
+                SiteKind::Trap { trap } | SiteKind::ShortTrap { trap } => {
+                    map.stubs.get_mut(trap as usize).map(|it| &mut it[1])
                 }
-                SiteKind::Trap { trap } | SiteKind::ShortTrap { trap } => map.traps.get_mut(trap as usize),
+                SiteKind::EarlyTrapGroup { first } => map.tails.get_mut(first as usize).map(|it| &mut it[0]),
+                SiteKind::TrapGroup { first } => map.tails.get_mut(first as usize).map(|it| &mut it[1]),
                 SiteKind::JumpTable { block } => map.tables.get_mut(block as usize),
                 SiteKind::Catch { block } => map.catches.get_mut(block as usize),
                 SiteKind::Unwind => Some(&mut map.unwind),
@@ -137,8 +101,7 @@ impl Map {
     }
 
     pub(crate) fn trap(&self, trap: TrapId, has_frame: bool) -> Result<u32> {
-        let stubs = if has_frame { &self.traps } else { &self.early_traps };
-        stubs[trap.index()].ok_or(MISSING)
+        self.stubs[trap.index()][usize::from(has_frame)].ok_or(MISSING)
     }
 
     pub(crate) fn jump_table(&self, label: Label) -> Result<u32> {
@@ -149,10 +112,9 @@ impl Map {
         self.catches[label.index()].ok_or(MISSING)
     }
 
-    /// The first trap of the group at `address`.
-    pub(crate) fn group(&self, address: u32) -> Result<TrapId> {
-        let at = self.groups.binary_search_by_key(&address, |group| group.0).map_err(|_| MISSING)?;
-        Ok(self.groups[at].1)
+    /// The tail of the group that starts with `first`.
+    pub(crate) fn group(&self, first: TrapId, has_frame: bool) -> Result<u32> {
+        self.tails[first.index()][usize::from(has_frame)].ok_or(MISSING)
     }
 
     pub(crate) fn unwind(&self) -> Result<u32> {

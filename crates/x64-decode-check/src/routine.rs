@@ -4,22 +4,24 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use x64_alloc::{Homes, Loc};
-use x64_image::{Code, Image, SiteKind};
-use x64_target::{BORROWABLE, Class, Inst, Label, Plan, Routine, Term, TrapId, Word, abi};
+use x64_image::{Relocation, Site, SiteKind};
+use x64_target::{Class, Inst, Label, PlanData, Routine, Term, TrapId, Word, abi};
 
 use crate::execute::Exit;
-use crate::machine::Machine;
+use crate::machine::{Jump, Machine};
 use crate::map::Map;
 use crate::term::Sym;
 use crate::{Result, require};
 
-type Span = (SiteKind, Range<u32>);
+pub(crate) type Span = (SiteKind, Range<u32>);
 
 pub(crate) struct Checker<'a> {
-    pub(crate) plan: &'a Plan,
+    pub(crate) plan: &'a PlanData,
     pub(crate) routine: &'a Routine,
     pub(crate) homes: &'a Homes,
-    pub(crate) image: &'a Image,
+    bytes: &'a [u8],
+    /// The jumps that need a relay, each with the target that it must come to.
+    pub(crate) relayed: Vec<(Jump, u32)>,
     pub(crate) map: Map,
     pub(crate) machine: Machine<'a>,
     /// Where control arrives by falling out of the current site, before and after any no-ops.
@@ -55,7 +57,7 @@ impl<I: Iterator<Item = Span>> Sites<'_, I> {
 
     fn decode(&mut self) -> Result<&[Instruction]> {
         self.insts.clear();
-        self.decoder.set_position(self.span.start as usize).map_err(|_| "it is outside the image")?;
+        self.decoder.set_position(self.span.start as usize).map_err(|_| "it is outside its routine")?;
         self.decoder.set_ip(self.span.start.into());
         while self.decoder.position() < self.span.end as usize {
             let inst = self.insts.push_mut(Instruction::default());
@@ -71,58 +73,70 @@ impl<I: Iterator<Item = Span>> Sites<'_, I> {
     }
 }
 
+/// Checks the `bytes` of a routine, wherever they will lie, and gives its references to symbols. An error has the offset
+/// of the site.
 pub(crate) fn check(
-    plan: &Plan,
+    plan: &PlanData,
     routine: &Routine,
     homes: &Homes,
-    image: &Image,
-    code: &Code,
-) -> Result<(), (u32, &'static str)> {
-    let map = Map::new(routine, homes, code).map_err(|rule| (code.bytes.start, rule))?;
+    bytes: &[u8],
+    sites: &[Site],
+) -> Result<Vec<Relocation>, (u32, &'static str)> {
+    let enters = sites.first().is_some_and(|site| (site.start, site.kind) == (0, SiteKind::Entry));
+    require(enters && i32::try_from(bytes.len()).is_ok(), "it does not start with its entry")
+        .map_err(|rule| (0, rule))?;
+    let end = |at: usize| sites.get(at + 1).map_or(bytes.len() as u32, |next| next.start);
+    let spans = || sites.iter().enumerate().map(|(at, site)| (site.kind, site.start..end(at)));
+    let map = Map::new(routine, homes, spans()).map_err(|rule| (0, rule))?;
     let params = abi::stack_bytes(routine.params().iter().map(|&word| routine.bank(word)));
     let incoming = params.max(abi::stack_bytes(routine.results.iter().copied()));
-    let machine = Machine::new(homes.frame, routine.locals, incoming, &image.bytes, map.constants.clone());
-    let mut checker = Checker { plan, routine, homes, image, map, machine, falls_to: [0; 2] };
+    let machine = Machine::new(homes.frame, routine.locals, incoming, bytes, map.constants.clone());
+    let mut checker =
+        Checker { plan, routine, homes, bytes, relayed: Vec::new(), map, machine, falls_to: [0; 2] };
     // Where AMD and Intel differ, on branches with a size prefix, AMD's reading is the one that is refused.
-    let decoder = Decoder::new(64, &image.bytes, DecoderOptions::AMD);
-    let mut sites = Sites { spans: code.spans().peekable(), decoder, insts: Vec::new(), span: 0..0 };
+    let decoder = Decoder::new(64, bytes, DecoderOptions::AMD);
+    let mut sites = Sites { spans: spans().peekable(), decoder, insts: Vec::new(), span: 0..0 };
     while let Some(kind) = sites.advance() {
         checker.run(kind, &mut sites).map_err(|rule| (sites.span.start, rule))?;
     }
-    Ok(())
+    checker.confirm_relays().map(|()| checker.machine.references)
 }
 
 impl Checker<'_> {
     /// Checks the site of `kind`, and those that must follow it.
     fn run(&mut self, kind: SiteKind, sites: &mut Sites<impl Iterator<Item = Span>>) -> Result {
-        let bytes = &self.image.bytes[sites.span.start as usize..sites.span.end as usize];
+        let bytes = &self.bytes[sites.span.start as usize..sites.span.end as usize];
         self.falls_to = sites.falls_to();
-        self.machine.has_frame = self.map.framed.as_ref().is_none_or(|framed| match kind {
+        let framed = self.map.framed.as_ref();
+        self.machine.has_frame = match kind {
             SiteKind::Inst { block, .. }
             | SiteKind::Term { block }
             | SiteKind::Early { block, .. }
-            | SiteKind::Transition { block, .. } => framed.contains(Label::from_u32(block)),
-            _ => kind != SiteKind::Entry,
-        });
+            | SiteKind::Transition { block, .. } => {
+                framed.is_none_or(|framed| framed.contains(Label::from_u32(block)))
+            }
+            SiteKind::Entry => framed.is_none(),
+            SiteKind::Overflow | SiteKind::EarlyTrap { .. } | SiteKind::EarlyTrapGroup { .. } => false,
+            _ => true,
+        };
         match kind {
             SiteKind::Entry => self.entry(sites.decode()?),
             SiteKind::Inst { block, .. } | SiteKind::Term { block } => self.block(kind, block, sites),
             SiteKind::Early { block, arm } | SiteKind::Transition { block, arm } => {
                 self.edge(kind, block, arm, sites)
             }
-            SiteKind::Trap { trap } => {
+            SiteKind::Trap { trap } | SiteKind::EarlyTrap { trap } => {
                 self.fail(self.routine.status(TrapId::from_u32(trap)), sites.decode()?)
             }
             SiteKind::ShortTrap { trap } => self.short_trap(TrapId::from_u32(trap), sites.decode()?),
-            SiteKind::TrapGroup { first } => self.trap_group(TrapId::from_u32(first), sites.decode()?),
+            SiteKind::TrapGroup { first } | SiteKind::EarlyTrapGroup { first } => {
+                self.trap_group(TrapId::from_u32(first), sites.decode()?)
+            }
             SiteKind::Catch { block } => self.catch(Label::from_u32(block), sites.decode()?),
             SiteKind::Unwind => {
                 require(self.epilogue(sites.decode()?)?.is_empty(), "it does more than return")
             }
-            SiteKind::Overflow => self.fail_early(self.routine.status(Routine::OVERFLOW), sites.decode()?),
-            SiteKind::EarlyTrap { trap } => {
-                self.fail_early(self.routine.status(TrapId::from_u32(trap)), sites.decode()?)
-            }
+            SiteKind::Overflow => self.fail(self.routine.status(Routine::OVERFLOW), sites.decode()?),
             SiteKind::Align => require(
                 sites.decode()?.iter().all(|inst| inst.mnemonic() == Mnemonic::Nop),
                 "it is no padding",
@@ -155,6 +169,7 @@ impl Checker<'_> {
         let mut calls = self.homes.blocks[label].calls.iter();
         for (inst, next) in block.insts.iter().zip(1..) {
             let code = sites.decode()?;
+            self.machine.symbol = crate::inst::symbol(inst);
             if let Inst::Call(call) = inst {
                 let kept = calls.next().ok_or("a call has no moves")?.kept;
                 self.call(call, kept, block.catches(next as usize - 1), code)?;
@@ -212,11 +227,6 @@ impl Checker<'_> {
         )
     }
 
-    /// Where the current block raises `trap`.
-    pub(crate) fn trap(&self, trap: TrapId) -> Result<u32> {
-        self.map.trap(trap, self.machine.has_frame)
-    }
-
     /// What `word` is at the start of the site.
     #[inline]
     pub(crate) fn value(&self, word: Word) -> Result<Sym> {
@@ -235,13 +245,13 @@ impl Checker<'_> {
 
     /// Whether leaving the current site by `exit` arrives at `address`.
     pub(crate) fn arrives(&self, exit: Exit, address: u32) -> bool {
-        exit == Exit::Jump(Sym::Image(address)) || exit == Exit::Fall && self.falls_to.contains(&address)
+        exit == Exit::Jump(Sym::Code(address)) || exit == Exit::Fall && self.falls_to.contains(&address)
     }
 
     /// Ends a site of `class`, whose results are accounted for.
     #[inline]
     pub(crate) fn finish(&mut self, class: Class) -> Result {
         let Class::Row(row) = class else { return Err("it has no row in the catalog") };
-        self.machine.finish(row.clobbers_but(BORROWABLE), row.clobbers_flags(), |_| false)
+        self.machine.finish(row.scratch(), row.clobbers_flags(), |_| false)
     }
 }

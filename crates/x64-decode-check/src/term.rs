@@ -12,8 +12,10 @@ pub(crate) enum Sym {
     Reg(Reg),
     /// What the stack word at this offset held.
     Stack(u32),
-    /// The address of this byte of the image.
-    Image(u32),
+    /// The address of this byte of the routine.
+    Code(u32),
+    /// The address of the one symbol that the site refers to, once it is linked.
+    Linked,
     /// The result with this number of a call, or its status.
     Result(u32),
     Status,
@@ -138,9 +140,15 @@ impl Terms {
     #[inline]
     pub(crate) fn sum(&mut self, size: u32, base: Sym, (index, scale): (Sym, u8), mut disp: u64) -> Sym {
         let mut fold = |sym, scale: u8| {
-            let Sym::Imm(bits) = sym else { return sym };
+            let (rest, bits) = match (sym, self.get(sym)) {
+                (Sym::Imm(bits), _) => (ZERO, bits),
+                (_, Some(Node { op: Op::Sum { .. }, size: 8, args: [rest, ZERO, Sym::Imm(bits)] })) => {
+                    (rest, bits)
+                }
+                _ => return sym,
+            };
             disp = disp.wrapping_add(bits.wrapping_mul(scale.into()));
-            ZERO
+            rest
         };
         let (base, index) = (fold(base, 1), fold(index, scale));
         let scale = if index == ZERO { 1 } else { scale };

@@ -185,4 +185,30 @@ mod each_flipped_bit_is_refused_or_changes_nothing {
             (0..3).flat_map(|action| (0..24).map(move |x| (action, x))).map(outcome).collect::<Vec<_>>()
         });
     }
+
+    /// The checks before the loop name their traps themselves, and are too many for all to reach their tail.
+    #[test]
+    fn in_relayed_jumps() {
+        let access =
+            |at: u32| format!("%a{at} = add i64 %x, {}\npoke i16 %data, %a{at}, {at} !1:{at}\n", 14 * at);
+        let sample = Sample::of(&format!(
+            "xir 2\nsource 1 \"relays\"\nfn @main(%start: i8, %data: buf<i8>) -> i64 {{
+             start:\n%x = zext i8 %start to i64\n{}jump next(%a11)
+             next(%at: i64):\n%word = peek i16 %data, %at !1:20\n%further = add i64 %at, 2
+             %more = ne i16 %word, 0\nbr %more, next(%further), done
+             done:\nret %at\n}}",
+            (1..12).map(access).collect::<String>()
+        ));
+        let insts = sample.instructions();
+        let is_jump_at = |ip| insts.iter().any(|(_, inst)| inst.ip() == ip && inst.is_jcc_short_or_near());
+        assert!(insts.iter().any(|(_, inst)| inst.is_jcc_short() && is_jump_at(inst.near_branch64())));
+        assert!(insts.iter().any(|(kind, _)| matches!(kind, SiteKind::ShortTrap { .. })));
+        flip_each_bit(&sample, |run| {
+            let outcome = |len: usize| {
+                let mut data: Vec<u8> = (0..len).map(|at| u8::from(at < 170)).collect();
+                (format!("{:?}", run(&[2_i8.into(), Buf::new(&mut data).into()])), data)
+            };
+            (0..176).map(outcome).collect::<Vec<_>>()
+        });
+    }
 }

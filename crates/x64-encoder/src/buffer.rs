@@ -2,12 +2,15 @@
 //!
 //! Branch relaxation starts with every jump long and all padding at its widest, and shortens the jumps that then reach.
 //! Distances only shrink, so each round is final as far as it goes.
+//!
+//! A jump that is taken only to fail may be *relayed*: it goes to a nearby jump with the same condition and target, which
+//! it can reach in two bytes.
 
-use x64_image::{Site, SiteKind};
-use x64_target::{CallTableId, Cond, RoutineId, TableId};
+use x64_image::{Piece, Relocation, Site, SiteKind, Symbol};
+use x64_target::Cond;
 
-/// A third round would shorten about one jump in a hundred.
-const ROUNDS: usize = 2;
+/// How far a jump of two bytes reaches from its start, either way.
+const SHORT_REACH: u32 = 126;
 
 const NOPS: [&[u8]; 8] = [
     b"\x90",
@@ -21,16 +24,14 @@ const NOPS: [&[u8]; 8] = [
 ];
 
 /// A place within the routine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Mark(u32);
 
 /// What a 32-bit distance leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     Mark(Mark),
-    Routine(RoutineId),
-    Table(TableId),
-    CallTable(CallTableId),
+    Symbol(Symbol),
 }
 
 /// A place, as the fixed bytes and the gaps that come before it.
@@ -56,24 +57,12 @@ struct Gap {
     filling: Filling,
 }
 
-/// Four bytes at `at` that hold the distance from their end to `target`, which is outside the routine.
-#[derive(Clone, Copy)]
-pub(crate) struct Link {
-    pub(crate) at: u32,
-    pub(crate) target: Target,
-}
-
-/// A finished routine.
-pub(crate) struct Piece {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) sites: Vec<Site>,
-    pub(crate) links: Vec<Link>,
-}
-
 #[derive(Default)]
 pub(crate) struct Asm {
     pub(crate) bytes: Vec<u8>,
     gaps: Vec<Gap>,
+    /// The jumps that may be relayed, by target, condition and place in `gaps`.
+    cold_jumps: Vec<(Mark, Option<u8>, u32)>,
     marks: Vec<Option<Position>>,
     /// Where each distance is, what it leads to, and where it counts from if not from its own end.
     distances: Vec<(Position, Target, Option<Mark>)>,
@@ -129,6 +118,12 @@ impl Asm {
         self.gap(if cond.is_some() { 6 } else { 5 }, Filling::Jump(cond, to));
     }
 
+    /// A jump that is taken only to fail, and so may be relayed.
+    pub(crate) fn cold_jump(&mut self, cond: Option<Cond>, to: Mark) {
+        self.cold_jumps.push((to, cond.map(|cond| cond as u8), self.gaps.len() as u32));
+        self.jump(cond, to);
+    }
+
     pub(crate) fn long_jump(&mut self, to: Mark) {
         self.put([0xe9]);
         self.distance(Target::Mark(to), None);
@@ -159,20 +154,54 @@ impl Asm {
         self.marks[mark.0 as usize].expect("every mark that is used is bound")
     }
 
-    /// Gives every gap its final length.
-    fn relax(&mut self) {
-        for _ in 0..ROUNDS {
-            let shifts = self.shifts();
-            for at in 0..self.gaps.len() {
-                let gap = self.gaps[at];
-                let Filling::Jump(_, to) = gap.filling else { continue };
-                let (to, start) = (self.position(to).offset(&shifts), gap.at.wrapping_add(shifts[at]));
-                let end = start.wrapping_add(if to > start { gap.len } else { 2 });
-                if i8::try_from(to.wrapping_sub(end) as i32).is_ok() {
-                    self.gaps[at].len = 2;
+    /// One round of relaxation.
+    fn shorten(&mut self) {
+        let shifts = self.shifts();
+        for at in 0..self.gaps.len() {
+            let gap @ Gap { len: 3.., filling: Filling::Jump(_, to), .. } = self.gaps[at] else { continue };
+            let (to, start) = (self.position(to).offset(&shifts), gap.at.wrapping_add(shifts[at]));
+            let end = start.wrapping_add(if to > start { gap.len } else { 2 });
+            if i8::try_from(to.wrapping_sub(end) as i32).is_ok() {
+                self.gaps[at].len = 2;
+            }
+        }
+    }
+
+    /// Covers the long cold jumps of each target and condition with few relays, by the greedy rule for intervals: the
+    /// relay is the last jump that the first uncovered one reaches.
+    fn relay(&mut self) {
+        let (mut jumps, shifts) = (std::mem::take(&mut self.cold_jumps), self.shifts());
+        jumps.sort_unstable();
+        for alike in jumps.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let mut rest = alike;
+            while let [(_, _, first), ..] = *rest {
+                let start = |gap: u32| self.gaps[gap as usize].at.wrapping_add(shifts[gap as usize]);
+                let within_reach = |from: u32| {
+                    rest.partition_point(|it| start(it.2) <= start(from).saturating_add(SHORT_REACH))
+                };
+                let relay = rest[within_reach(first).max(1) - 1].2;
+                let covered;
+                (covered, rest) = rest.split_at(within_reach(relay).max(1));
+                let mark = self.mark();
+                self.marks[mark.0 as usize] =
+                    Some(Position { bytes: self.gaps[relay as usize].at, gaps: relay });
+                for &(_, _, at) in covered.iter().filter(|it| it.2 != relay) {
+                    if let Gap { len: len @ 3.., filling: Filling::Jump(_, to), .. } =
+                        &mut self.gaps[at as usize]
+                    {
+                        (*len, *to) = (2, mark);
+                    }
                 }
             }
         }
+    }
+
+    /// Gives every gap its final length.
+    fn relax(&mut self) {
+        self.shorten();
+        self.relay();
+        // A third round would shorten about one jump in a hundred.
+        self.shorten();
         let mut shift = 0u32;
         for gap in &mut self.gaps {
             if let Filling::Nops(align) | Filling::Breakpoints(align) = gap.filling {
@@ -204,21 +233,23 @@ impl Asm {
             }
         }
         bytes.extend_from_slice(&self.bytes[copied..]);
-        let mut links = Vec::new();
+        let mut piece = Piece::default();
         for &(at, target, from) in &self.distances {
             let at = at.offset(&shifts);
-            if let Target::Mark(to) = target {
-                let distance = offset(to).wrapping_sub(from.map_or(at.wrapping_add(4), offset));
-                bytes[at as usize..][..4].copy_from_slice(&distance.to_le_bytes());
-            } else {
-                links.push(Link { at, target });
+            match target {
+                Target::Mark(to) => {
+                    let distance = offset(to).wrapping_sub(from.map_or(at.wrapping_add(4), offset));
+                    bytes[at as usize..][..4].copy_from_slice(&distance.to_le_bytes());
+                }
+                Target::Symbol(symbol) => piece.relocations.push(Relocation { at, symbol }),
             }
         }
         for (site, &gaps) in self.sites.iter_mut().zip(&self.site_gaps) {
             site.start = Position { bytes: site.start, gaps }.offset(&shifts);
         }
         self.sites.shrink_to_fit();
-        Piece { bytes, sites: self.sites, links }
+        (piece.bytes, piece.sites) = (bytes, self.sites);
+        piece
     }
 }
 

@@ -2,13 +2,13 @@
 
 use cranelift_entity::EntityRef;
 use x64_alloc::CallMoves;
-use x64_image::SiteKind;
+use x64_image::{SiteKind, Symbol};
 use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::Width::{W32, W64};
 use x64_target::{Call, CallTableId, Callee, Cond, Edge, Label, Reg, Size, Term, Test, TrapId, Word, abi};
 
 use crate::asm::{Rm, op};
-use crate::buffer::{Mark, Target};
+use crate::buffer::Target;
 use crate::int::{CMP, arithmetic};
 use crate::routine::{Encoder, Result, Unsupported};
 
@@ -19,15 +19,15 @@ impl Encoder<'_> {
         match call.callee {
             Callee::Routine(routine) => {
                 self.asm.put([0xe8]);
-                self.asm.distance(Target::Routine(routine), None);
+                self.asm.distance(Target::Symbol(Symbol::Routine(routine.as_u32())), None);
             }
             Callee::Hook(hook) => self.asm.emit_digit(op(0xff), 2, Rm::at(abi::ENV, abi::env_hook(hook))),
             Callee::Table(table, trap) => self.call_through(call, table, trap)?,
             _ => return Err(Unsupported),
         }
         if !catches {
-            let unwind = self.unwind();
-            self.unless_returned(unwind);
+            let (failed, unwind) = (self.test_status(), self.unwind());
+            self.asm.cold_jump(Some(failed), unwind);
         }
         self.steps(&moves.after);
         Ok(())
@@ -41,25 +41,25 @@ impl Encoder<'_> {
                 Rax
             }
         };
-        let (len, outside) = (self.plan.call_tables[table].len(), self.trap(trap));
+        let (len, outside) = (self.plan.call_tables[table].len(), self.trap(trap, true));
         self.asm.emit_imm(0x81, W64, CMP, Rm::Reg(index), len as i32);
-        self.asm.jump(Some(Cond::Ae), outside);
-        self.look_up(Target::CallTable(table), index);
+        self.asm.cold_jump(Some(Cond::Ae), outside);
+        self.look_up(Target::Symbol(Symbol::CallTable(table.as_u32())), index);
         self.asm.emit_digit(op(0xff), 2, Rm::Reg(Rax));
         Ok(())
     }
 
-    /// Goes to `mark` unless the status is 0.
-    fn unless_returned(&mut self, mark: Mark) {
+    /// Sets the flags, and gives the condition that means a status other than 0.
+    fn test_status(&mut self) -> Cond {
         self.asm.emit(op(0x85), Rax, Rm::Reg(Rax));
-        self.asm.jump(Some(Cond::Ne), mark);
+        Cond::Ne
     }
 
     /// Returns the status unless it is a throw's.
     pub(crate) fn pass_on_traps(&mut self) {
         self.asm.emit_imm(0x81, W32, CMP, Rm::Reg(Rax), abi::THROWN as i32);
         let unwind = self.unwind();
-        self.asm.jump(Some(Cond::Ne), unwind);
+        self.asm.cold_jump(Some(Cond::Ne), unwind);
     }
 
     pub(crate) fn term(&mut self, label: Label, term: &Term) -> Result {
@@ -74,7 +74,8 @@ impl Encoder<'_> {
             }
             Term::Trap(trap) => self.fail(self.routine.status(*trap)),
             Term::Catch([_, handler]) => {
-                self.unless_returned(self.labels[handler.to]);
+                let failed = self.test_status();
+                self.asm.jump(Some(failed), self.labels[handler.to]);
                 self.edge(label, 0, Some(next));
             }
             Term::Throw => self.fail(abi::THROWN),

@@ -55,13 +55,22 @@ impl Encoder<'_> {
         };
         let (reg, imm) = (self.target(dst, Rax), self.small(b, width));
         let reg = match (alu, self.home(a), self.home(b), imm) {
+            (AluOp::Xor, ..) if a == b => {
+                self.clear(reg);
+                reg
+            }
             (AluOp::Shl | AluOp::Shr | AluOp::Sar | AluOp::Rol | AluOp::Ror, ..) => {
                 if imm.is_none() {
                     self.copy_to(Rcx, b);
                 }
                 self.copy_to(reg, a);
-                self.asm.emit_digit(op(imm.map_or(0xd3, |_| 0xc1)).sized(width), digit, Rm::Reg(reg));
-                self.asm.bytes.extend(imm.map(|count| count as u8));
+                let (code, count) = match imm {
+                    None => (0xd3, None),
+                    Some(1) => (0xd1, None),
+                    Some(count) => (0xc1, Some(count as u8)),
+                };
+                self.asm.emit_digit(op(code).sized(width), digit, Rm::Reg(reg));
+                self.asm.bytes.extend(count);
                 reg
             }
             (AluOp::Mul, .., Some(imm)) => {
@@ -83,7 +92,10 @@ impl Encoder<'_> {
             }
             _ => {
                 let (reg, b) = self.overwrite(dst, a, b, alu.commutes(), Rax);
-                if let Some(imm) = self.small(b, width).filter(|_| alu != AluOp::Mul) {
+                if let (AluOp::Add, Some(step @ (1 | -1))) = (alu, self.small(b, width)) {
+                    // `inc` or `dec`.
+                    self.asm.emit_digit(op(0xff).sized(width), u8::from(step < 0), Rm::Reg(reg));
+                } else if let Some(imm) = self.small(b, width).filter(|_| alu != AluOp::Mul) {
                     self.asm.emit_imm(0x81, width, digit, Rm::Reg(reg), imm);
                 } else {
                     let b = self.in_rm(b, Rcx);

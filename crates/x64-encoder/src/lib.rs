@@ -18,26 +18,26 @@ mod control;
 mod exits;
 mod float;
 mod int;
+mod link;
 mod memory;
 mod moves;
 mod routine;
+mod traps;
 mod wrap;
 
 use cranelift_entity::EntityRef;
-use x64_alloc::Allocation;
-use x64_image::{Code, Image, Site, SiteKind};
-use x64_target::Plan;
-
-use crate::buffer::{Link, Target};
+use x64_alloc::{Allocation, Homes, UnitAllocation};
+use x64_image::{Image, Piece};
+use x64_target::{Outline, Plan, PlanData, Routine, RoutineId, Unit};
 
 /// The terms on which this encoder is admitted: see `adr/0002-encoder-policy.md`.
 pub const POLICY: &str = "1.4.0";
 
 /// Routines and inner loops start at multiples of this. More would cost the loops that run only once or twice.
-const ALIGN: usize = 16;
+const ALIGN: u32 = 16;
 
 /// An entry starts a cache line, since a short step may fit in one.
-const ENTRY_ALIGN: usize = 64;
+const ENTRY_ALIGN: u32 = 64;
 
 /// Why a plan cannot be encoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,55 +60,28 @@ pub fn encode(plan: &Plan, allocation: &Allocation) -> Result<Image, Error> {
     if allocation.plan != plan.seal() {
         return Err(Error::Foreign);
     }
-    let pieces = plan.try_each_routine(|id, routine| {
-        routine::encode(plan, routine, &allocation.routines[id])
-            .map_err(|routine::Unsupported| Error::Unsupported(routine.name.clone()))
-    })?;
-    let tables = plan.tables.values().map(|table| table.len() + 8);
-    let tables = tables.chain(plan.call_tables.values().map(|entries| 4 * entries.len() + 8));
-    let size: usize = pieces.values().map(|piece| piece.bytes.len() + ENTRY_ALIGN).chain(tables).sum();
-    if i32::try_from(size).is_err() {
-        return Err(Error::TooLarge);
-    }
-
-    let mut image = Image::default();
-    image.bytes.reserve_exact(size);
-    let mut links = Vec::new();
-    for (id, mut piece) in pieces {
-        let start = image.bytes.len() as u32;
-        image.bytes.extend(piece.bytes);
-        // The next routine's alignment.
-        let align = if id.index() + 1 < plan.entries.len() { ENTRY_ALIGN } else { ALIGN };
-        if !image.bytes.len().is_multiple_of(align) {
-            piece.sites.push(Site::new(image.bytes.len() as u32 - start, SiteKind::Padding));
-            image.bytes.resize(image.bytes.len().next_multiple_of(align), 0xcc);
-        }
-        image.routines.push(Code::new(start..image.bytes.len() as u32, piece.sites));
-        links.push((start, piece.links));
-    }
-    for table in plan.tables.values() {
-        image.bytes.resize(image.bytes.len().next_multiple_of(8), 0);
-        image.tables.push(image.bytes.len() as u32);
-        image.bytes.extend_from_slice(table);
-    }
-    for entries in plan.call_tables.values() {
-        image.bytes.resize(image.bytes.len().next_multiple_of(8), 0);
-        let start = image.bytes.len() as u32;
-        image.call_tables.push(start);
-        let distances = entries.iter().map(|id| image.routines[id.index()].bytes.start.wrapping_sub(start));
-        image.bytes.extend(distances.flat_map(u32::to_le_bytes));
-    }
-    for (start, links) in links {
-        for Link { at, target } in links {
-            let address = match target {
-                Target::Routine(id) => image.routines[id.index()].bytes.start,
-                Target::Table(id) => image.tables[id.index()],
-                Target::CallTable(id) => image.call_tables[id.index()],
-                Target::Mark(_) => continue,
-            };
-            let distance = address.wrapping_sub(start + at + 4);
-            image.bytes[(start + at) as usize..][..4].copy_from_slice(&distance.to_le_bytes());
-        }
-    }
+    let pieces = plan.try_each_routine(|id, routine| piece(plan, id, routine, &allocation.routines[id]))?;
+    let mut image = link::image(plan, &pieces.values().collect::<Vec<_>>())?;
+    image.routines.iter_mut().zip(pieces).for_each(|(code, (_, piece))| code.sites = piece.sites);
     Ok(image)
+}
+
+/// The bytes of `unit`, to be [linked](link).
+pub fn encode_unit(unit: &Unit, allocation: &UnitAllocation) -> Result<Piece, Error> {
+    if !allocation.belongs_to(unit) {
+        return Err(Error::Foreign);
+    }
+    piece(unit.id().outline().data(), unit.id().routine(), unit.routine(), allocation.homes())
+}
+
+/// The image of the `pieces` of all units of `outline`, in order. Its routines have no sites: those stay in the pieces.
+pub fn link(outline: &Outline, pieces: &[&Piece]) -> Result<Image, Error> {
+    link::image(outline.data(), pieces)
+}
+
+fn piece(plan: &PlanData, id: RoutineId, routine: &Routine, homes: &Homes) -> Result<Piece, Error> {
+    // The entries come first, so each routine need only pad itself for the next.
+    let align = if id.index() + 1 < plan.entries.len() { ENTRY_ALIGN } else { ALIGN };
+    routine::encode(plan, routine, homes, align)
+        .map_err(|routine::Unsupported| Error::Unsupported(routine.name.clone()))
 }

@@ -2,6 +2,7 @@
 //! stored word through whichever of the two is left.
 
 use x64_alloc::Loc;
+use x64_image::Symbol;
 use x64_target::Reg::{Rax, Rcx, Rsp};
 use x64_target::Width::{W32, W64};
 use x64_target::{Addr, Bank, Base, Cond, Size, Test, TestOp, TrapId, Width, Window, Word};
@@ -22,7 +23,7 @@ impl Encoder<'_> {
             Base::Word(word) => (self.in_reg(word, Rax), addr.disp),
             Base::Locals => (Rsp, addr.disp + self.homes.frame.locals as i32),
             Base::Table(table) => {
-                self.asm.emit(op(0x8d).wide(), Rax, Rm::Rip(Target::Table(table)));
+                self.asm.emit(op(0x8d).wide(), Rax, Rm::Rip(Target::Symbol(Symbol::Table(table.as_u32()))));
                 (Rax, addr.disp)
             }
             _ => return Err(Unsupported),
@@ -46,8 +47,8 @@ impl Encoder<'_> {
         len: Word,
         trap: TrapId,
     ) -> Result<Rm> {
-        let exit = self.trap(trap);
         let offset = self.small(index, W64).and_then(|index| index.checked_mul(size.bytes() as i32));
+        let exit = self.trap(trap, offset.is_some() || matches!(self.home(index), Loc::Reg(_)));
         let (cond, index) = if offset.is_some() {
             (self.test(Test { op: TestOp::Cmp, width: W64, cond: Cond::Be, a: len, b: index })?, None)
         } else {
@@ -55,21 +56,24 @@ impl Encoder<'_> {
             self.asm.emit(arithmetic(CMP, W64), index, len);
             (Cond::Ae, Some((index, size)))
         };
-        self.asm.jump(Some(cond), exit);
+        self.asm.cold_jump(Some(cond), exit);
         Ok(Rm::Mem { base: self.in_reg(base, Rax), index, disp: offset.unwrap_or(0) })
     }
 
     /// Checks an access of `size` through `at`, and gives its address.
     pub(crate) fn window(&mut self, size: Size, at: Window) -> Rm {
-        let (start, exit) = (self.in_reg(at.start, Rcx), self.trap(at.trap));
+        let (exit, start) = (self.trap(at.trap, true), self.in_reg(at.start, Rax));
         self.asm.emit(op(0x8d).wide(), Rax, Rm::at(start, (at.disp + size.bytes()) as i32));
         let end = match self.operand(at.end) {
             Operand::Rm(end) => end,
             Operand::Imm(bits) => self.constant(bits),
         };
         self.asm.emit(arithmetic(CMP, W64), Rax, end);
-        self.asm.jump(Some(Cond::A), exit);
-        Rm::Mem { base: self.in_reg(at.base, Rax), index: Some((start, Size::B1)), disp: at.disp as i32 }
+        self.asm.cold_jump(Some(Cond::A), exit);
+        // Counting back from the sum in RAX spares a long displacement, but makes the access wait for that sum.
+        let from_sum = start == Rax || !self.is_hot && i8::try_from(at.disp).is_err();
+        let (index, disp) = if from_sum { (Rax, -(size.bytes() as i32)) } else { (start, at.disp as i32) };
+        Rm::Mem { base: self.in_reg(at.base, Rcx), index: Some((index, Size::B1)), disp }
     }
 
     pub(crate) fn load(&mut self, size: Size, dst: Word, from: Rm) {
@@ -97,14 +101,14 @@ impl Encoder<'_> {
                 self.asm.emit(op(0x0f11).scalar(width(size)), reg, to)
             }
             _ => {
-                let (to, scratch) = match to {
-                    _ if matches!(self.home(src), Loc::Reg(_)) => (to, Rcx),
-                    Rm::Mem { base: Rax, index: Some((Rcx, _)), .. } => {
+                let reads = |reg| matches!(to, Rm::Mem { base, index, .. } if base == reg || index.is_some_and(|it| it.0 == reg));
+                let (to, scratch) = match (reads(Rax), reads(Rcx)) {
+                    (true, true) if !matches!(self.home(src), Loc::Reg(_)) => {
                         self.asm.emit(op(0x8d).wide(), Rax, to);
                         (Rm::at(Rax, 0), Rcx)
                     }
-                    Rm::Mem { base: Rax, .. } => (to, Rcx),
-                    _ => (to, Rax),
+                    (true, _) => (to, Rcx),
+                    (false, _) => (to, Rax),
                 };
                 let reg = self.in_reg(src, scratch);
                 self.asm.emit(if size == Size::B1 { sized(0x88).bytewise() } else { sized(0x88) }, reg, to);

@@ -153,8 +153,18 @@ impl Encoder<'_> {
         }
     }
 
+    /// The copies of an entry, a call or a return, which may write the flags.
     pub(crate) fn steps(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.shortest(step.as_move()));
+        for step in steps {
+            match step.as_move() {
+                Move { bank: Bank::Int, dst: Loc::Reg(reg), src: src @ Loc::Imm(_) }
+                    if self.bits(src) == 0 =>
+                {
+                    self.clear(reg)
+                }
+                it => self.shortest(it),
+            }
+        }
     }
 
     /// A step of a transition. Its length depends only on the kinds of its operands.

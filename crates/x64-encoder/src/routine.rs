@@ -3,14 +3,18 @@
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashMap;
 use x64_alloc::{Homes, Loc};
-use x64_image::SiteKind;
-use x64_target::{Framed, Inst, Label, Plan, Reg, Routine, Term, Word, abi};
+use x64_image::{Piece, SiteKind};
+use x64_target::{Framed, Inst, Label, PlanData, Reg, Routine, Term, Word, abi};
 
 use crate::ALIGN;
 use crate::asm::Rm;
-use crate::buffer::{Asm, Mark, Piece, Target};
+use crate::buffer::{Asm, Mark, Target};
 use crate::exits::Exits;
+use crate::traps::Traps;
 use crate::wrap::deferred_frame;
+
+/// A block is hot if it is estimated to run more than this many times in a call.
+const HOT: u32 = 2;
 
 /// An instruction that this release cannot encode.
 pub(crate) struct Unsupported;
@@ -18,12 +22,15 @@ pub(crate) struct Unsupported;
 pub(crate) type Result<T = ()> = std::result::Result<T, Unsupported>;
 
 pub(crate) struct Encoder<'a> {
-    pub(crate) plan: &'a Plan,
+    pub(crate) plan: &'a PlanData,
     pub(crate) routine: &'a Routine,
     pub(crate) homes: &'a Homes,
     pub(crate) asm: Asm,
     pub(crate) labels: PrimaryMap<Label, Mark>,
     pub(crate) exits: Exits,
+    pub(crate) traps: Traps,
+    /// Whether the current block runs so often that an instruction counts for more than a few bytes.
+    pub(crate) is_hot: bool,
     /// The blocks that have a frame, if not all do; and whether the current one has.
     framed: Option<Framed>,
     pub(crate) has_frame: bool,
@@ -33,7 +40,8 @@ pub(crate) struct Encoder<'a> {
     constants: HashMap<u64, Mark>,
 }
 
-pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Piece> {
+/// The code of `routine`, padded to a multiple of `align`.
+pub(crate) fn encode(plan: &PlanData, routine: &Routine, homes: &Homes, align: u32) -> Result<Piece> {
     let sites = routine.blocks.values().map(|block| block.insts.len() + 1).sum::<usize>();
     let mut asm = Asm::with_capacity(sites + routine.traps.len() + 8);
     let framed = deferred_frame(routine, homes);
@@ -44,6 +52,8 @@ pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Pi
         labels: routine.blocks.keys().map(|_| asm.mark()).collect(),
         asm,
         exits: Exits::new(routine, framed.as_ref()),
+        traps: Traps::new(routine),
+        is_hot: false,
         has_frame: framed.is_none(),
         framed,
         edges: Vec::new(),
@@ -60,9 +70,9 @@ pub(crate) fn encode(plan: &Plan, routine: &Routine, homes: &Homes) -> Result<Pi
         encoder.asm.bind(mark);
         encoder.edge(label, arm, None);
     }
-    encoder.has_frame = true;
     encoder.place_exits();
     encoder.data();
+    encoder.asm.pad(align);
     Ok(encoder.asm.finish())
 }
 
@@ -88,7 +98,9 @@ impl Encoder<'_> {
         let mut starts = vec![false; self.routine.blocks.len()];
         let mut latest = None;
         for (label, block) in &self.routine.blocks {
-            for edge in block.term.edges().iter().filter(|edge| edge.to <= label) {
+            // A block that is set aside also jumps back, but runs far less often than its target.
+            let repeats = |to: Label| to <= label && block.weight >= self.routine.blocks[to].weight / 6;
+            for edge in block.term.edges().iter().filter(|edge| repeats(edge.to)) {
                 starts[edge.to.index()] |= latest < Some(edge.to);
                 latest = latest.max(Some(edge.to));
             }
@@ -105,9 +117,10 @@ impl Encoder<'_> {
         }
         for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.inner_loops()) {
             if starts_loop && block.weight > self.routine.blocks[Routine::ENTRY].weight {
-                self.asm.align(ALIGN as u32);
+                self.asm.align(ALIGN);
             }
             self.asm.bind(self.labels[label]);
+            self.is_hot = block.weight / HOT > self.routine.blocks[Routine::ENTRY].weight;
             self.has_frame = self.framed.as_ref().is_none_or(|framed| framed.contains(label));
             if let Some(from) = handles[label] {
                 self.asm.site(SiteKind::Catch { block: from.as_u32() });
@@ -159,8 +172,9 @@ impl Encoder<'_> {
                 self.store(size, to, src);
             }
             Inst::Guard { test, trap } => {
-                let (cond, exit) = (self.test(test)?, self.trap(trap));
-                self.asm.jump(Some(cond), exit);
+                let is_wide = self.routine.imm(test.b).is_some() && self.small(test.b, test.width).is_none();
+                let (exit, cond) = (self.trap(trap, !is_wide), self.test(test)?);
+                self.asm.cold_jump(Some(cond), exit);
             }
             _ => return Err(Unsupported),
         }

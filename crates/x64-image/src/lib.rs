@@ -32,10 +32,12 @@ pub enum SiteKind {
     Transition { block: u32, arm: u8 },
     /// Sets a trap's status and goes to `Unwind`.
     Trap { trap: u32 },
-    /// Sets AL to the distance of a trap from the first of a `TrapGroup`, and goes there.
+    /// Sets CL to the distance of a trap from the first of a `TrapGroup`, and goes there.
     ShortTrap { trap: u32 },
-    /// Sets the status of the trap that is as far past `first` as AL says, and goes to `Unwind`.
+    /// Sets the status of the trap that is as far past `first` as CL says, and goes to `Unwind`.
     TrapGroup { first: u32 },
+    /// Returns that status before the prologue has run.
+    EarlyTrapGroup { first: u32 },
     /// Returns a trap's status before the prologue has run.
     EarlyTrap { trap: u32 },
     /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
@@ -107,4 +109,48 @@ pub struct Image {
     pub tables: Vec<u32>,
     /// Where each table of routines starts, likewise. It holds the 32-bit distance from there to each routine.
     pub call_tables: Vec<u32>,
+}
+
+/// What a routine can refer to outside itself, numbered as in the target plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Symbol {
+    /// A routine.
+    Routine(u32),
+    /// A constant table.
+    Table(u32),
+    /// A table of routines.
+    CallTable(u32),
+}
+
+/// Four bytes of a routine that hold, once it is linked, the distance from their end to a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    /// Their distance from the start of the routine.
+    pub at: u32,
+    /// What they lead to.
+    pub symbol: Symbol,
+}
+
+/// One routine before it is linked into an image.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Piece {
+    /// Its bytes, with the padding that aligns the next routine.
+    pub bytes: Vec<u8>,
+    /// What they are for, in order.
+    pub sites: Vec<Site>,
+    /// What linking fills in, in order.
+    pub relocations: Vec<Relocation>,
+}
+
+impl Image {
+    /// Where `symbol` starts, if the image has it.
+    pub fn address(&self, symbol: Symbol) -> Option<u32> {
+        match symbol {
+            Symbol::Routine(at) => self.routines.get(at as usize).map(|code| code.bytes.start),
+            Symbol::Table(at) => self.tables.get(at as usize).copied(),
+            Symbol::CallTable(at) => self.call_tables.get(at as usize).copied(),
+        }
+    }
 }

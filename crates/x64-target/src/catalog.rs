@@ -11,8 +11,8 @@ use crate::{AluOp, Bank, Inst, Reg, Regs, Term, TestOp};
 /// The persistent lanes, in which state crosses a transition.
 pub const BANK: Regs = Regs::of(&[Rdi, Rsi, R9, R10, R11, Xmm3, Xmm4, Xmm5, Xmm6, Xmm7]);
 
-/// Scratch registers that a routine may borrow to hold words. Its sites then leave them alone, though their rows
-/// allow more; only [`Row::Wide`] cannot do without RDX.
+/// Registers of the catalog's rows that the allocator may give to words. They are no lanes, and the template proof
+/// promises nothing of them: see [`Row::scratch`].
 pub const BORROWABLE: Regs = Regs::of(&[Rdx, R8]);
 
 macro_rules! catalog {
@@ -106,11 +106,11 @@ pub enum Class {
 }
 
 impl Row {
-    /// What a site of this row may clobber in a routine that has `borrowed` some of [`BORROWABLE`].
-    pub const fn clobbers_but(self, borrowed: Regs) -> Regs {
+    /// The part of its row that a site's bytes are allowed to write. Only a division cannot do without RDX.
+    pub const fn scratch(self) -> Regs {
         match self {
             Self::Wide => self.clobbers(),
-            _ => self.clobbers().without(borrowed.and(BORROWABLE)),
+            _ => self.clobbers().without(BORROWABLE),
         }
     }
 

@@ -101,26 +101,40 @@ macro_rules! operands {
     }};
 }
 
+/// The words that `$inst` defines, shared or mutable as it is.
+macro_rules! results {
+    ($inst:expr, $one:path, $all:ident) => {
+        match $inst {
+            Inst::Alu { dst, .. }
+            | Inst::Unary { dst, .. }
+            | Inst::Wide { dst, .. }
+            | Inst::Float { dst, .. }
+            | Inst::Convert { dst, .. }
+            | Inst::Set { dst, .. }
+            | Inst::Select { dst, .. }
+            | Inst::Lea { dst, .. }
+            | Inst::Load { dst, .. }
+            | Inst::Copy { dst, .. }
+            | Inst::Peek { dst, .. }
+            | Inst::Get { dst, .. } => $one(dst),
+            Inst::Store { .. } | Inst::Poke { .. } | Inst::Guard { .. } | Inst::Prologue { .. } => {
+                Default::default()
+            }
+            Inst::Call(call) => call.results.$all(),
+        }
+    };
+}
+
 impl Inst {
     /// The words that it defines.
     #[inline]
     pub fn defs(&self) -> &[Word] {
-        match self {
-            Self::Alu { dst, .. }
-            | Self::Unary { dst, .. }
-            | Self::Wide { dst, .. }
-            | Self::Float { dst, .. }
-            | Self::Convert { dst, .. }
-            | Self::Set { dst, .. }
-            | Self::Select { dst, .. }
-            | Self::Lea { dst, .. }
-            | Self::Load { dst, .. }
-            | Self::Copy { dst, .. }
-            | Self::Peek { dst, .. }
-            | Self::Get { dst, .. } => std::slice::from_ref(dst),
-            Self::Store { .. } | Self::Poke { .. } | Self::Guard { .. } | Self::Prologue { .. } => &[],
-            Self::Call(call) => &call.results,
-        }
+        results!(self, std::slice::from_ref, as_slice)
+    }
+
+    #[inline]
+    pub(crate) fn defs_mut(&mut self) -> &mut [Word] {
+        results!(self, std::slice::from_mut, as_mut_slice)
     }
 
     /// Visits its operands, immediates too.

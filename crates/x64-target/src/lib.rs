@@ -22,12 +22,13 @@ mod plan;
 mod positions;
 mod reg;
 mod show;
+mod unit;
 mod verify;
 
 pub use catalog::{BANK, BORROWABLE, Class, Frontier, Row};
 pub use derived::Framed;
 pub use inst::{Call, Inst};
-pub use lower::{LowerError, Lowered, lower, lower_owned};
+pub use lower::{LowerError, Lowered, lower, lower_owned, lower_units};
 pub use operand::{
     Addr, AluOp, Base, Callee, Cond, ConvertOp, FloatOp, Hook, Size, Test, TestOp, UnaryOp, WideOp, Width,
     Window,
@@ -37,4 +38,5 @@ pub use plan::{
     TableId, Term, TrapId, Word, WordData,
 };
 pub use reg::{Reg, Regs};
+pub use unit::{Outline, Unit, UnitId};
 pub use verify::PlanError;

@@ -228,6 +228,10 @@ impl Routine {
         abi::status(self.traps[trap].kind, self.first_trap + trap.0)
     }
 
+    pub(crate) fn seal(&self) -> Seal {
+        Seal::of("x64 target routine 1", self)
+    }
+
     /// Its control flow.
     pub fn cfg(&self) -> Cfg<Label> {
         Cfg::new(self.blocks.values().map(|block| block.term.edges().iter().map(|edge| edge.to)).collect())
@@ -294,6 +298,7 @@ pub struct PlanDataV1 {
 #[derive(Clone, Debug)]
 pub struct Plan {
     data: PlanData,
+    routine_seals: PrimaryMap<RoutineId, Seal>,
     seal: Seal,
 }
 
@@ -301,13 +306,20 @@ impl PlanData {
     /// Checks the plan's structure, and seals it.
     pub fn verify(self) -> Result<Plan, PlanError> {
         verify::plan(&self)?;
-        let routines: Vec<Seal> = self.each_routine(|_, routine| Seal::of("x64 target routine 1", routine));
+        let routines: Vec<Seal> = self.each_routine(|_, routine| routine.seal());
+        let content = (self.source, &routines, self.table_seals(), &self.entries, &self.externs);
+        Ok(Plan { seal: Seal::of("x64 target plan 1", &content), routine_seals: routines.into(), data: self })
+    }
+
+    /// The digest of its entries, externs and tables.
+    pub fn outline_seal(&self) -> Seal {
+        Seal::of("x64 target outline 1", &(self.table_seals(), &self.entries, &self.externs))
+    }
+
+    fn table_seals(&self) -> Vec<Seal> {
         let constants = self.tables.values().map(|bytes| Seal::of_bytes("x64 target table 1", bytes));
         let calls = self.call_tables.values().map(|entries| Seal::of("x64 target call table 1", entries));
-        let tables: Vec<Seal> = constants.chain(calls).collect();
-        let seal =
-            Seal::of("x64 target plan 1", &(self.source, routines, tables, &self.entries, &self.externs));
-        Ok(Plan { data: self, seal })
+        constants.chain(calls).collect()
     }
 
     /// `work` on each routine, in parallel, with the results in order.
@@ -344,6 +356,14 @@ impl Plan {
     /// The digest of the plan and of the module that it was lowered from.
     pub fn seal(&self) -> Seal {
         self.seal
+    }
+
+    /// The digest of one routine.
+    ///
+    /// # Panics
+    /// If the plan has no such routine.
+    pub fn routine_seal(&self, id: RoutineId) -> Seal {
+        self.routine_seals[id]
     }
 }
 

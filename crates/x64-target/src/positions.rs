@@ -2,7 +2,7 @@
 //!
 //! Passes over the plan delete and insert the prologue and instructions that define a word, and leave the others in their
 //! order. So an instruction is known by the word that it defines, or else by how many that define none come before it, and
-//! no pass has to keep this up to date.
+//! only a pass that renumbers words has to keep this up to date.
 
 use xir_core::Pos;
 
@@ -50,6 +50,12 @@ impl Positions {
             effects: std::mem::take(&mut self.effects),
             end: words as u32,
         }
+    }
+
+    /// Follows a renumbering that keeps the variables in order, and leaves `kept_before` of those before each word.
+    pub(crate) fn renumber(&mut self, kept_before: &[u32]) {
+        self.runs.iter_mut().for_each(|run| run.word = kept_before[run.word as usize]);
+        self.end = kept_before[self.end as usize];
     }
 
     fn begin(&mut self, word: u32, pos: Option<Pos>) {

@@ -11,6 +11,7 @@
 //! [`crate::Lowered`] carries that claim.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
+use smallvec::SmallVec;
 use xir_core::TrapKind;
 use xir_core::cfg::Dominators;
 
@@ -38,23 +39,57 @@ fn require(holds: bool, rule: &'static str) -> Check {
     if holds { Ok(()) } else { Err(rule) }
 }
 
-pub(crate) fn plan(plan: &PlanData) -> Result<(), PlanError> {
-    let fail = |routine: &Routine, label, rule| PlanError { routine: routine.name.clone(), label, rule };
-    if plan.entries.len() > plan.routines.len() {
-        return Err(fail(&Routine::default(), Routine::ENTRY, "an entry has no routine"));
+/// All that a caller knows of a routine: the banks of its parameters and of its results.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub(crate) params: SmallVec<[Bank; 16]>,
+    pub(crate) results: SmallVec<[Bank; 16]>,
+}
+
+type Heads = PrimaryMap<RoutineId, Head>;
+
+impl Head {
+    fn of(routine: &Routine) -> Self {
+        let params = routine.params().iter().map(|&param| routine.bank(param)).collect();
+        Self { params, results: routine.results[..].into() }
     }
+}
+
+fn fail(routine: &Routine, (label, rule): (Label, &'static str)) -> PlanError {
+    PlanError { routine: routine.name.clone(), label, rule }
+}
+
+pub(crate) fn plan(plan: &PlanData) -> Result<(), PlanError> {
     let mut traps = 0;
     for routine in plan.routines.values() {
-        head(routine, traps).map_err(|rule| fail(routine, Routine::ENTRY, rule))?;
+        head(routine, traps).map_err(|rule| fail(routine, (Routine::ENTRY, rule)))?;
         traps += routine.traps.len();
     }
-    for entries in plan.call_tables.values() {
-        call_table(plan, entries).map_err(|rule| fail(&Routine::default(), Routine::ENTRY, rule))?;
-    }
-    plan.try_each_routine(|_, routine| {
-        body(plan, routine).map_err(|(label, rule)| fail(routine, label, rule))
-    })
-    .map(drop)
+    let heads = plan.routines.values().map(Head::of).collect();
+    outline(plan, &heads)?;
+    plan.try_each_routine(|_, routine| body(plan, &heads, routine).map_err(|fault| fail(routine, fault)))
+        .map(drop)
+}
+
+/// The rules that are about no one routine.
+pub(crate) fn outline(plan: &PlanData, heads: &Heads) -> Result<(), PlanError> {
+    require(plan.entries.len() <= heads.len(), "an entry has no routine")
+        .and_then(|()| plan.call_tables.values().try_for_each(|entries| call_table(heads, entries)))
+        .map_err(|rule| fail(&Routine::default(), (Routine::ENTRY, rule)))
+}
+
+/// The rules of the routine `id`, whose callers have been promised its entry in `heads`.
+pub(crate) fn unit(
+    plan: &PlanData,
+    heads: &Heads,
+    id: RoutineId,
+    routine: &Routine,
+) -> Result<(), PlanError> {
+    head(routine, routine.first_trap as usize)
+        .and_then(|()| require(Head::of(routine) == heads[id], "it is not what its callers expect"))
+        .map_err(|rule| (Routine::ENTRY, rule))
+        .and_then(|()| body(plan, heads, routine))
+        .map_err(|fault| fail(routine, fault))
 }
 
 /// What callers rely on.
@@ -72,20 +107,13 @@ fn head(routine: &Routine, traps_before: usize) -> Check {
     require(overflow && numbered, "its traps are misnumbered")
 }
 
-fn param_banks(routine: &Routine) -> impl Iterator<Item = Bank> {
-    routine.params().iter().map(|&param| routine.bank(param))
-}
-
-fn call_table(plan: &PlanData, entries: &[RoutineId]) -> Check {
-    let exist = entries.iter().all(|&entry| plan.routines.is_valid(entry));
+fn call_table(heads: &Heads, entries: &[RoutineId]) -> Check {
+    let exist = entries.iter().all(|&entry| heads.is_valid(entry));
     require(exist && !entries.is_empty(), "a table is empty or names no routine")?;
-    let first = &plan.routines[entries[0]];
-    let agrees =
-        |other: &Routine| other.results == first.results && param_banks(other).eq(param_banks(first));
-    require(entries.iter().all(|&entry| agrees(&plan.routines[entry])), "the routines of a table differ")
+    require(entries.iter().all(|&entry| heads[entry] == heads[entries[0]]), "the routines of a table differ")
 }
 
-fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)> {
+fn body(plan: &PlanData, heads: &Heads, routine: &Routine) -> Result<(), (Label, &'static str)> {
     // Each variable's block, and how many of its instructions have run when it is defined.
     let mut defs: Vec<Option<(Label, u32)>> = vec![None; routine.words.len()];
     for (label, block) in &routine.blocks {
@@ -132,7 +160,7 @@ fn body(plan: &PlanData, routine: &Routine) -> Result<(), (Label, &'static str)>
             .map_err(|rule| (label, rule))?;
     }
     prologue(routine)?;
-    let banks = Banks { plan, routine, originals: routine.originals() };
+    let banks = Banks { plan, heads, routine, originals: routine.originals() };
     for (label, block) in &routine.blocks {
         let insts = block.insts.iter().try_for_each(|inst| banks.inst(inst));
         insts.and_then(|()| banks.term(&block.term)).map_err(|rule| (label, rule))?;
@@ -159,6 +187,7 @@ fn prologue(routine: &Routine) -> Result<(), (Label, &'static str)> {
 
 struct Banks<'a> {
     plan: &'a PlanData,
+    heads: &'a Heads,
     routine: &'a Routine,
     originals: PrimaryMap<Word, Word>,
 }
@@ -254,14 +283,14 @@ impl Banks<'_> {
                     .and(self.each(&call.results, std::iter::empty()))
             }
             Callee::Routine(id) => {
-                let callee = self.plan.routines.get(id).ok_or("a callee does not exist")?;
-                self.each(&call.args, param_banks(callee))?;
+                let callee = self.heads.get(id).ok_or("a callee does not exist")?;
+                self.each(&call.args, callee.params.iter().copied())?;
                 self.each(&call.results, callee.results.iter().copied())
             }
             Callee::Table(id, trap) => {
                 let entries = self.plan.call_tables.get(id).ok_or("a table does not exist")?;
-                let callee = &self.plan.routines[entries[0]];
-                self.each(&call.args, param_banks(callee).chain([Int]))?;
+                let callee = &self.heads[entries[0]];
+                self.each(&call.args, callee.params.iter().copied().chain([Int]))?;
                 self.each(&call.results, callee.results.iter().copied()).and(self.trap(trap))
             }
         }

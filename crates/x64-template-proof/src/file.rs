@@ -12,7 +12,7 @@ use x64_target::{Plan, PlanData, PlanDataV1};
 use xir_core::{Envelope, Seal};
 
 use crate::realization::{self, VerifiedRealization, X64TailTemplateRealization};
-use crate::verdict::{in_order, summary, verdict};
+use crate::verdict::{in_order, summary, verdict, verdict_v1};
 use crate::{Error, Verdict};
 
 const FORMAT: Envelope = Envelope::new(*b"\x89XIRPRF\n", 2);
@@ -28,7 +28,7 @@ struct Payload<'a, P> {
     seal: Seal,
 }
 
-/// Version 1 differs in its plan alone, which has no tables of routines.
+/// The plan of version 1, which has no tables of routines.
 #[derive(Serialize, Deserialize)]
 struct Version1(#[serde(with = "PlanDataV1")] PlanData);
 
@@ -97,7 +97,7 @@ pub fn evidence(
     xir_core::parallel::prepare();
     let proved =
         in_order(realization::parts(plan, logical, allocation)?.par_iter().map(|part| part.prove()))?;
-    let verdict = verdict(allocation, proved.iter().map(summary).collect());
+    let verdict = verdict(plan, &proved.iter().map(summary).collect::<Vec<_>>());
     let payload = Payload {
         source,
         plan: &**plan,
@@ -113,20 +113,24 @@ pub fn evidence(
 pub fn verify_evidence(bytes: &[u8]) -> Result<Evidence, Error> {
     let _span = tracing::info_span!("verify_evidence").entered();
     xir_core::parallel::prepare();
-    let payload = match FORMAT.open(bytes).map_err(Error::Envelope)? {
-        (1, encoded) => decode::<Version1>(encoded)?,
-        (_, encoded) => decode::<PlanData>(encoded)?,
-    };
+    let (version, encoded) = FORMAT.open(bytes).map_err(Error::Envelope)?;
+    let payload = if version == 1 { decode::<Version1>(encoded) } else { decode::<PlanData>(encoded) }?;
     let plan = payload.plan.verify()?;
     let logical = payload.logical.into_owned().verify(&plan)?;
     let allocation = payload.allocation.into_owned().verify(&plan, &logical)?;
-    let parts = realization::parts(&plan, &logical, &allocation)?;
+    let parts = if version == 1 {
+        realization::parts_bound_to(&plan, &logical, &allocation, |_| {
+            [plan.seal(), logical.seal(), allocation.seal()]
+        })
+    } else {
+        realization::parts(&plan, &logical, &allocation)
+    }?;
     if parts.len() != payload.realizations.len() {
         return Err(Error::Root);
     }
     let claims = payload.realizations.into_par_iter().zip(&parts);
     let summaries = in_order(claims.map(|(claim, part)| claim.verify(part).map(|proved| summary(&proved))))?;
-    let verdict = verdict(&allocation, summaries);
+    let verdict = if version == 1 { verdict_v1(&allocation, &summaries) } else { verdict(&plan, &summaries) };
     if payload.seal != seal(payload.source, &verdict) {
         return Err(Error::Root);
     }

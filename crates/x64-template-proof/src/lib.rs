@@ -41,7 +41,7 @@ pub use error::{Error, Fault};
 pub use file::{Evidence, evidence, verify_evidence};
 pub use limit::Limit;
 pub use totals::Totals;
-pub use verdict::{Verdict, prove};
+pub use verdict::{UnitVerdict, Verdict, prove, prove_unit};
 
 /// The version of the templates. RAX and XMM0 hold only a cycle's saved word; temporaries are RCX and XMM1.
 pub const POLICY: &str = "1.2.0";

@@ -71,11 +71,8 @@ impl Pipeline {
             lanes_decode_check::check(allocation, image)
         })?;
 
-        let mut options = self.options.opt.clone();
-        options.refs_apart_from_buffers = true;
-        let checked = self
-            .back_end(scalar, &[interface.start(), interface.step(), lanes_target::HELPER], options)?
-            .checked;
+        let (_, checked) =
+            self.checked_code(scalar, &[interface.start(), interface.step(), lanes_target::HELPER])?;
         Ok(VectorCode {
             vector: Ok(vector),
             scalar: self.run(Stage::Map, || Native::map(checked, interface))?,

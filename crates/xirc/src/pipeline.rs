@@ -2,6 +2,7 @@
 
 mod back_end;
 mod roots;
+mod units;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -16,6 +17,7 @@ use xir_core::host::Fault;
 use xir_core::{Func, FuncKind, Term, Verified};
 
 pub use self::back_end::MachineCode;
+pub(crate) use self::back_end::entries_of;
 use crate::children::ChildStages;
 use crate::{Error, Interpreted, Stage, dump, trace};
 

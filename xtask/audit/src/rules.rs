@@ -86,9 +86,11 @@ pub(crate) enum Kind {
 /// All that the proof crate exports besides [`SEALED_MODULE`].
 const AUDITED_API: &[(&str, Kind)] = &[
     ("prove", Kind::Function),
+    ("prove_unit", Kind::Function),
     ("evidence", Kind::Function),
     ("verify_evidence", Kind::Function),
     ("Verdict", Kind::Type),
+    ("UnitVerdict", Kind::Type),
     ("Totals", Kind::Type),
     ("Evidence", Kind::Type),
     ("Error", Kind::Type),

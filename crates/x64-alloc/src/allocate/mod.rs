@@ -16,10 +16,10 @@ mod occupancy;
 mod ranges;
 mod slots;
 
-use x64_target::Plan;
+use x64_target::{Plan, Routine};
 
 use crate::allocation::STAGE;
-use crate::{Allocation, AllocationData, Error, Logical};
+use crate::{Allocation, AllocationData, Error, Homes, Logical, TailState};
 
 /// The allocation of `plan`, already checked.
 pub fn allocate(plan: &Plan, logical: &Logical) -> Result<Allocation, Error> {
@@ -27,12 +27,13 @@ pub fn allocate(plan: &Plan, logical: &Logical) -> Result<Allocation, Error> {
     if logical.plan != plan.seal() {
         return Err(Error::Foreign(STAGE));
     }
-    let routines = plan.each_routine(|id, routine| {
-        let state = &logical.routines[id];
-        let lives = ranges::Lives::find(routine, state);
-        let bundles = bundles::Bundles::join(routine, &lives);
-        moves::schedule_all(routine, assign::homes(routine, &state.pinned, &lives, &bundles))
-    });
+    let routines = plan.each_routine(|id, it| routine(it, &logical.routines[id]));
     AllocationData { plan: plan.seal(), logical: logical.seal(), routines: routines.into() }
         .verify(plan, logical)
+}
+
+pub(crate) fn routine(routine: &Routine, state: &TailState) -> Homes {
+    let lives = ranges::Lives::find(routine, state);
+    let bundles = bundles::Bundles::join(routine, &lives);
+    moves::schedule_all(routine, assign::homes(routine, &state.pinned, &lives, &bundles))
 }

@@ -8,7 +8,7 @@ use std::ops::{Deref, Range};
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 use serde::{Deserialize, Serialize};
-use x64_target::{Block, Edge, Frontier, Label, Plan, RoutineId, Word};
+use x64_target::{Block, Edge, Frontier, Label, Plan, Routine, RoutineId, Word};
 use xir_core::Seal;
 use xir_core::cfg::Lists;
 
@@ -91,19 +91,28 @@ pub struct LogicalData {
 #[derive(Clone, Debug)]
 pub struct Logical {
     data: LogicalData,
+    routine_seals: PrimaryMap<RoutineId, Seal>,
     seal: Seal,
 }
 
 /// The logical plan of `plan`.
 pub fn plan(plan: &Plan) -> Result<Logical, Error> {
     let _span = tracing::info_span!("logical_plan").entered();
-    let routines = plan.each_routine(|_, routine| {
-        let (live_in, pinned) = liveness::find(routine);
-        let cuts = frontiers::cuts(routine);
-        let frontiers = frontiers::classify(routine, &cuts);
-        TailState { live_in, pinned, regions: frontiers::regions(routine, &frontiers), frontiers, cuts }
-    });
+    let routines = plan.each_routine(|_, routine| state(routine));
     LogicalData { plan: plan.seal(), routines: routines.into() }.verify(plan)
+}
+
+pub(crate) fn state(routine: &Routine) -> TailState {
+    let (live_in, pinned) = liveness::find(routine);
+    let cuts = frontiers::cuts(routine);
+    let frontiers = frontiers::classify(routine, &cuts);
+    TailState { live_in, pinned, regions: frontiers::regions(routine, &frontiers), frontiers, cuts }
+}
+
+/// The seal of `state`, if it is valid for `routine`.
+pub(crate) fn seal(routine: &Routine, state: &TailState) -> Result<Seal, Error> {
+    verify::routine(routine, state).map_err(|fault| Error::invalid(STAGE, routine, fault))?;
+    Ok(Seal::of("x64 logical routine 1", state))
 }
 
 impl LogicalData {
@@ -112,12 +121,12 @@ impl LogicalData {
         if self.plan != plan.seal() || self.routines.len() != plan.routines.len() {
             return Err(Error::Foreign(STAGE));
         }
-        let seals = plan.try_each_routine(|id, routine| {
-            verify::routine(routine, &self.routines[id])
-                .map_err(|fault| Error::invalid(STAGE, routine, fault))?;
-            Ok(Seal::of("x64 logical routine 1", &self.routines[id]))
-        })?;
-        Ok(Logical { seal: Seal::of("x64 logical plan 1", &(self.plan, seals)), data: self })
+        let routine_seals = plan.try_each_routine(|id, routine| seal(routine, &self.routines[id]))?;
+        Ok(Logical {
+            seal: Seal::of("x64 logical plan 1", &(self.plan, &routine_seals)),
+            routine_seals,
+            data: self,
+        })
     }
 }
 
@@ -125,6 +134,14 @@ impl Logical {
     /// The digest of the logical plan and of its target plan.
     pub fn seal(&self) -> Seal {
         self.seal
+    }
+
+    /// The digest of one routine's state.
+    ///
+    /// # Panics
+    /// If the plan has no such routine.
+    pub fn routine_seal(&self, id: RoutineId) -> Seal {
+        self.routine_seals[id]
     }
 }
 

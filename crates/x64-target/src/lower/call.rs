@@ -1,11 +1,31 @@
 //! Parameters and calls: values as the words that the convention passes.
 
-use xir_core::{CallSite, FuncKind, Scalar, TrapKind, Type, Value};
+use xir_core::{CallSite, FuncKind, Function, Scalar, TrapKind, Type, Value};
 
+use super::Links;
 use super::function::{Form, Lowering, Result, Unsupported, width};
+use crate::verify::Head;
 use crate::{
     Addr, Bank, Base, Call, Callee, ConvertOp, Hook, Inst, Routine, RoutineId, Size, Width, Word, abi,
 };
+
+/// What [`Lowering::parameters`] will make of the routine `id` for `func`.
+pub(super) fn head(links: &Links, id: RoutineId, func: &Function, is_entry: bool) -> Head {
+    let mut head =
+        Head { params: [Bank::Int][..].into(), results: func.results.iter().map(|&ty| ty.into()).collect() };
+    for (position, ty) in func.param_types().enumerate() {
+        match ty {
+            Type::Buf(_) if !is_entry && links.ambient.has(Callee::Routine(id), position) => {}
+            Type::Buf(_) => head.params.extend([Bank::Int; 2]),
+            Type::Scalar(ty) if !is_entry => head.params.push(ty.into()),
+            _ => head.params.push(Bank::Int),
+        }
+    }
+    if is_entry {
+        head.params.truncate(1 + abi::ENTRY_REGISTER_WORDS);
+    }
+    head
+}
 
 impl Lowering<'_> {
     pub(super) fn parameters(&mut self, id: RoutineId, is_entry: bool) -> Result<()> {
@@ -114,7 +134,7 @@ impl Lowering<'_> {
         number: u32,
         args: &[Word],
         results: &[Value],
-        callee: &xir_core::Function,
+        callee: &Function,
     ) -> Result<()> {
         let needed = args.len().max(callee.results.len()).max(1) as u32;
         let words = match self.extern_words {

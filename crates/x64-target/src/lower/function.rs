@@ -1,5 +1,7 @@
 //! The walk over one function, and what each XIR value has become.
 
+use std::borrow::Borrow;
+
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hashbrown::HashMap;
 use xir_core::cfg::Cfg;
@@ -71,7 +73,25 @@ pub(super) fn size(ty: Scalar) -> Size {
     Size::of(ty.size()).unwrap_or(Size::B8)
 }
 
+/// A function that is given by value is freed before the passes over its routine.
 pub(super) fn lower(
+    module: &Module,
+    links: &Links,
+    id: RoutineId,
+    func: impl Borrow<Function>,
+    is_entry: bool,
+) -> std::result::Result<Routine, LowerError> {
+    let mut routine = select_instructions(module, links, id, func.borrow(), is_entry)?;
+    drop(func);
+    prune::unused(&mut routine);
+    split::prepare_edges(&mut routine);
+    order::lay_out(&mut routine);
+    split::live_ranges(&mut routine);
+    routine.words.shrink_to_fit();
+    Ok(routine)
+}
+
+fn select_instructions(
     module: &Module,
     links: &Links,
     routine: RoutineId,
@@ -110,11 +130,6 @@ pub(super) fn lower(
         return Err(LowerError::TooLarge(routine.name));
     }
     routine.locals = locals as u32;
-    prune::unused(&mut routine);
-    split::prepare_edges(&mut routine);
-    order::lay_out(&mut routine);
-    split::live_ranges(&mut routine);
-    routine.words.shrink_to_fit();
     Ok(routine)
 }
 

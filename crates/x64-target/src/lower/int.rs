@@ -134,6 +134,8 @@ impl Lowering<'_> {
         };
         let word = match op {
             BinOp::Lshr => return Ok(self.out.alu(AluOp::Shr, w, a, count)),
+            // A sum need not overwrite its operand.
+            BinOp::Shl if self.out.routine.imm(count) == Some(1) => self.out.alu(AluOp::Add, w, a, a),
             BinOp::Shl => self.out.alu(AluOp::Shl, w, a, count),
             BinOp::Ashr => self.out.alu(AluOp::Sar, w, a, count),
             _ => {

@@ -23,18 +23,20 @@ mod range;
 mod split;
 mod switch;
 mod throw;
+mod units;
 mod window;
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::ops::Deref;
 
-use cranelift_entity::{EntityRef, PrimaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rayon::prelude::*;
-use xir_core::{Func, FuncKind, Function, Module, Type, Verified};
+use xir_core::{Func, FuncKind, Function, Module, Seal, Type, Verified};
 
 use self::links::Links;
+pub use self::units::lower_units;
 use crate::verify::MAX_LOCALS;
-use crate::{Param, Plan, PlanData, PlanError, RoutineId, Signature, abi};
+use crate::{Param, Plan, PlanData, PlanError, Routine, RoutineId, Signature, abi};
 
 /// Why a module cannot be lowered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,12 +84,12 @@ impl Deref for Lowered {
 /// Lowers the functions named in `entries`, which the host can then call, and all that they reach.
 pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
     let _span = tracing::info_span!("lower").entered();
-    let (head, links) = link(module, entries)?;
+    let (head, links) = link(module, entries, module.seal())?;
     let bodies = links
         .bodies
         .iter()
         .map(|&id| links::thunk(module, id).map_or(Cow::Borrowed(&module.funcs[id]), Cow::Owned));
-    let bodies = bodies.collect();
+    let bodies: Vec<_> = bodies.collect();
     lower_bodies(module, head, links, bodies)
 }
 
@@ -95,23 +97,30 @@ pub fn lower(module: &Verified, entries: &[&str]) -> Result<Lowered, LowerError>
 /// the plan are never both whole in memory.
 pub fn lower_owned(module: Verified, entries: &[&str]) -> Result<Lowered, LowerError> {
     let _span = tracing::info_span!("lower").entered();
-    let (head, links) = link(&module, entries)?;
-    let mut module = module.into_module();
-    let mut body = |(at, &id): (usize, &Func)| match links::thunk(&module, id) {
+    let (head, links) = link(&module, entries, module.seal())?;
+    let (module, bodies) = take_bodies(module, &links);
+    lower_bodies(&module, head, links, bodies)
+}
+
+/// The function of each routine, and what is left of `module`: its externs, and the types of results.
+fn take_bodies(module: Verified, links: &Links) -> (Module, Vec<Function>) {
+    let (mut module, mut last_use) = (module.into_module(), SecondaryMap::<Func, usize>::new());
+    links.bodies.iter().enumerate().for_each(|(at, &id)| last_use[id] = at);
+    let body = |(at, &id): (usize, &Func)| match links::thunk(&module, id) {
         Some(thunk) => thunk,
         // An entry's function may have another routine.
-        None if at < entries.len() => module.funcs[id].clone(),
+        None if at != last_use[id] => module.funcs[id].clone(),
         None => {
             let shell = Function::new("", FuncKind::Fn, &[], &module.funcs[id].results);
             std::mem::replace(&mut module.funcs[id], shell)
         }
     };
-    let bodies = links.bodies.iter().enumerate().map(|it| Cow::Owned(body(it))).collect();
-    lower_bodies(&module, head, links, bodies)
+    let bodies = links.bodies.iter().enumerate().map(body).collect();
+    (module, bodies)
 }
 
 /// What the entries reach, and their plan without its routines.
-fn link(module: &Verified, entries: &[&str]) -> Result<(PlanData, Links), LowerError> {
+fn link(module: &Verified, entries: &[&str], source: Seal) -> Result<(PlanData, Links), LowerError> {
     let entry = |&name: &&str| {
         let callable = |&id: &Func| {
             let func = &module.funcs[id];
@@ -126,7 +135,7 @@ fn link(module: &Verified, entries: &[&str]) -> Result<(PlanData, Links), LowerE
     let signatures =
         |ids: &[Func]| ids.iter().map(|&id| signature(module, &module.funcs[id])).collect::<Result<_, _>>();
     let head = PlanData {
-        source: module.seal(),
+        source,
         routines: PrimaryMap::new(),
         entries: signatures(&roots)?,
         externs: signatures(&links.externs)?,
@@ -141,23 +150,22 @@ fn lower_bodies(
     module: &Module,
     mut plan: PlanData,
     links: Links,
-    bodies: Vec<Cow<'_, Function>>,
+    bodies: Vec<impl Borrow<Function> + Send>,
 ) -> Result<Lowered, LowerError> {
     xir_core::parallel::prepare();
-    let lower = |(at, func): (usize, Cow<'_, Function>)| {
-        function::lower(module, &links, RoutineId::new(at), &func, at < plan.entries.len())
-    };
+    let lower =
+        |(at, func)| function::lower(module, &links, RoutineId::new(at), func, at < plan.entries.len());
     let routines: Vec<_> = bodies.into_par_iter().enumerate().map(lower).collect();
-    plan.routines = routines.into_iter().collect::<Result<_, _>>()?;
     let mut traps = 0;
-    for routine in plan.routines.values_mut() {
-        routine.first_trap = traps as u32;
-        traps += routine.traps.len();
-        if traps > abi::MAX_TRAPS {
-            return Err(LowerError::TooManyTraps(routine.name.clone()));
-        }
-    }
+    plan.routines = routines.into_iter().map(|it| number_traps(it?, &mut traps)).collect::<Result<_, _>>()?;
     Ok(Lowered { plan: plan.verify()?, uses_arena: links.uses_arena })
+}
+
+/// Numbers the traps of `routine` from `count`, and adds them to it.
+fn number_traps(mut routine: Routine, count: &mut usize) -> Result<Routine, LowerError> {
+    routine.first_trap = *count as u32;
+    *count += routine.traps.len();
+    if *count > abi::MAX_TRAPS { Err(LowerError::TooManyTraps(routine.name)) } else { Ok(routine) }
 }
 
 fn signature(module: &Module, func: &Function) -> Result<Signature, LowerError> {

@@ -28,7 +28,8 @@ pub struct Content {
     pub totals: Totals,
 }
 
-/// The exact predecessors of a realization, and its place in them.
+/// The exact predecessors of a realization, and its place in them. The seals are those of its routine; in version 1
+/// of evidence they are those of the whole plans.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
     /// The target plan's seal.

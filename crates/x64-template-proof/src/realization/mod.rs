@@ -10,8 +10,8 @@ mod verify;
 use std::ops::{Deref, Range};
 
 use serde::{Deserialize, Serialize};
-use x64_alloc::{Allocation, Homes, Logical, TailState};
-use x64_target::{Label, Plan, Regs, Routine};
+use x64_alloc::{Allocation, Homes, Logical, TailState, UnitAllocation};
+use x64_target::{Label, Plan, Routine, RoutineId, Unit};
 use xir_core::Seal;
 
 pub use content::{Atom, Content, Fixup, Op, Promise, Provenance, Role, Site, Transition};
@@ -24,8 +24,6 @@ pub struct Part<'a> {
     routine: &'a Routine,
     state: &'a TailState,
     homes: &'a Homes,
-    /// The scratch registers that hold words in this routine.
-    borrowed: Regs,
     provenance: Provenance,
 }
 
@@ -35,24 +33,51 @@ pub fn parts<'a>(
     logical: &'a Logical,
     allocation: &'a Allocation,
 ) -> Result<Vec<Part<'a>>, Error> {
+    parts_bound_to(plan, logical, allocation, |id| {
+        [plan.routine_seal(id), logical.routine_seal(id), allocation.routine_seal(id)]
+    })
+}
+
+/// As [`parts`], with what `seals` gives for each routine as its provenance.
+pub(crate) fn parts_bound_to<'a>(
+    plan: &'a Plan,
+    logical: &'a Logical,
+    allocation: &'a Allocation,
+    seals: impl Fn(RoutineId) -> [Seal; 3],
+) -> Result<Vec<Part<'a>>, Error> {
     if (logical.plan, allocation.plan, allocation.logical) != (plan.seal(), plan.seal(), logical.seal()) {
         return Err(Error::Foreign);
     }
     let parts = plan.routines.iter().flat_map(|(id, routine)| {
-        let (state, homes) = (&logical.routines[id], &allocation.routines[id]);
-        let borrowed = homes.borrowed();
-        state.parts().map(move |Range { start, end }| {
-            let provenance = Provenance {
-                plan: plan.seal(),
-                logical: logical.seal(),
-                allocation: allocation.seal(),
-                routine: id,
-                blocks: start as u32..end as u32,
-            };
-            Part { routine, state, homes, borrowed, provenance }
-        })
+        parts_of(id, routine, &logical.routines[id], &allocation.routines[id], seals(id))
     });
     Ok(parts.collect())
+}
+
+/// Every part of `unit`, in order.
+pub(crate) fn unit_parts<'a>(
+    unit: &'a Unit,
+    allocation: &'a UnitAllocation,
+) -> Result<impl Iterator<Item = Part<'a>>, Error> {
+    if !allocation.belongs_to(unit) {
+        return Err(Error::Foreign);
+    }
+    let seals = [unit.seal(), allocation.logical().seal(), allocation.seal()];
+    Ok(parts_of(unit.id().routine(), unit.routine(), allocation.logical().state(), allocation.homes(), seals))
+}
+
+fn parts_of<'a>(
+    id: RoutineId,
+    routine: &'a Routine,
+    state: &'a TailState,
+    homes: &'a Homes,
+    [plan, logical, allocation]: [Seal; 3],
+) -> impl Iterator<Item = Part<'a>> {
+    state.parts().map(move |Range { start, end }| {
+        let provenance =
+            Provenance { plan, logical, allocation, routine: id, blocks: start as u32..end as u32 };
+        Part { routine, state, homes, provenance }
+    })
 }
 
 impl Part<'_> {

@@ -75,12 +75,7 @@ impl Producer<'_> {
         let promise = match class {
             Class::Row(row) => {
                 let result = if let Loc::Reg(reg) = result { Some(reg) } else { None };
-                Promise::Writes {
-                    row,
-                    clobbers: row.clobbers_but(self.part.borrowed),
-                    flags: row.clobbers_flags(),
-                    result,
-                }
+                Promise::Writes { row, clobbers: row.clobbers(), flags: row.clobbers_flags(), result }
             }
             Class::Frontier(frontier) => {
                 self.content.totals.frontiers += 1;

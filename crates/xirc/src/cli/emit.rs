@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use frame_layout::Interface;
 use x64_object::Writer;
-use xir_core::FuncKind;
+use xir_core::{FuncKind, Verified};
 
 use super::compile::{CompileArgs, Layout, stages};
 use super::gpu::SpirvArgs;
 use super::input::Input;
 use super::llvm::LlvmArgs;
 use super::{Console, Failure, files, wasm};
-use crate::{MachineCode, Pipeline};
+use crate::pipeline::entries_of;
+use crate::{Error, Pipeline};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("form").required(true))]
@@ -81,7 +82,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let written = args.for_llvm.compile(&input, &args.compile, args.prefix.as_deref(), console)?;
         return write_with_header(args, output, written.text.as_bytes(), written.header, console);
     }
-    let (code, _) = machine_code(args, &args.compile.load(&args.file)?, console)?;
+    let (code, _) = compile(args, &args.compile.load(&args.file)?, console, Pipeline::roots_code)?;
     files::write(output, x64_object::listing(&code.plan, &code.checked).to_string().as_bytes(), console)
 }
 
@@ -112,14 +113,16 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
     let header = if args.header.is_some() { Some(named) } else { files::header_beside(output)? };
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
     let input = args.compile.load(&args.file)?;
-    let (code, roots) = machine_code(args, &input, console)?;
-    let writer = if args.roots.is_empty() {
-        Writer::new(&code.checked, &roots[0])
-    } else {
-        Writer::of_roots(&code.checked, &roots)
-    };
+    // Only source lines need the plan.
+    let has_lines = !args.strip && !input.module.sources.is_empty();
+    let ((code, plan), roots) = compile(args, &input, console, |pipeline, split, roots| match has_lines {
+        true => pipeline.roots_code(split, roots).map(|code| (code.checked, Some(code.plan))),
+        false => pipeline.checked_code(split, &entries_of(roots)).map(|(_, checked)| (checked, None)),
+    })?;
+    let writer =
+        if args.roots.is_empty() { Writer::new(&code, &roots[0]) } else { Writer::of_roots(&code, &roots) };
     let writer = writer.with_source(&input.module).with_c_externs(c_externs(args, &input)?);
-    let writer = if args.strip { writer } else { writer.with_debug_info(&code.plan) };
+    let writer = if let Some(plan) = &plan { writer.with_debug_info(plan) } else { writer };
     let object = writer.write(&prefix).map_err(|why| Failure::refused(&input.name, why))?;
     files::write(output, object.elf(), console)?;
     let Some(header) = header else { return Ok(()) };
@@ -140,12 +143,13 @@ fn c_externs<'a>(args: &'a Args, input: &'a Input) -> Result<Vec<&'a str>, Failu
     if named.is_empty() { Ok(all.into_iter().collect()) } else { named.iter().map(find).collect() }
 }
 
-/// The code, and the interface of each root.
-fn machine_code(
+/// What `back_end` makes of the split module, and the interface of each root.
+fn compile<T>(
     args: &Args,
     input: &Input,
     console: &Console<'_>,
-) -> Result<(MachineCode, Vec<Interface>), Failure> {
+    back_end: impl FnOnce(&mut Pipeline, Verified, &[Interface]) -> Result<T, Error>,
+) -> Result<(T, Vec<Interface>), Failure> {
     let (mut roots, mut seen) = (Vec::new(), BTreeSet::new());
     for name in &args.roots {
         let root = input.root_named(name)?;
@@ -166,6 +170,6 @@ fn machine_code(
         } else {
             pipeline.split_roots(&input.module, &roots.iter().map(String::as_str).collect::<Vec<_>>())?
         };
-        Ok((pipeline.roots_code(split, &roots)?, roots))
+        Ok((back_end(pipeline, split, &roots)?, roots))
     })
 }

@@ -38,7 +38,8 @@ impl Pipeline {
     /// Compiles the plain functions `entries` of `module`, and what they call. Given the only clone of `module`,
     /// it need not copy it.
     pub fn machine_code(&mut self, module: Verified, entries: &[&str]) -> Result<MachineCode, Error> {
-        self.back_end(module, entries, self.options.opt.clone())
+        let module = self.optimize(module, entries, &self.options.opt.clone())?;
+        self.whole(module, entries)
     }
 
     /// As [`Self::machine_code`], for the two entries of a `split` module. The code is faster for knowing that no
@@ -47,15 +48,40 @@ impl Pipeline {
         self.roots_code(split, std::slice::from_ref(interface))
     }
 
-    pub(crate) fn back_end(
+    /// As [`Self::roots_code`], for any `entries` of a split module, but without the plans and so in less time and
+    /// memory.
+    pub(crate) fn checked_code(
+        &mut self,
+        split: Verified,
+        entries: &[&str],
+    ) -> Result<(Verdict, Checked), Error> {
+        use Stage::{Alloc, Encode, Logical, Proof, Target};
+        let module = self.optimize_split(split, entries)?;
+        if self.options.dump.iter().any(|stage| matches!(stage, Target | Logical | Alloc | Proof | Encode)) {
+            return self.whole(module, entries).map(|code| (code.verdict, code.checked));
+        }
+        self.by_units(module, entries)
+    }
+
+    pub(super) fn optimize_split(&mut self, split: Verified, entries: &[&str]) -> Result<Verified, Error> {
+        let mut options = self.options.opt.clone();
+        options.refs_apart_from_buffers = true;
+        self.optimize(split, entries, &options)
+    }
+
+    fn optimize(
         &mut self,
         module: Verified,
         entries: &[&str],
-        options: xir_opt::Options,
-    ) -> Result<MachineCode, Error> {
-        let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, &options))?;
+        options: &xir_opt::Options,
+    ) -> Result<Verified, Error> {
+        let module = self.run(Stage::Opt, || xir_opt::optimize(module, entries, options))?;
         self.dump(Stage::Opt, || &module);
+        Ok(module)
+    }
 
+    /// Takes all of an optimised `module` through one stage after another.
+    pub(super) fn whole(&mut self, module: Verified, entries: &[&str]) -> Result<MachineCode, Error> {
         let plan = self.run(Stage::Target, move || x64_target::lower_owned(module, entries))?;
         self.dump(Stage::Target, || &*plan);
 
@@ -79,7 +105,12 @@ impl Pipeline {
 
     /// Compiles a `split` module and maps its code.
     pub fn native(&mut self, split: Verified, interface: Interface) -> Result<Native, Error> {
-        let checked = self.split_code(split, &interface)?.checked;
+        let (_, checked) = self.checked_code(split, &[interface.start(), interface.step()])?;
         self.run(Stage::Map, || Native::map(checked, interface))
     }
+}
+
+/// The names of the entries of `roots`.
+pub(crate) fn entries_of(roots: &[Interface]) -> Vec<&str> {
+    roots.iter().flat_map(|root| [root.start(), root.step()]).collect()
 }

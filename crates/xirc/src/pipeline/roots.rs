@@ -4,7 +4,7 @@ use coro_link::Linker;
 use coro_runtime::{Interface, Native};
 use xir_core::Verified;
 
-use super::{MachineCode, Pipeline};
+use super::{MachineCode, Pipeline, entries_of};
 use crate::{Error, Stage};
 
 impl Pipeline {
@@ -29,16 +29,15 @@ impl Pipeline {
 
     /// As [`Self::split_code`], for the entries of all these `roots`.
     pub fn roots_code(&mut self, linked: Verified, roots: &[Interface]) -> Result<MachineCode, Error> {
-        let entries: Vec<_> = roots.iter().flat_map(|root| [root.start(), root.step()]).collect();
-        let mut options = self.options.opt.clone();
-        options.refs_apart_from_buffers = true;
-        self.back_end(linked, &entries, options)
+        let entries = entries_of(roots);
+        let module = self.optimize_split(linked, &entries)?;
+        self.whole(module, &entries)
     }
 
     /// As [`Self::compile`], with an engine for each of `roots`. The engines share one piece of machine code.
     pub fn compile_roots(&mut self, source: &Verified, roots: &[&str]) -> Result<Vec<Native>, Error> {
         let (linked, roots) = self.split_roots(source, roots)?;
-        let checked = self.roots_code(linked, &roots)?.checked;
+        let (_, checked) = self.checked_code(linked, &entries_of(&roots))?;
         self.run(Stage::Map, || Native::map_roots(checked, roots))
     }
 }

@@ -59,7 +59,7 @@ fn version_1_evidence_verifies() {
 fn version_2_evidence_verifies() {
     let verified = xirc("verify", &fixture("formats/version-2.evidence"), "").done();
     assert!(
-        verified.contains("root 4ad3303aa83be7db64f8b93fd012696e9e175325f329d6ce1619f971255f43df\n"),
+        verified.contains("root cb6688bcea286312a60fdcede1c10503159f67dd8ca500269314ac0d62e1a74d\n"),
         "{verified}"
     );
 }

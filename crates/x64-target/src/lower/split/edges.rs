@@ -82,9 +82,12 @@ fn load_immediates(routine: &mut Routine, label: Label, arm: usize) {
     }
     let Block { insts, term, .. } = &mut routine.blocks[from];
     for arg in &mut term.edges_mut()[0].args {
-        if let WordData::Imm(bank @ Bank::Int, _) = routine.words[*arg] {
+        if let WordData::Imm(bank @ Bank::Int, bits) = routine.words[*arg] {
             let dst = routine.words.push(WordData::Var(bank));
-            insts.push(Inst::Copy { bank, dst, a: std::mem::replace(arg, dst) });
+            let a = std::mem::replace(arg, dst);
+            // The short way to make a zero writes the flags, which a copy may not.
+            let clear = Inst::Alu { op: AluOp::Xor, width: Width::W32, dst, a, b: a };
+            insts.push(if bits == 0 { clear } else { Inst::Copy { bank, dst, a } });
         }
     }
 }

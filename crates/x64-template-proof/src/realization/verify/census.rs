@@ -62,8 +62,7 @@ impl<'a> Census<'a> {
             }
             Promise::Writes { row, clobbers, flags, result } => {
                 Fault::Lane.unless(clobbers.and(BANK).is_empty())?;
-                let cataloged =
-                    (clobbers, flags) == (row.clobbers_but(self.part.borrowed), row.clobbers_flags());
+                let cataloged = (clobbers, flags) == (row.clobbers(), row.clobbers_flags());
                 let housed = result.map(Loc::Reg) == home.filter(|home| matches!(home, Loc::Reg(_)));
                 Fault::Census.unless(class == Class::Row(row) && cataloged && housed)
             }

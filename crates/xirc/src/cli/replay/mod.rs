@@ -34,7 +34,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     options.split.fused = args.fused;
     let mut pipeline = Pipeline::new(options);
     let source = input.take_module();
-    let (front, code, evidence) = stages(&mut pipeline, &input, console, |pipeline| {
+    let (front, (verdict, code), evidence) = stages(&mut pipeline, &input, console, |pipeline| {
         // Once recursion is lowered, the order of its tokens no longer shows.
         let recurses = !source.coro_calls().cycles().is_empty();
         let own = recurses.then(|| Pipeline::new(pipeline.options().clone()).certify(&source)).transpose();
@@ -45,9 +45,12 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let seal = args.evidence.as_ref().map(|_| source.seal());
         drop(source);
         let (split, interface) = { continuations }.split.into_parts();
+        let Some(seal) = seal else {
+            return Ok((front, pipeline.checked_code(split, &[interface.start(), interface.step()])?, None));
+        };
         let code = pipeline.split_code(split, &interface)?;
-        let evidence = seal.map(|seal| code.evidence(seal)).transpose()?;
-        Ok((front, code, evidence))
+        let evidence = code.evidence(seal)?;
+        Ok((front, (code.verdict, code.checked), Some(evidence)))
     })?;
     if args.json && front.transitions.unlisted {
         let why = format!(
@@ -59,7 +62,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         files::write(path, &evidence, console)?;
     }
 
-    let report = Report::new(front, &code, input.time, pipeline.times());
+    let report = Report::new(front, &verdict, &code, input.time, pipeline.times());
     if !args.json {
         return Ok(console.print(report)?);
     }

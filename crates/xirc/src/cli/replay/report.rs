@@ -7,12 +7,13 @@ use coro_analysis::Certificate;
 use coro_analysis::Transition;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
-use x64_template_proof::Totals;
+use x64_decode_check::Checked;
+use x64_template_proof::{Totals, Verdict};
 use xir_core::Module;
 
+use crate::Continuations;
 use crate::cli::input::Input;
 use crate::dump::MOST_LISTED;
-use crate::{Continuations, MachineCode};
 
 type Edge<'a> = [&'a str; 2];
 
@@ -39,7 +40,8 @@ pub(super) struct Report<'a> {
 impl<'a> Report<'a> {
     pub(super) fn new(
         front: Front<'a>,
-        code: &MachineCode,
+        verdict: &Verdict,
+        code: &Checked,
         read: Duration,
         stages: &[(&'static str, Duration)],
     ) -> Self {
@@ -47,9 +49,9 @@ impl<'a> Report<'a> {
         times.push(("total", times.iter().map(|&(_, time)| time).sum()));
         Self {
             front,
-            code_bytes: code.checked.image().bytes.len(),
-            proof_root: code.verdict.root().to_string(),
-            proof: *code.verdict.totals(),
+            code_bytes: code.image().bytes.len(),
+            proof_root: verdict.root().to_string(),
+            proof: *verdict.totals(),
             seconds: Table(times.into_iter().map(|(name, time)| (name, time.as_secs_f64())).collect()),
         }
     }
