@@ -1,7 +1,7 @@
 /* Renders on an NVIDIA GPU, through CUDA's driver API:
  *
  *     xirc emit --llvm --target nvptx64 fixtures/workloads/renderer.xir -o renderer.ll
- *     clang-22 -O2 --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -S renderer.ll -o renderer.ptx
+ *     clang-22 -O2 --target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx63 -nogpulib -S renderer.ll -o renderer.ptx
  *     cc -I. -I/usr/local/cuda/include examples/gpu/cuda.c -lcuda -o render
  *     ./render renderer.ptx 512 64 image.f32 */
 #include <cuda.h>

@@ -25,7 +25,7 @@ fn the_renderer_compiles_to_ptx_with_whole_words_and_no_contraction() {
     tools::run(
         &folder,
         CLANG,
-        "-Werror -O2 --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -S renderer.ll -o r.ptx",
+        "-Werror -O2 --target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx63 -nogpulib -S renderer.ll -o r.ptx",
     );
     tools::run(&folder, "ptxas", "-arch=sm_75 r.ptx -o r.cubin");
     let ptx = fs::read_to_string(scratch.path("r.ptx")).unwrap();
