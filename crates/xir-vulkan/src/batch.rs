@@ -36,9 +36,6 @@ pub struct RunOptions {
     pub steps: NonZero<u32>,
     /// The export by which the wavefront orders each queue: by the low 8 bits of an integer, or the high 8 of a float.
     pub sort_by: Option<String>,
-    /// Show every suspension to the [`Supervisor`]. Otherwise it sees only those at tokens with handlers, and each
-    /// other `yield` takes zeros. An instance that is shown waits until the next turn.
-    pub watch: bool,
     /// The room for the calls of externs in one turn. The default is 64 MiB; a call takes 8 bytes, and 8 for each
     /// argument.
     pub log_bytes: u64,
@@ -47,7 +44,7 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         let steps = const { NonZero::new(1024).unwrap() };
-        Self { pool: None, steps, sort_by: None, watch: false, log_bytes: 64 << 20 }
+        Self { pool: None, steps, sort_by: None, log_bytes: 64 << 20 }
     }
 }
 
@@ -56,6 +53,9 @@ impl Program<'_> {
     ///
     /// `host` is called between turns. It sees each instance's events in that instance's order. After a fault,
     /// higher instances are dropped and lower ones finish, so the report has the lowest fault, as on the CPU.
+    ///
+    /// If the host [watches](Supervisor::watches), each instance waits for the next turn at each suspension.
+    /// Otherwise it waits only at tokens with handlers, and each `yield` takes zeros.
     pub fn run(&self, batch: &Batch<'_>, options: &RunOptions, mut host: impl Supervisor) -> Result<Report> {
         let _span = tracing::info_span!("vulkan").entered();
         let (interface, instances, mut report) =
@@ -66,8 +66,9 @@ impl Program<'_> {
         if report.fault.is_some() || instances.is_empty() {
             return Ok(report);
         }
+        let watches = host.watches();
         let is_watched =
-            |number| options.watch || interface.token(number).is_some_and(|it| !it.extensions().is_empty());
+            |number| watches || interface.token(number).is_some_and(|it| !it.extensions().is_empty());
         let (slots, rows, most_steps) = self.sizes(instances.len() as u32, options);
         let plan = Plan {
             slots,
@@ -217,8 +218,12 @@ impl<H: Supervisor> Visitor<'_, H> {
         let (frame, mut port) =
             (&mut Frame::new(self.interface, tile, lane)?, Port::new(self.interface, token, out));
         self.handlers.suspended(frame, token);
-        let answer = if port.is_yield() { host.yielded(instance, &mut port) } else { Ok(()) };
-        let thrown = match answer.and_then(|()| host.suspended(instance, frame)) {
+        let answer = match (host.watches(), port.is_yield()) {
+            (false, _) => Ok(()),
+            (true, false) => host.suspended(instance, frame),
+            (true, true) => host.yielded(instance, &mut port).and_then(|()| host.suspended(instance, frame)),
+        };
+        let thrown = match answer {
             Err(Fault::Throw(value)) => Some(value),
             other => other.map(|()| None)?,
         };

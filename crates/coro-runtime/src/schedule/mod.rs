@@ -50,7 +50,7 @@ pub trait Supervisor: Host {
     fn enter(&mut self, instance: u32) {}
 
     /// Whether it needs to hear of [`Self::yielded`] and [`Self::suspended`]. If not, [`lanes`] need not take each
-    /// frame out of its vectors at each suspension, which costs more than most steps do.
+    /// frame out of its vectors at each suspension, nor a GPU send it to the host. Either costs more than most steps do.
     #[inline]
     fn watches(&self) -> bool {
         true

@@ -16,9 +16,11 @@ use crate::cli::{Failure, STACK_BYTES};
 /// What to run.
 pub(super) struct Job<'a, 'io> {
     pub(super) shared: &'a Shared<'a, 'io>,
+    /// How many instances, unless there is only the one that has no number.
+    pub(super) instances: Option<u32>,
     /// Whether each of many instances must end before the next begins, whatever the scheduler.
     pub(super) in_turn: bool,
-    pub(super) source: &'a xir_core::Module,
+    pub(super) source: &'a xir_core::Verified,
     pub(super) scalars: &'a [Const],
     pub(super) buffers: &'a [Buf<'a>],
     pub(super) restored: Option<&'a Restored>,
@@ -27,7 +29,7 @@ pub(super) struct Job<'a, 'io> {
 
 impl Job<'_, '_> {
     pub(super) fn run<E: Engine + Sync>(&self, engine: &E) -> Result<Outcome, Failure> {
-        match self.shared.args.instances {
+        match self.instances {
             Some(count) => self.many(engine, count),
             None => self.one(engine),
         }

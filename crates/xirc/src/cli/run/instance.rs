@@ -4,7 +4,7 @@ use xir_core::host::{Buffer, Fault};
 use xir_core::{Scalar, Type};
 use xir_wasm::Manifest;
 
-use super::args::{Args, Scheduler};
+use super::args::{Args, Engine, Scheduler};
 use super::saving::Restored;
 use super::values::Param;
 use crate::cli::input::Input;
@@ -28,10 +28,10 @@ pub(super) fn take(
     restored.map_or_else(new, Restored::last_buffer).map(Some)
 }
 
-/// Whether `--instances` would share C's stack under a scheduler that interleaves them. If so, tells the user.
+/// Whether `--instances` would share C's stack under an engine or scheduler that interleaves them. If so, tells the user.
 pub(super) fn must_take_turns(args: &Args, input: &Input, console: &Console<'_>) -> bool {
-    let interleaves =
-        !matches!(args.scheduler, Scheduler::Serial | Scheduler::Fused) && args.instances > Some(1);
+    let is_serial = matches!(args.scheduler, Scheduler::Serial | Scheduler::Fused);
+    let interleaves = (!is_serial || args.engine == Engine::Vulkan) && args.instances > Some(1);
     let must = interleaves && input.manifest.as_ref().and_then(Manifest::stack_pointer).is_some();
     if must {
         console

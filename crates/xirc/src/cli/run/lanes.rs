@@ -1,10 +1,7 @@
 //! `--scheduler lanes`.
 
-use std::fs;
-
 use coro_runtime::schedule::{self, Batch, LaneUse, Report, Threads};
 use coro_runtime::{Engine, Isa, Lanes};
-use xir_core::host::Fault;
 
 use super::args::{Args, LaneSet};
 use super::frames::Job;
@@ -22,17 +19,12 @@ pub(super) fn forced(args: &Args) -> Result<Option<Isa>, Failure> {
 }
 
 impl Job<'_, '_> {
-    /// Runs `instances`, or the one that has no number.
-    pub(super) fn on_lanes(
-        &self,
-        program: &Lanes,
-        instances: Option<u32>,
-    ) -> Result<(Outcome, Option<LaneUse>), Failure> {
+    pub(super) fn on_lanes(&self, program: &Lanes) -> Result<(Outcome, Option<LaneUse>), Failure> {
         let (args, takes) = (self.shared.args, program.scalar().interface().takes());
-        let batch = Batch::new(0..instances.unwrap_or(1), self.scalars, self.buffers);
+        let batch = Batch::new(0..self.instances.unwrap_or(1), self.scalars, self.buffers);
         let (batch, host) = (batch.with_arena_limit(args.arena_bytes()), || self.shared.host(takes));
         let mut single = SingleInstance::new(self.shared, takes);
-        let Report { suspensions, fault, lanes, .. } = match (instances, args.threads) {
+        let Report { suspensions, fault, lanes, .. } = match (self.instances, args.threads) {
             (None, _) => schedule::lanes(program, &batch, &mut single),
             (_, None) => schedule::lanes(program, &batch, host()),
             (_, Some(count)) => {
@@ -41,7 +33,7 @@ impl Job<'_, '_> {
                 schedule::lanes_on_threads(program, &batch, &threads, host)
             }
         };
-        let ending = Ending::of_scheduler(fault, instances.is_none().then_some(single.results))?;
+        let ending = Ending::of_scheduler(fault, self.instances.is_none().then_some(single.results))?;
         Ok((Outcome { suspensions, ending }, lanes))
     }
 }
@@ -61,15 +53,4 @@ pub(super) fn report(used: &LaneUse, args: &Args, console: &Console<'_>) {
         }
         Ok(_) => {}
     }
-}
-
-/// How many instances to run again, from fresh buffers, to leave what `serial` would: after a trap or a throw, later
-/// instances have left their marks too. A buffer that came from a pipe cannot be read again.
-pub(super) fn to_repeat(args: &Args, outcome: &Outcome, used: &LaneUse) -> Option<u32> {
-    let Ending::Faulted(Some(instance), Fault::Trap(_) | Fault::Throw(_)) = outcome.ending else {
-        return None;
-    };
-    let mut files = args.args.iter().filter_map(|arg| arg.strip_prefix('@'));
-    let is_fresh = files.all(|path| fs::metadata(path).is_ok_and(|file| file.is_file()));
-    Some(instance + 1).filter(|&count| is_fresh && used.isa.is_ok() && Some(count) < args.instances)
 }

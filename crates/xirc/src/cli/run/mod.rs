@@ -15,9 +15,10 @@ mod values;
 mod vulkan;
 
 use std::cell::OnceCell;
+use std::fs;
 use std::time::Instant;
 
-use xir_core::host::Buffer;
+use xir_core::host::{Buffer, Fault};
 use xir_core::{Term, Verified};
 
 pub(super) use args::{Args, Engine};
@@ -73,6 +74,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let in_turn = instance::must_take_turns(args, &input, console);
     let job = Job {
         shared: &shared,
+        instances: args.instances,
         in_turn,
         source: &input.module,
         scalars: &scalars,
@@ -82,39 +84,18 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     };
 
     let start = Instant::now();
-    let mut used = None;
-    let mut outcome = match &program {
-        Program::Source => source::run(&shared, source, root, &scalars, &buffers),
-        Program::Split(engine) => job.run(&**engine)?,
-        Program::Native(engine) => job.run(&**engine)?,
-        Program::Vulkan(program) => vulkan::run(&job, program)?,
-        Program::Lanes(program) if in_turn => job.run(program.scalar())?,
-        Program::Lanes(program) => {
-            let outcome;
-            (outcome, used) = job.on_lanes(program, args.instances)?;
-            outcome
-        }
-    };
+    let (mut outcome, used) = program.run(&job, root)?;
     let run_time = start.elapsed();
 
-    if let (Program::Lanes(program), Some(used)) = (&program, &used)
-        && instance.is_none()
-        && let Some(count) = lanes::to_repeat(args, &outcome, used)
-    {
-        let mut shared = Shared::new(args, console)?;
-        shared.is_repeated = true;
-        named = arguments(args, &input, &params, None)?.buffers;
-        let buffers: Vec<_> = named.iter_mut().map(|it| it.buffer.share()).collect();
-        let job = Job {
-            shared: &shared,
-            in_turn,
-            source: &input.module,
-            scalars: &scalars,
-            buffers: &buffers,
-            restored: None,
-            saver: None,
-        };
-        outcome.suspensions = job.on_lanes(program, Some(count))?.0.suspensions;
+    let overruns = matches!(program, Program::Vulkan(_)) || used.as_ref().is_some_and(|it| it.isa.is_ok());
+    if let Some(count) = to_repeat(args, &outcome).filter(|_| overruns && input.manifest.is_none()) {
+        let mut silent = Shared::new(args, console)?;
+        silent.is_repeated = true;
+        let mut fresh = arguments(args, &input, &params, None)?.buffers;
+        let buffers: Vec<_> = fresh.iter_mut().map(|it| it.buffer.share()).collect();
+        let job = Job { shared: &silent, instances: Some(count), buffers: &buffers, ..job };
+        outcome.suspensions = program.run(&job, root)?.0.suspensions;
+        named = fresh;
     }
 
     let printed = outcome.print(args, &input, &mut named, instance, console);
@@ -124,6 +105,17 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     }
     used.inspect(|used| lanes::report(used, args, console));
     printed
+}
+
+/// How many instances to run again, from fresh buffers, to leave what `serial` would: on lanes or on a device, those
+/// above a trap or a throw have left their marks too. A buffer that came from a pipe cannot be read again.
+fn to_repeat(args: &Args, outcome: &Outcome) -> Option<u32> {
+    let Ending::Faulted(Some(instance), Fault::Trap(_) | Fault::Throw(_)) = outcome.ending else {
+        return None;
+    };
+    let mut files = args.args.iter().filter_map(|arg| arg.strip_prefix('@'));
+    let is_fresh = files.all(|path| fs::metadata(path).is_ok_and(|file| file.is_file()));
+    Some(instance + 1).filter(|&count| is_fresh && Some(count) < args.instances)
 }
 
 fn arguments(

@@ -1,14 +1,17 @@
-//! Compiling as far as the engine needs.
+//! The engines: compiling as far as one needs, and handing it a job.
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::process;
 
+use coro_runtime::schedule::LaneUse;
 use coro_runtime::{Lanes, Native};
-use xir_core::Verified;
+use xir_core::{Func, Verified};
 
 use super::args::{Args, Engine};
+use super::frames::Job;
+use super::outcome::Outcome;
 use super::saving::Restored;
 use crate::cli::compile::stages;
 use crate::cli::input::Input;
@@ -67,6 +70,19 @@ impl<'d> Program<'d> {
             write_perf_map(&native)?;
         }
         Ok((Self::Native(native.into()), kept))
+    }
+
+    /// Runs `job`, which starts at `root`, and says how it used the vector lanes if it asked for them.
+    pub(super) fn run(&self, job: &Job<'_, '_>, root: Func) -> Result<(Outcome, Option<LaneUse>), Failure> {
+        let outcome = match self {
+            Self::Source => super::source::run(job.shared, job.source, root, job.scalars, job.buffers),
+            Self::Split(engine) => job.run(&**engine)?,
+            Self::Native(engine) => job.run(&**engine)?,
+            Self::Vulkan(program) => super::vulkan::run(job, program)?,
+            Self::Lanes(program) if job.in_turn => job.run(program.scalar())?,
+            Self::Lanes(program) => return job.on_lanes(program),
+        };
+        Ok((outcome, None))
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::num::NonZero;
 
 use coro_runtime::Engine;
-use coro_runtime::schedule::{Batch, Supervisor};
+use coro_runtime::schedule::Batch;
 use frame_layout::Interface;
 use xir_core::Verified;
 use xir_vulkan::{Device, DeviceOptions, Program, RunOptions};
@@ -79,20 +79,20 @@ pub(super) fn run(job: &Job<'_, '_>, program: &Program<'_>) -> Result<Outcome, F
 
 fn launch(job: &Job<'_, '_>, program: &Program<'_>) -> Result<Outcome, Failure> {
     let args = job.shared.args;
-    if args.instances.is_none() && (!args.quiet() || args.stop_after.is_some() || job.restored.is_some()) {
+    if job.instances.is_none() && (!args.quiet() || args.stop_after.is_some() || job.restored.is_some()) {
         return job.one(program);
     }
     let takes = program.interface().takes();
-    let (host, mut single) = (job.shared.host(takes), SingleInstance::new(job.shared, takes));
+    let mut single = SingleInstance::new(job.shared, takes);
     let mut options = RunOptions::default();
-    (options.pool, options.sort_by) = (args.pool, args.sort_by.clone());
+    options.pool = if job.in_turn { NonZero::new(1) } else { args.pool };
+    options.sort_by = args.sort_by.clone();
     options.steps = args.vulkan.steps.unwrap_or(options.steps);
-    options.watch = host.watches();
-    let batch = Batch::new(0..args.instances.unwrap_or(1), job.scalars, job.buffers);
-    let report = match args.instances {
-        Some(_) => program.run(&batch, &options, host),
+    let batch = Batch::new(0..job.instances.unwrap_or(1), job.scalars, job.buffers);
+    let report = match job.instances {
+        Some(_) => program.run(&batch, &options, job.shared.host(takes)),
         None => program.run(&batch, &options, &mut single),
     }?;
-    let ending = Ending::of_scheduler(report.fault, args.instances.is_none().then_some(single.results))?;
+    let ending = Ending::of_scheduler(report.fault, job.instances.is_none().then_some(single.results))?;
     Ok(Outcome { suspensions: report.suspensions, ending })
 }

@@ -55,6 +55,29 @@ fn children_tables_throws_and_sent_values_work() {
 }
 
 #[test]
+fn a_trap_among_many_instances_leaves_what_it_does_on_the_cpu() {
+    let (Some(_), scratch) = (device(), Scratch::new()) else { return };
+    let source = "coro @main(%id: i64, %b: buf<i64>) { | s: | set i64 %b, %id, 7 | suspend A | t: | resume A
+                  %d = sub i64 %id, 2 | %q = udiv i64 1, %d | ret | }";
+    assert!(agrees(&scratch.write("trap.xir", text(source)), "--instances 6 --arg=[0*6]"));
+}
+
+#[test]
+fn instances_that_share_a_c_stack_take_turns() {
+    let (Some(_), scratch) = (device(), Scratch::new()) else { return };
+    // Each instance traps unless the stack is as the last one left it.
+    let source = r#"(module (memory 1 1) (global $__stack_pointer (mut i32) (i32.const 1024))
+        (func (export "main") (param i32)
+          (global.set 0 (i32.sub (global.get 0) (i32.const 16)))
+          (if (i32.ne (i32.load (global.get 0)) (local.get 0)) (then unreachable))
+          (i32.store (global.get 0) (i32.add (local.get 0) (i32.const 1)))
+          (global.set 0 (i32.add (global.get 0) (i32.const 16)))))"#;
+    let output = on_vulkan(&scratch.write("stack.wat", source), "--instances 20");
+    assert!(output.err.contains("one after another"), "{}", output.err);
+    assert_eq!((output.status, &*output.out), (0, "suspends 0\n"));
+}
+
+#[test]
 fn an_instance_moves_between_the_device_and_the_cpu() {
     let (Some(_), scratch) = (device(), Scratch::new()) else { return };
     let (counter, saved) = (fixture("workloads/counter.xir"), scratch.path("saved").display().to_string());

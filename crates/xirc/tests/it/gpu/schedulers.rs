@@ -22,11 +22,15 @@ fn small(pool: u32, steps: u32) -> RunOptions {
 
 /// Notes each instance's events. Its handlers write what they read, plus 1.
 #[derive(Debug, Default, PartialEq)]
-struct Diary(BTreeMap<u32, Vec<(&'static str, Vec<Const>)>>, u32);
+struct Diary {
+    events: BTreeMap<u32, Vec<(&'static str, Vec<Const>)>>,
+    instance: u32,
+    watches: bool,
+}
 
 impl Diary {
     fn note(&mut self, what: &'static str, values: impl IntoIterator<Item = Const>) -> Result<(), Fault> {
-        self.0.entry(self.1).or_default().push((what, values.into_iter().collect()));
+        self.events.entry(self.instance).or_default().push((what, values.into_iter().collect()));
         Ok(())
     }
 }
@@ -52,15 +56,15 @@ impl Host for Diary {
 
 impl Supervisor for Diary {
     fn enter(&mut self, instance: u32) {
-        self.1 = instance;
+        self.instance = instance;
+    }
+
+    fn watches(&self) -> bool {
+        self.watches
     }
 
     fn suspended(&mut self, _: u32, frame: &mut Frame<'_>) -> Result<(), Fault> {
-        // A device shows only these, unless it is asked to show all.
-        match frame.token().unwrap().extensions() {
-            [] => Ok(()),
-            _ => self.note("suspended", frame.exports().map(|export| export.1)),
-        }
+        if self.watches { self.note("suspended", frame.exports().map(|export| export.1)) } else { Ok(()) }
     }
 
     fn returned(&mut self, _: u32, results: &[Const]) -> Result<(), Fault> {
@@ -75,12 +79,14 @@ fn agrees_with_the_cpu(
     scalars: &[Const],
     (element, length): (Scalar, u64),
     options: &RunOptions,
+    watches: bool,
 ) {
     let observe = |run: &dyn Fn(&Batch<'_>, &mut Diary) -> schedule::Report| {
-        let (mut buffer, mut diary) = (Buffer::zeroed(element, length).unwrap(), Diary::default());
+        let mut buffer = Buffer::zeroed(element, length).unwrap();
+        let mut diary = Diary { watches, ..Diary::default() };
         let suspensions =
             run(&Batch::new(3..count, scalars, &[buffer.share()]), &mut diary).into_result().unwrap();
-        (suspensions, buffer.bytes().to_vec(), diary.0)
+        (suspensions, buffer.bytes().to_vec(), diary.events)
     };
     let engine = Pipeline::new(Options::default()).split(source).unwrap().interpreted().unwrap();
     let want = observe(&|batch, diary| schedule::serial(&engine, batch, diary));
@@ -109,6 +115,7 @@ fn the_renderers_image_is_the_cpus_bit_for_bit() {
         &[0, 12, 3].map(Const::from),
         (Scalar::F32, 432),
         &small(70, 16),
+        false,
     );
 }
 
@@ -127,7 +134,9 @@ fn handlers_and_logged_calls_keep_each_instances_order_through_refill_sorting_an
     );
     let mut options = small(67, 3);
     (options.sort_by, options.log_bytes) = (Some("key".into()), 1 << 14);
-    agrees_with_the_cpu(&source, 200, &[0.into()], (Scalar::I16, 200), &options);
+    for watches in [false, true] {
+        agrees_with_the_cpu(&source, 200, &[0.into()], (Scalar::I16, 200), &options, watches);
+    }
 }
 
 #[test]
@@ -142,7 +151,7 @@ fn slots_work_in_private_memory_in_scratch_memory_and_in_the_frame() {
          assign %to, %from | %word = view %small, 6 to ref<i64> | %c = load i64 %word | %ab = xor i64 %a, %b
          %abc = add i64 %ab, %c | set i64 %out, %id, %abc | ret | }",
     );
-    agrees_with_the_cpu(&source, 40, &[0_i64.into()], (Scalar::I64, 40), &small(9, 1));
+    agrees_with_the_cpu(&source, 40, &[0_i64.into()], (Scalar::I64, 40), &small(9, 1), false);
 }
 
 #[test]
@@ -159,7 +168,7 @@ fn long_loops_and_deep_nests_run_to_their_ends() {
          done: | set i64 %out, %id, %l | ret | }}",
         (0..120).map(level).collect::<String>().replacen("|", "| %first = eq i64 %id, 3 | %end = select i64 %first, 70000, 2 |", 1)
     ));
-    agrees_with_the_cpu(&source, 14, &[0_i64.into()], (Scalar::I64, 14), &RunOptions::default());
+    agrees_with_the_cpu(&source, 14, &[0_i64.into()], (Scalar::I64, 14), &RunOptions::default(), false);
 }
 
 #[test]
@@ -209,7 +218,7 @@ fn the_lowest_fault_wins_and_ends_higher_instances_that_would_never_finish() {
                     .unwrap();
                 let trap = fault.trap().unwrap();
                 assert_eq!((instance, trap.kind, trap.pos.unwrap().line()), (5, TrapKind::DivZero, 77));
-                assert!(diary.0.into_keys().eq(0..5));
+                assert!(diary.events.into_keys().eq(0..5));
                 let wrong = program.run(&Batch::new(0..1, &[], &[]), &RunOptions::default(), ()).unwrap();
                 assert!(matches!(wrong.fault, Some((0, Fault::Mismatch(_)))));
             },
