@@ -152,11 +152,26 @@ impl<'a> RowPool<'a> {
 
     /// Where the instances in `state` are. Some may have been ended.
     pub(crate) fn waiting(&self, state: u32) -> impl Iterator<Item = Position> {
-        let first = self.position(state, 0);
-        let states =
-            &self.words[first.0 + self.columns().state as usize * self.stride..][..self.count(state)];
-        let all = self.layout.compacts();
-        (first.0..).zip(states).filter(move |(_, own)| all || own.get() == state).map(|(at, _)| Position(at))
+        let (first, all) = (self.position(state, 0).0, self.layout.compacts());
+        let positions = (first..).zip(self.state_row(state));
+        positions.filter(move |(_, own)| all || own.get() == state).map(|(at, _)| Position(at))
+    }
+
+    /// Whether any instance is in `state`. The search has no early exit, so that it is vectorised.
+    #[inline]
+    pub(crate) fn holds(&self, state: u32) -> bool {
+        let states = self.state_row(state);
+        match self.layout.compacts() {
+            true => !states.is_empty(),
+            false => states.iter().fold(0, |found, own| found | u32::from(own.get() == state)) != 0,
+        }
+    }
+
+    /// The states of the positions that may hold an instance in `state`.
+    #[inline]
+    fn state_row(&self, state: u32) -> &[Cell<u32>] {
+        &self.words[self.position(state, 0).0 + self.columns().state as usize * self.stride..]
+            [..self.count(state)]
     }
 
     /// Adds `instance` in `state`, and gives the position whose other rows are then to be set.
@@ -197,6 +212,9 @@ impl<'a> RowPool<'a> {
     /// Shows each instance in `state` to `visit`, and takes it out.
     #[inline]
     pub(crate) fn take(&self, state: u32, mut visit: impl FnMut(Position)) {
+        if !self.holds(state) {
+            return;
+        }
         for at in self.waiting(state) {
             visit(at);
             self.remove(at);

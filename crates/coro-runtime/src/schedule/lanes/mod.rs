@@ -130,7 +130,7 @@ fn rounds<H: Supervisor>(
         } else if room != 0 {
             pool.close_up();
         }
-        for token in (1..start).filter(|&token| start <= FEW_TOKENS || pool.waiting(token).next().is_some()) {
+        for token in (1..start).filter(|&token| start <= FEW_TOKENS || pool.holds(token)) {
             scalar.attend(token);
             pool.run(token, &mut || scalar.serve());
             scalar.readmit();

@@ -1,8 +1,9 @@
 //! All that is done for one instance at a time: arguments and results, faults, the host, and scalar code.
 
+mod suspension;
+
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::ControlFlow;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,20 +13,13 @@ use lanes_target::memory::Site;
 use xir_core::Const;
 use xir_core::host::Fault;
 
+use self::suspension::{Outside, bound_rows};
 use crate::native::{Position, RowPool};
 use crate::schedule::{Batch, Report, Supervisor};
-use crate::visit::visit;
-use crate::{Arenas, Frame, Lanes, Native, Port, Runner, Session};
+use crate::{Arenas, Lanes, Native, Session};
 
 /// The most words in a frame that is copied out at each suspension, for a host that watches.
 pub(super) const WATCHED_WORDS: usize = 1024;
-
-/// An instance outside the pool.
-#[derive(Clone)]
-struct Outside {
-    frame: Vec<u8>,
-    out: Vec<u64>,
-}
 
 pub(super) struct Scalar<'a, H: Supervisor> {
     program: &'a Lanes,
@@ -43,8 +37,8 @@ pub(super) struct Scalar<'a, H: Supervisor> {
     values: Vec<Const>,
     memory: Box<[u8; HELPER_BYTES]>,
     outside: Outside,
-    /// For each token, the rows of the frame that the host may touch there.
-    shown: Vec<Vec<u32>>,
+    /// For each token, the rows of the frame that the host may touch there, if it attends that token at all.
+    shown: Vec<Option<Vec<u32>>>,
     /// Instances whose frames the host has replaced, each with its state after a scalar step.
     strays: Vec<(u32, u32, Outside)>,
     arenas: Arenas,
@@ -52,14 +46,6 @@ pub(super) struct Scalar<'a, H: Supervisor> {
     free_arenas: Vec<usize>,
     /// How many lanes each site has served, and then how many suspensions the host has attended.
     counts: Vec<u64>,
-}
-
-/// The rows that hold what the handlers of `token` are bound to.
-fn bound_rows(token: &TokenInfo) -> Vec<u32> {
-    let fields = token.extensions().iter().flat_map(|ext| ext.bindings()).map(|binding| binding.field());
-    let bytes =
-        fields.filter_map(|field| field.offset(0).map(|at| at as u32..at as u32 + field.bits().div_ceil(8)));
-    bytes.flatten().map(|byte| byte / 4).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn long(low: &Cell<u32>, high: &Cell<u32>) -> u64 {
@@ -76,7 +62,10 @@ impl<'a, H: Supervisor> Scalar<'a, H> {
     ) -> Self {
         let (interface, sites, frame) = (session.interface(), pool.sites(), &pool.columns().frame);
         let watches = session.host().watches();
-        let shown = |token| if watches { frame.clone().collect() } else { bound_rows(token) };
+        let shown = |token: &TokenInfo| match watches {
+            true => Some(frame.clone().collect()),
+            false => (!token.extensions().is_empty()).then(|| bound_rows(token)),
+        };
         pool.limit(u32::MAX);
         Self {
             program,
@@ -211,91 +200,6 @@ impl<'a, H: Supervisor> Scalar<'a, H> {
         self.program.help(self.session.parts().0, site, &mut self.memory, arena)?;
         each_word(&mut *self.memory, |bytes, cell| cell.set(u32::from_le_bytes(*bytes)));
         Ok(())
-    }
-
-    /// Shows the host the instances that wait at `token`, and runs their handlers, if there is any need.
-    #[inline]
-    pub(super) fn attend(&mut self, token: u32) {
-        let has_handlers = self.interface.token(token).is_some_and(|token| !token.extensions().is_empty());
-        if has_handlers || !self.shown[token as usize - 1].is_empty() {
-            for at in self.pool.waiting(token) {
-                let instance = self.pool.instance(at);
-                if instance < self.limit
-                    && let Err(fault) = self.attend_one(token, at, instance)
-                {
-                    self.report.suspensions += 1;
-                    self.blame(instance, fault);
-                }
-            }
-        }
-    }
-
-    fn attend_one(&mut self, token: u32, at: Position, instance: u32) -> Result<(), Fault> {
-        let (pool, interface, rows) = (self.pool, self.interface, &self.shown[token as usize - 1]);
-        let Outside { frame: bytes, out } = &mut self.outside;
-        let out_rows = || pool.columns().out.clone().step_by(2).filter(|_| interface.port().is_some());
-        rows.iter()
-            .for_each(|&row| bytes.as_chunks_mut().0[row as usize] = pool.word(at, row).get().to_le_bytes());
-        out.iter_mut()
-            .zip(out_rows())
-            .for_each(|(word, row)| *word = long(pool.word(at, row), pool.word(at, row + 1)));
-        out[interface.sent_words()].fill(0);
-        let mut frame = Frame::of(interface, &mut bytes[..interface.frame_bytes()], 0);
-        interface.token_field().write(frame.tile, 0, (token as i32).into());
-        if interface.has_arena() {
-            frame = frame.with_arena(&mut self.arenas, self.arena_of[&instance]);
-        }
-
-        self.counts[self.sites.len()] += 1;
-        let (runner, handlers) = self.session.parts();
-        let host = &mut runner.host().host;
-        host.enter(instance);
-        visit::<true, H>(
-            handlers,
-            host,
-            frame.reborrow(),
-            Port::new(interface, token, out),
-            &mut |host, frame, port| {
-                if host.watches() {
-                    if port.is_yield() {
-                        host.yielded(instance, port)?;
-                    }
-                    host.suspended(instance, frame)?;
-                }
-                Ok(ControlFlow::Continue(()))
-            },
-        )?;
-
-        if frame.waiting_at() != token {
-            runner.host_and_out().1.copy_from_slice(out);
-            let state = match frame.arena {
-                Some((arenas, index)) => runner.with_arena(frame.tile, 0, None, arenas.resident(index)?),
-                None => runner.step(frame.tile, 0),
-            }?;
-            out.copy_from_slice(runner.out());
-            self.report.suspensions += 1;
-            self.strays.push((instance, state, self.outside.clone()));
-            pool.remove(at);
-        } else {
-            self.put_back(at, rows.iter().copied(), &self.outside, interface.port().is_some());
-        }
-        Ok(())
-    }
-
-    fn put_back(&self, at: Position, rows: impl Iterator<Item = u32>, from: &Outside, with_out: bool) {
-        rows.for_each(|row| {
-            self.pool.word(at, row).set(u32::from_le_bytes(from.frame.as_chunks().0[row as usize]))
-        });
-        let out_rows = self.pool.columns().out.clone().step_by(2).filter(|_| with_out);
-        from.out.iter().zip(out_rows).for_each(|(&word, row)| self.set_long(at, row, word));
-    }
-
-    /// Returns the strays to the pool.
-    #[inline]
-    pub(super) fn readmit(&mut self) {
-        while let Some((instance, state, outside)) = self.strays.pop() {
-            self.put_back(self.pool.push(instance, state), self.pool.columns().frame.clone(), &outside, true);
-        }
     }
 
     /// The report, and what was done lane by lane.
