@@ -36,7 +36,7 @@ impl Assembler {
     /// `op` on one operand for each of its slots.
     pub(crate) fn inst(&mut self, op: Op, operands: &[Place], imm: u8) {
         let row = op.row();
-        let (mut reg, mut vvvv, mut rm, mut opmask) = (0, 0, Place::Register(0), 0);
+        let (mut reg, mut vvvv, mut rm, mut opmask) = (row.encoding.digit, 0, Place::Register(0), 0);
         let mut last = row.has_imm.then_some(imm);
         for (slot, &operand) in row.slots.iter().zip(operands) {
             match slot.field {
@@ -55,7 +55,7 @@ impl Assembler {
 
     /// Writes all up to the ModRM byte, and says whether the prefix is EVEX.
     fn prefix(&mut self, encoding: Encoding, reg: u8, vvvv: u8, rm: Place, opmask: u8) -> bool {
-        let Encoding { prefix, mandatory, opcode, w } = encoding;
+        let Encoding { prefix, mandatory, opcode, w, .. } = encoding;
         let (w, bit) = (u8::from(w), |number: u8, at: u8| number >> at & 1);
         let rxb = bit(reg, 3) << 2 | bit(rm.index().unwrap_or(0), 3) << 1 | bit(rm.number(), 3);
         if prefix == Prefix::Legacy {

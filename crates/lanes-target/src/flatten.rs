@@ -15,6 +15,7 @@ use xir_core::{
 
 use crate::Error;
 use crate::memory::PRIVATE_BYTES;
+use crate::share::share_calls;
 
 /// Once a routine has this many instructions, no more calls are inlined. At twice as many it is given up.
 const ROUTINE: usize = 10_000;
@@ -45,6 +46,7 @@ pub(crate) fn flatten(split: &Verified, interface: &Interface) -> Result<Flatten
     }
 
     let (mut scalar, mut bodies) = (Module::clone(split), Vec::new());
+    let split = &share_calls(split, |callee| !kept.contains(callee));
     let mut left = GROWTH + 4 * split.inst_count();
     let tokens = (1..=interface.tokens().len() as u32).map(|token| (step, Some(token)));
     for (entry, token) in tokens.chain([(start, None)]) {

@@ -12,16 +12,20 @@ pub mod table;
 mod build;
 mod flatten;
 mod helper;
+mod isa;
 mod lower;
 mod plan;
+mod print;
 mod prune;
 mod scheme;
+mod share;
 
 use coro_abi::{Interface, Storage};
 use xir_core::{Scalar, Type, Verified, VerifyErrors};
 
 pub use helper::{HELPER, HELPER_BYTES};
-pub use plan::{Address, Class, Condition, Image, Inst, Isa, Operand, Plan, Reg, Routine, Test};
+pub use isa::Isa;
+pub use plan::{Address, Class, Condition, Image, Inst, Operand, Plan, Reg, Routine, Test};
 
 /// How to lower.
 #[derive(Clone, Debug, Default)]

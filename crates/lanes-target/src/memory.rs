@@ -6,7 +6,7 @@
 //! load reads it for a *window* of consecutive positions. The pool is one *area* of such rows, in which each
 //! position has a state; or, if the routines compact, an area for each state.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use coro_abi::Interface;
 use hashbrown::HashMap;
@@ -126,11 +126,11 @@ pub struct Memory {
     offsets: HashMap<Vec<u8>, u32>,
 }
 
-/// A pool's frames take about this many bytes, so that they stay in the first cache.
-const POOL_BYTES: u32 = 16 << 10;
-/// The most windows in a pool, which has at least half as many. Windows are independent, so the processor overlaps
-/// them; but a larger pool lengthens a batch's tail.
-const SWEPT_WINDOWS: u32 = 8;
+/// A pool's frames take at most about this many bytes, so that the rows in use stay in the first cache.
+const POOL_BYTES: u32 = 32 << 10;
+/// The windows in a pool that is swept. Windows are independent, so the processor overlaps them, and they share the
+/// cost of a round; but a larger pool lengthens a batch's tail. Small frames ran up to 15% faster in 16 than in 8.
+const SWEPT_WINDOWS: RangeInclusive<u32> = 4..=16;
 /// The windows' worth of instances in all queues. Each queue ends in a window that is partly empty; with this many,
 /// 97% of the path tracer's lanes are in use under AVX2.
 const QUEUED_WINDOWS: u32 = 32;
@@ -142,7 +142,8 @@ impl Memory {
         let out = frame.end..frame.end + 2 * interface.out_words() as u32;
         let args = out.end..out.end + 2 * scalars;
         let fit = POOL_BYTES / isa.vector_bytes() / frame.end;
-        let windows = if compacts { QUEUED_WINDOWS } else { fit.clamp(SWEPT_WINDOWS / 2, SWEPT_WINDOWS) };
+        let windows =
+            if compacts { QUEUED_WINDOWS } else { fit.clamp(*SWEPT_WINDOWS.start(), *SWEPT_WINDOWS.end()) };
         let mut memory = Self {
             lanes: isa.lanes(),
             columns: Columns { key: args.end, state: args.end + 1, frame, out, args },
@@ -163,32 +164,38 @@ impl Memory {
     }
 
     /// What the pool's rows hold.
+    #[inline]
     pub fn columns(&self) -> &Columns {
         &self.columns
     }
 
     /// Whether each state has an area of its own: its *queue*.
+    #[inline]
     pub fn compacts(&self) -> bool {
         self.compacts
     }
 
     /// The most instances that the pool may hold, which is a whole number of windows.
+    #[inline]
     pub fn capacity(&self) -> u32 {
         self.capacity
     }
 
     /// The bytes from one row of the pool to the next. A queue has two windows to spare: a routine may run a
     /// window more than there are instances, and stores a whole vector behind the last.
+    #[inline]
     pub fn stride(&self) -> u32 {
         4 * (self.capacity + u32::from(self.compacts) * 2 * self.lanes)
     }
 
     /// Where the instances in `state` are.
+    #[inline]
     pub fn area(&self, state: u32) -> u32 {
         self.pool.wrapping_add(if self.compacts { state.wrapping_mul(self.area_bytes() as u32) } else { 0 })
     }
 
     /// Where the 64-bit length of the queue of `state` is. A routine's own queue is emptied before it runs.
+    #[inline]
     pub fn count(&self, state: u32) -> u32 {
         self.counts + 8 * state
     }
@@ -208,6 +215,7 @@ impl Memory {
         self.end.next_multiple_of(64)
     }
 
+    #[inline]
     fn area_bytes(&self) -> u64 {
         u64::from(self.columns.state + 1) * u64::from(self.stride())
     }

@@ -1,55 +1,12 @@
 //! The plan: machine instructions on virtual registers, in nested scopes. It is not in SSA form.
 
-use std::fmt;
-
 use coro_abi::Interface;
 use smallvec::SmallVec;
 use xir_core::entity::{PrimaryMap, entity_impl};
 
+use crate::Isa;
 use crate::memory::{Memory, Site};
 use crate::table::Op;
-
-/// An instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Isa {
-    /// AVX2 with BMI1, BMI2 and POPCNT: 8 lanes. A mask is a vector whose words are 0 or all ones.
-    Avx2,
-    /// Those and AVX-512 F and DQ: 16 lanes. A mask is in a mask register.
-    Avx512,
-}
-
-impl Isa {
-    /// How many instances run at a time.
-    pub const fn lanes(self) -> u32 {
-        match self {
-            Self::Avx2 => 8,
-            Self::Avx512 => 16,
-        }
-    }
-
-    /// The size of a vector, which has a 32-bit word for each lane.
-    pub const fn vector_bytes(self) -> u32 {
-        4 * self.lanes()
-    }
-
-    /// The class whose registers hold `class`.
-    pub const fn bank(self, class: Class) -> Class {
-        match (self, class) {
-            (Self::Avx2, Class::Mask) => Class::Vector,
-            _ => class,
-        }
-    }
-}
-
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Avx2 => "AVX2",
-            Self::Avx512 => "AVX-512",
-        })
-    }
-}
 
 /// What a register holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -240,56 +197,6 @@ impl Plan {
     /// What each [`Inst::Call`] can ask for, by its number.
     pub fn sites(&self) -> &[Site] {
         &self.sites
-    }
-}
-
-impl fmt::Display for Operand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Reg(reg) => write!(f, "{reg}"),
-            Self::Imm(bits) => write!(f, "{}", bits as i64),
-            Self::Mem(Address { base, index, offset }) => {
-                let base = base.map_or("memory".into(), |reg| reg.to_string());
-                let index = index.map_or(String::new(), |(reg, scale)| format!("+{reg}*{scale}"));
-                write!(f, "[{base}{index}{offset:+}]")
-            }
-        }
-    }
-}
-
-impl fmt::Display for Inst {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |Test { condition, args: [a, b] }: &Test| format!("{condition:?} {a}, {b}");
-        match self {
-            Self::Op { op, dst, args, imm } => {
-                let dst = dst.map_or(String::new(), |dst| format!("{dst} = "));
-                let imm = op.row().has_imm.then(|| format!("{imm:#x}"));
-                let args: Vec<_> = args.iter().map(Operand::to_string).chain(imm).collect();
-                write!(f, "{dst}{} {}", op.row().mnemonic, args.join(", "))
-            }
-            Self::Move { dst, src, .. } => write!(f, "{dst} = {src}"),
-            Self::Undefined(reg) => write!(f, "{reg} = undefined"),
-            Self::If(test) => write!(f, "if {} {{", show(test)),
-            Self::EndIf => f.write_str("}"),
-            Self::Loop => f.write_str("do {"),
-            Self::EndLoop(test) => write!(f, "}} while {}", show(test)),
-            Self::Call => f.write_str("call"),
-        }
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for routine in &self.routines {
-            writeln!(f, "routine {}:", routine.name)?;
-            let mut depth = 1;
-            for inst in &routine.insts {
-                depth -= usize::from(matches!(inst, Inst::EndIf | Inst::EndLoop(_)));
-                writeln!(f, "{:1$}{inst}", "", 2 * depth)?;
-                depth += usize::from(matches!(inst, Inst::If(_) | Inst::Loop));
-            }
-        }
-        Ok(())
     }
 }
 

@@ -87,6 +87,8 @@ pub struct Encoding {
     pub opcode: u32,
     /// The W bit.
     pub w: bool,
+    /// What ModRM.reg holds, if no operand is there.
+    pub digit: u8,
 }
 
 /// All about one instruction.
@@ -130,6 +132,7 @@ use Size::{Bytes, Half};
 forms! {
     UNARY = Def Vector Reg, Use Vector Rm;
     BINARY = Def Vector Reg, Use Vector Vvvv, Use Vector Rm;
+    SHIFT_BY = Def Vector Vvvv, Use Vector RmReg;
     WIDEN = Def Vector Reg, Use Vector Rm Half;
     NARROW = Def Vector Reg Half, Use Vector Rm;
     BROADCAST = Def Vector Reg, Use Vector Rm Bytes(4);
@@ -174,9 +177,10 @@ const IMM: u8 = 2;
 
 macro_rules! table {
     ($($name:ident $mnemonic:literal $form:ident $kind:ident $cost:literal,
-        $prefix:ident $mandatory:literal $opcode:literal $w:literal;)*) => {
+        $prefix:ident $mandatory:literal $opcode:literal $w:literal $(/ $digit:literal)?;)*) => {
         /// A machine instruction.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
         pub enum Op { $(#[doc = concat!("`", $mnemonic, "`")] $name,)* }
 
         impl Op {
@@ -191,7 +195,13 @@ macro_rules! table {
                     has_imm: $kind == IMM,
                     commutes: $kind == COMMUTES,
                     cost: $cost,
-                    encoding: Encoding { prefix: Prefix::$prefix, mandatory: $mandatory, opcode: $opcode, w: $w == 1 },
+                    encoding: Encoding {
+                        prefix: Prefix::$prefix,
+                        mandatory: $mandatory,
+                        opcode: $opcode,
+                        w: $w == 1,
+                        digit: [$($digit,)? 0][0],
+                    },
                 }),*];
                 &ROWS[self as usize]
             }
@@ -216,6 +226,11 @@ table! {
     Lshr         "vpsrlvd"      BINARY        PLAIN    1,  Wide   0x66 0x0f_38_45 0;
     Ashr         "vpsravd"      BINARY        PLAIN    1,  Wide   0x66 0x0f_38_46 0;
     Shl          "vpsllvd"      BINARY        PLAIN    1,  Wide   0x66 0x0f_38_47 0;
+    LshrBy       "vpsrld"       SHIFT_BY      IMM      1,  Wide   0x66 0x0f_72    0 /2;
+    AshrBy       "vpsrad"       SHIFT_BY      IMM      1,  Wide   0x66 0x0f_72    0 /4;
+    ShlBy        "vpslld"       SHIFT_BY      IMM      1,  Wide   0x66 0x0f_72    0 /6;
+    LshrPairsBy  "vpsrlq"       SHIFT_BY      IMM      1,  Wide   0x66 0x0f_73    1 /2;
+    AddPairs     "vpaddq"       BINARY        COMMUTES 1,  Wide   0x66 0x0f_d4    1;
     Equal        "vpcmpeqd"     COMPARE       COMMUTES 1,  Wide   0x66 0x0f_76    0;
     Greater      "vpcmpgtd"     COMPARE       PLAIN    1,  Wide   0x66 0x0f_66    0;
     AddF32       "vaddps"       BINARY        COMMUTES 1,  Wide   0    0x0f_58    0;
@@ -258,6 +273,8 @@ table! {
     // AVX-512 only.
     ScaleF32     "vrndscaleps"  UNARY         IMM      1,  Wide   0x66 0x0f_3a_08 0;
     ScaleF64     "vrndscalepd"  UNARY         IMM      1,  Wide   0x66 0x0f_3a_09 1;
+    LongToF64    "vcvtqq2pd"    UNARY         PLAIN    1,  Wide   0xf3 0x0f_e6    1;
+    UlongToF64   "vcvtuqq2pd"   UNARY         PLAIN    1,  Wide   0xf3 0x0f_7a    1;
     Signed       "vpcmpd"       COMPARE       IMM      1,  Wide   0x66 0x0f_3a_1f 0;
     Unsigned     "vpcmpud"      COMPARE       IMM      1,  Wide   0x66 0x0f_3a_1e 0;
     BlendMask    "vblendmps"    BLEND_MASK    PLAIN    1,  Wide   0x66 0x0f_38_65 0;

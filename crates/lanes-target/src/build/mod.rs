@@ -3,17 +3,18 @@
 //! The methods take `&self`, so that calls nest as expressions do. Each instruction gets a new register, which is
 //! set only there. A *variable* is a register that is set more than once.
 
+mod known;
 mod scalar;
 mod vector;
 
 use std::cell::{Ref, RefCell};
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
-use xir_core::entity::{EntitySet, PrimaryMap};
+use xir_core::entity::PrimaryMap;
 
 pub(crate) use vector::{Float, Predicate};
 
+use self::known::Known;
 use crate::memory::{Memory, Rows};
 use crate::table::Op;
 use crate::{Address, Class, Condition, Inst, Isa, Operand, Reg, Routine, Test, prune};
@@ -38,12 +39,9 @@ pub(crate) struct Builder<'a> {
 struct Code {
     insts: Vec<Inst>,
     banks: PrimaryMap<Reg, Class>,
-    variables: EntitySet<Reg>,
     /// The positions of the `If`s that only save time.
     optional: Vec<usize>,
-    /// What has been computed since the last scope ended, from operands that cannot change. Expanding one operator into
-    /// several instructions often repeats those of another.
-    known: HashMap<(Op, SmallVec<[Operand; 3]>, u8), Reg>,
+    known: Known,
 }
 
 impl<'a> Builder<'a> {
@@ -67,9 +65,7 @@ impl<'a> Builder<'a> {
 
     pub(crate) fn push(&self, inst: Inst) {
         let mut code = self.code.borrow_mut();
-        if matches!(inst, Inst::EndIf | Inst::Loop | Inst::EndLoop(_)) && !code.known.is_empty() {
-            code.known = HashMap::new();
-        }
+        code.known.step(&inst);
         code.insts.push(inst);
     }
 
@@ -80,12 +76,12 @@ impl<'a> Builder<'a> {
     /// A variable that is not yet set.
     pub(crate) fn variable(&self, class: Class) -> Reg {
         let reg = self.temporary(class);
-        self.code.borrow_mut().variables.insert(reg);
+        self.code.borrow_mut().known.add_variable(reg);
         reg
     }
 
     pub(crate) fn is_variable(&self, reg: Reg) -> bool {
-        self.code.borrow().variables.contains(reg)
+        self.code.borrow().known.is_variable(reg)
     }
 
     /// A variable that starts as `value`.
@@ -113,16 +109,22 @@ impl<'a> Builder<'a> {
     pub(crate) fn update(&self, variable: Reg, compute: impl FnOnce(Operand) -> Operand) {
         let (old, before) = (Operand::Reg(variable), self.code.borrow().insts.len());
         let new = compute(old);
-        match self.code.borrow_mut().insts[before..].last_mut() {
-            // An instruction that reads a variable is not in `known`, so nothing else has its result.
-            Some(Inst::Op { dst: Some(dst), args, .. })
-                if new == Operand::Reg(*dst) && args.contains(&old) =>
-            {
-                return *dst = variable;
+        let mut code = self.code.borrow_mut();
+        let is_new =
+            |last: &mut Inst| matches!(*last, Inst::Op { dst, .. } if dst.map(Operand::Reg) == Some(new));
+        let has_grown = code.insts.len() > before;
+        match code.insts.pop_if(|last| has_grown && is_new(last)) {
+            // Nothing has read the last instruction's result yet, so it can set the variable instead.
+            Some(Inst::Op { op, dst: Some(dst), args, imm }) => {
+                code.known.forget(dst);
+                drop(code);
+                self.push(Inst::Op { op, dst: Some(variable), args, imm });
             }
-            _ => {}
+            _ => {
+                drop(code);
+                self.assign(variable, new);
+            }
         }
-        self.assign(variable, new);
     }
 
     /// A register with what `value` holds now.
@@ -159,24 +161,29 @@ impl<'a> Builder<'a> {
         if op.row().commutes && !matches!(args[0], Operand::Reg(_)) {
             args.reverse();
         }
-        if let Some(result) = identity(op, &args) {
+        if let Some(result) = self.code.borrow().known.result(op, &args, imm) {
             return result;
         }
-        let stable = |arg: &Operand| match *arg {
-            Operand::Reg(reg) => !self.is_variable(reg),
-            Operand::Mem(_) => false,
-            Operand::Imm(_) => true,
-        };
-        let (key, is_stable) = ((op, SmallVec::from_slice(&args), imm), args.iter().all(stable));
-        if let Some(&reg) = self.code.borrow().known.get(&key) {
-            return Operand::Reg(reg);
-        }
         let dst = self.temporary(op.row().result().expect("the instruction has a result"));
-        self.push(Inst::Op { op, dst: Some(dst), args: key.1.clone(), imm });
-        if is_stable {
-            self.code.borrow_mut().known.insert(key, dst);
-        }
+        self.push(Inst::Op { op, dst: Some(dst), args: SmallVec::from_slice(&args), imm });
         Operand::Reg(dst)
+    }
+
+    /// No word of `value` is above this.
+    pub(crate) fn most(&self, value: Operand) -> u32 {
+        self.code.borrow().known.bits(value)
+    }
+
+    /// Whether `value` is known to be `op` of what `args` hold.
+    pub(crate) fn is_result_of(&self, value: Operand, op: Op, args: &[Operand]) -> bool {
+        self.code.borrow().known.definition(value).is_some_and(|it| it.op == op && it.args[..] == *args)
+    }
+
+    /// The mask of which `mask` is known to be the complement.
+    fn complement(&self, mask: Operand) -> Option<Operand> {
+        let code = self.code.borrow();
+        let definition = code.known.definition(mask).filter(|it| matches!(it.op, Op::Xor | Op::MaskXor))?;
+        (definition.args[1] == ONES).then_some(definition.args[0])
     }
 
     /// An instruction that only writes memory.
@@ -193,13 +200,12 @@ impl<'a> Builder<'a> {
 
     /// Opens a scope that is skipped if `mask` is empty, unless running it costs less than the test.
     pub(crate) fn skip_unless(&self, mask: Operand) {
-        let mut code = self.code.borrow_mut();
-        let at = code.insts.len();
-        code.optional.push(at);
-        code.insts.push(Inst::If(Test { condition: Condition::Any, args: [mask; 2] }));
+        let at = self.code.borrow().insts.len();
+        self.code.borrow_mut().optional.push(at);
+        self.push(Inst::If(Test { condition: Condition::Any, args: [mask; 2] }));
     }
 
-    /// Removes what is not needed, and gives each vector or mask literal its place in memory.
+    /// Removes what is not needed, and gives each vector or mask literal its place: in its instruction, or in memory.
     pub(crate) fn finish(&self, name: &str) -> Routine {
         let (Code { insts, banks, optional, .. }, mut memory) = (self.code.take(), self.memory.borrow_mut());
         let mut insts = prune::prune(insts, banks.len(), &optional);
@@ -210,6 +216,7 @@ impl<'a> Builder<'a> {
             _ => {}
         };
         for inst in &mut insts {
+            shift_by_immediate(inst);
             let (op, args) = match inst {
                 Inst::Op { op, args, .. } => (*op, &mut args[..]),
                 Inst::If(test) | Inst::EndLoop(test) => (test.op(self.isa), &mut test.args[..]),
@@ -225,39 +232,18 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// The result of `op` where it is a literal or an argument. The high word of an `i64` is often 0, and this is what
-/// makes it free.
-fn identity(op: Op, args: &[Operand]) -> Option<Operand> {
-    use Op::*;
-    Some(match (op, args) {
-        (_, &[Operand::Imm(a), Operand::Imm(b)]) => {
-            let (x, y) = (a as u32, b as u32);
-            match op {
-                Add => word(x.wrapping_add(y)),
-                Sub => word(x.wrapping_sub(y)),
-                And | MaskAnd => word(x & y),
-                AndNot | MaskAndNot => word(!x & y),
-                Or | MaskOr => word(x | y),
-                Xor | MaskXor => word(x ^ y),
-                Shl => word(x.checked_shl(y).unwrap_or(0)),
-                Lshr => word(x.checked_shr(y).unwrap_or(0)),
-                Ashr => word((x as i32 >> y.min(31)) as u32),
-                Equal => word(if x == y { u32::MAX } else { 0 }),
-                UnpackLow | UnpackHigh if x == y => word(x),
-                ScalarAdd => Operand::Imm(a.wrapping_add(b)),
-                _ => return None,
-            }
-        }
-        (Add | Sub | Or | Xor | Shl | Lshr | Ashr | MaskOr | MaskXor, &[a @ Operand::Reg(_), ZERO])
-        | (ScalarAdd | ScalarShl, &[a @ Operand::Reg(_), ZERO])
-        | (And | MaskAnd, &[a @ Operand::Reg(_), ONES])
-        | (AndNot | MaskAndNot, &[ZERO, a @ Operand::Reg(_)]) => a,
-        (And | MaskAnd | AndNot | MaskAndNot | Mul | MulEven, &[_, ZERO])
-        | (AndNot | MaskAndNot, &[ONES, _])
-        | (Shl | Lshr | Ashr, &[ZERO, _])
-        | (Shl | Lshr, &[_, Operand::Imm(32..)]) => ZERO,
-        (Or | MaskOr, &[_, ONES]) => ONES,
-        (MaskToWords | WordsToMask, &[a @ (ZERO | ONES)]) => a,
-        _ => return None,
-    })
+/// Gives a shift by a literal the form that reads no vector of counts.
+fn shift_by_immediate(inst: &mut Inst) {
+    if let Inst::Op { op, args, imm, .. } = inst
+        && let [_, Operand::Imm(count)] = args[..]
+    {
+        *op = match *op {
+            Op::Shl => Op::ShlBy,
+            Op::Lshr => Op::LshrBy,
+            Op::Ashr => Op::AshrBy,
+            _ => return,
+        };
+        *imm = count.min(32) as u8;
+        args.pop();
+    }
 }

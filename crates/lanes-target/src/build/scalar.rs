@@ -7,7 +7,20 @@ use crate::{Address, Class, Condition, Inst, Operand, Test};
 impl Builder<'_> {
     /// `base`, which has no index yet, plus the scalar `index` times `scale`.
     pub(crate) fn indexed(&self, base: Address, index: Operand, scale: u32) -> Address {
-        Address { index: Some((self.reg(Class::Scalar, index), scale as u8)), ..base }
+        match index {
+            Operand::Imm(bits) if let Ok(small) = u16::try_from(bits) => base.plus(u32::from(small) * scale),
+            _ => Address { index: Some((self.reg(Class::Scalar, index), scale as u8)), ..base },
+        }
+    }
+
+    /// The scalar `index` if it is below `len`, and otherwise any that is.
+    pub(crate) fn below(&self, index: Operand, len: u32) -> Operand {
+        if len.is_power_of_two() {
+            return self.op(Op::ScalarAnd, [index, word(len - 1)]);
+        }
+        let within = self.variable_of(Class::Scalar, index);
+        self.when(Condition::NotBelow, index, word(len), || self.assign(within, ZERO));
+        Operand::Reg(within)
     }
 
     /// The address that the scalar `pointer` holds.

@@ -1,5 +1,7 @@
 //! Operations on words and masks that are not the same instruction in both sets.
 
+use std::ops::Range;
+
 use xir_core::CmpOp;
 
 use super::{Builder, ONES, ZERO, word};
@@ -53,21 +55,34 @@ impl Builder<'_> {
         if self.isa == Isa::Avx2 { avx2 } else { avx512 }
     }
 
+    /// De Morgan's laws move a complement outward, here and below, until an instruction can take it for free.
     pub(crate) fn both(&self, a: Operand, b: Operand) -> Operand {
-        self.op(self.pick(Op::And, Op::MaskAnd), [a, b])
+        let and_not = self.pick(Op::AndNot, Op::MaskAndNot);
+        match (self.complement(a), self.complement(b)) {
+            (None, None) => self.op(self.pick(Op::And, Op::MaskAnd), [a, b]),
+            (Some(not_a), None) => self.op(and_not, [not_a, b]),
+            (None, Some(not_b)) => self.op(and_not, [not_b, a]),
+            (Some(not_a), Some(not_b)) => self.not(self.either(not_a, not_b)),
+        }
     }
 
     pub(crate) fn either(&self, a: Operand, b: Operand) -> Operand {
-        self.op(self.pick(Op::Or, Op::MaskOr), [a, b])
+        match (self.complement(a), self.complement(b)) {
+            (Some(not_a), Some(not_b)) => self.not(self.both(not_a, not_b)),
+            _ => self.op(self.pick(Op::Or, Op::MaskOr), [a, b]),
+        }
     }
 
     pub(crate) fn differ(&self, a: Operand, b: Operand) -> Operand {
-        self.op(self.pick(Op::Xor, Op::MaskXor), [a, b])
+        match self.complement(a) {
+            Some(not_a) if b == ONES => not_a,
+            _ => self.op(self.pick(Op::Xor, Op::MaskXor), [a, b]),
+        }
     }
 
     /// The lanes of `a` that are not in `b`.
     pub(crate) fn without(&self, a: Operand, b: Operand) -> Operand {
-        self.op(self.pick(Op::AndNot, Op::MaskAndNot), [b, a])
+        self.both(a, self.not(b))
     }
 
     pub(crate) fn not(&self, mask: Operand) -> Operand {
@@ -96,6 +111,9 @@ impl Builder<'_> {
 
     /// `a` in the lanes of `mask`, and `b` in the others. Both are of `class`.
     pub(crate) fn select(&self, class: Class, mask: Operand, a: Operand, b: Operand) -> Operand {
+        if let Some(others) = self.complement(mask) {
+            return self.select(class, others, b, a);
+        }
         match (mask, a, b, self.isa) {
             (ONES, ..) => a,
             (ZERO, ..) => b,
@@ -114,6 +132,23 @@ impl Builder<'_> {
         self.select(Class::Vector, mask, a, b)
     }
 
+    /// The words of `option(number)` in each lane, by a tree of blends on the bits of `number`. The `numbers` start
+    /// at a multiple of a power of two that is no less than their count.
+    pub(crate) fn choose_among(
+        &self,
+        number: Operand,
+        numbers: Range<u32>,
+        option: &impl Fn(u32) -> Operand,
+    ) -> Operand {
+        let Some(bit) = (numbers.len() - 1).checked_ilog2() else { return option(numbers.start) };
+        let middle = numbers.start + (1 << bit);
+        let [clear, set] =
+            [numbers.start..middle, middle..numbers.end].map(|half| self.choose_among(number, half, option));
+        // Both instructions read only the sign of a word.
+        let signs = self.mask_of(self.op(Op::Shl, [number, word(31 - bit)]));
+        self.op(self.pick(Op::BlendVector, Op::BlendMask), [clear, set, signs])
+    }
+
     /// The mask of an integer comparison of words.
     pub(crate) fn compare(&self, op: CmpOp, a: Operand, b: Operand) -> Operand {
         use CmpOp::*;
@@ -123,21 +158,24 @@ impl Builder<'_> {
             }
             (Ult, _, ZERO) | (Ugt, ZERO, _) => return ZERO,
             (Uge, _, ZERO) | (Ule, ZERO, _) => return ONES,
+            (Uge, _, Operand::Imm(limit)) if u64::from(self.most(a)) < limit => return ZERO,
             _ => {}
         }
+        // AVX2 has only `==` and a signed `>`.
+        let signs_clear = (self.most(a) | self.most(b)) as i32 >= 0;
         match (op, self.isa) {
             (Eq, _) => self.op(Op::Equal, [a, b]),
             (Sgt, Isa::Avx2) => self.op(Op::Greater, [a, b]),
+            (Ugt, Isa::Avx2) if signs_clear => self.op(Op::Greater, [a, b]),
             (Slt | Ult, Isa::Avx2) => self.compare(op.swapped(), b, a),
+            (Sle, Isa::Avx2) => self.not(self.compare(Sgt, a, b)),
+            (Sge, Isa::Avx2) => self.not(self.compare(Sgt, b, a)),
+            (Ule, Isa::Avx2) if signs_clear => self.compare(Sle, a, b),
+            (Uge, Isa::Avx2) if signs_clear => self.compare(Sge, a, b),
             (Ne, Isa::Avx2) => self.not(self.op(Op::Equal, [a, b])),
             (Ugt, Isa::Avx2) => self.op(Op::Greater, [a, b].map(|it| self.op(Op::Xor, [it, SIGN]))),
             (_, Isa::Avx2) => {
-                let bound = match op {
-                    Sle => Op::Smin,
-                    Sge => Op::Smax,
-                    Ule => Op::Umin,
-                    _ => Op::Umax,
-                };
+                let bound = if op == Ule { Op::Umin } else { Op::Umax };
                 self.op(Op::Equal, [self.op(bound, [a, b]), a])
             }
             _ if !matches!(a, Operand::Reg(_)) && matches!(b, Operand::Reg(_)) => {

@@ -98,7 +98,8 @@ impl Lowering<'_, '_> {
             _ => self.check_index(index, to.len),
         }
         let words = self.stored(ty, self.get(value));
-        let scatter = || self.scatter(ty, to.first, index.low(), to.size, 4, words);
+        let scatter =
+            || self.b.each_lane(self.active(), self.lane_store(ty, to.first, index.low(), to.size, 4, words));
         if index.may_ascend && to.size >= 4 {
             self.if_consecutive(
                 to,

@@ -7,11 +7,10 @@ use hashbrown::HashMap;
 use xir_core::{Block, CmpOp, Const, Edge, Scalar, Term, Trap, Value};
 use xir_structure::{Guard, Step};
 
-use super::shape::{Birth, only_traps};
+use super::shape::{Birth, Latch, only_traps};
 use super::{Lowering, Val, parts_of};
 use crate::build::{ONES, ZERO};
 use crate::helper::Work;
-
 use crate::{Class, Condition, Error, Inst, Operand, Reg, Test};
 
 /// The lanes that wait for a block.
@@ -37,6 +36,10 @@ impl Lowering<'_, '_> {
                 all.reduce(|one, other| b.either(one, other)).expect("a guard has a block")
             };
             match step {
+                Step::Loop(_) if shape.uniform_loops.contains_key(&at) => {
+                    b.push(Inst::Loop);
+                    scopes.push(scopes[scopes.len() - 1]);
+                }
                 Step::If(guard) | Step::Loop(guard) => {
                     if matches!(step, Step::Loop(_)) {
                         b.push(Inst::Loop);
@@ -125,6 +128,14 @@ impl Lowering<'_, '_> {
             self.inst(&inst.op)?;
         }
         self.pos = data.term_pos;
+        let latch = self
+            .shape
+            .loop_of(self.shape.position(self.block))
+            .and_then(|it| self.shape.uniform_loops.get(&it));
+        if let Some(&latch) = latch.filter(|latch| latch.block == self.block) {
+            self.end_turn(latch, masks);
+            return Ok(());
+        }
 
         // For each edge, the lanes that would take it if all ran the block.
         let takers = match data.term {
@@ -165,6 +176,21 @@ impl Lowering<'_, '_> {
         jumps.sort_by_key(|(edge, ..)| self.shape.position(edge.to) <= self.shape.position(self.block));
         jumps.into_iter().for_each(|(edge, lanes, args)| self.jump(edge, lanes, &args, masks));
         Ok(())
+    }
+
+    /// The branch at the end of a uniform loop. The header keeps its mask until all lanes leave.
+    fn end_turn(&mut self, Latch { exit: (op, x, y), leaves, .. }: Latch, masks: &mut Masks) {
+        let (b, edges) = (self.b, self.func.blocks[self.block].term.edges());
+        let (exit, back) = (&edges[leaves], &edges[1 - leaves]);
+        let [left, right] = [x, y].map(|it| self.get(it).scalar.expect("a uniform integer is a scalar"));
+        b.push(Inst::If(self.uniform_test(op, self.ty(x), left, right)));
+        match only_traps(self.func, exit.to) {
+            Some(trap) => self.trap_lanes(self.mask, trap),
+            None => self.jump(exit, self.mask, &self.arguments(exit), masks),
+        }
+        b.assign(masks[&back.to].mask, ZERO);
+        b.push(Inst::EndIf);
+        self.jump(back, Operand::Reg(masks[&back.to].mask), &self.arguments(back), masks);
     }
 
     fn trap_lanes(&mut self, lanes: Operand, trap: Trap) {

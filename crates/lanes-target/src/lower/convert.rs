@@ -4,9 +4,9 @@
 use xir_core::{CastOp, CmpOp, Scalar};
 
 use super::{Halves, Lowering, Val};
-use crate::Operand;
 use crate::build::{Float, ONES, Predicate, ZERO, word};
 use crate::table::Op;
+use crate::{Isa, Operand};
 
 const TWO_32: f64 = (1u64 << 32) as f64;
 const MAGIC: f64 = (1u64 << 52) as f64;
@@ -23,16 +23,39 @@ impl Lowering<'_, '_> {
         self.with(Op::SubF64, sum, MAGIC + f64::from(bias))
     }
 
+    /// The integer part of each `f64`.
+    pub(super) fn whole(&self, pairs: Halves) -> Halves {
+        pairs.map(|part| self.b.round(Float::F64, 3, part))
+    }
+
     /// The low word of an integer below 2^51 in magnitude, which is given as the pairs of an `f64`.
     pub(super) fn integer_word(&self, pairs: Halves) -> Operand {
         self.unpair(self.with(Op::AddF64, pairs, 1.5 * MAGIC))[0]
     }
 
-    /// Both words convert exactly, so only their sum is rounded.
-    fn wide_to_f64(&self, words: Halves, is_signed: bool) -> Halves {
-        let high = self.with(Op::MulF64, self.word_to_f64(words[1], is_signed), TWO_32);
-        let low = self.word_to_f64(words[0], false);
-        if words[1] == ZERO { low } else { [0, 1].map(|at| self.b.op(Op::AddF64, [high[at], low[at]])) }
+    /// Both words of an integer below 2^64 in magnitude, which is given as the pairs of an `f64`.
+    pub(super) fn integer_words(&self, pairs: Halves) -> Halves {
+        let high = self.with(Op::MulF64, pairs, 1.0 / TWO_32).map(|part| self.b.round(Float::F64, 1, part));
+        let low = self.each(Op::SubF64, pairs, self.with(Op::MulF64, high, TWO_32));
+        [low, high].map(|pairs| self.integer_word(pairs))
+    }
+
+    /// An `i64` as the pairs of an `f64`.
+    pub(super) fn wide_to_f64(&self, [low, high]: Halves, is_signed: bool) -> Halves {
+        let (b, is_signed) = (self.b, is_signed && self.sign(high) != ZERO);
+        if b.isa == Isa::Avx512 {
+            let convert = if is_signed { Op::LongToF64 } else { Op::UlongToF64 };
+            return self.pairs([low, high]).map(|part| b.op(convert, [part]));
+        }
+        if high == ZERO {
+            return self.word_to_f64(low, false);
+        }
+        // The high word has a magic number 2^32 times as large, and takes off both. Only the last sum is rounded.
+        let bias = if is_signed { 1 << 31 } else { 0 };
+        let plus = |a, magic: f64| self.pairs([a, word((magic.to_bits() >> 32) as u32)]);
+        let high = plus(b.op(Op::Xor, [high, word(bias)]), MAGIC * TWO_32);
+        let high = self.with(Op::SubF64, high, (MAGIC + f64::from(bias)) * TWO_32 + MAGIC);
+        self.each(Op::AddF64, high, plus(low, MAGIC))
     }
 
     fn widen(&self, a: Operand) -> Val {
@@ -92,20 +115,15 @@ impl Lowering<'_, '_> {
         }
         let a = if from == Scalar::F32 { self.widen(a.low()) } else { a };
         let raised = self.with(Op::MaxF64, a.parts, least as i64 as f64);
-        let whole = |pairs: Halves| pairs.map(|part| b.round(Float::F64, 3, part));
         if to != Scalar::I64 {
-            let result = self.integer_word(whole(self.with(Op::MinF64, raised, most as f64)));
+            let result = self.integer_word(self.whole(self.with(Op::MinF64, raised, most as f64)));
             return Val::word(b.choose(is_nan, ZERO, self.wrap(to, result)));
         }
-        let all = whole(raised);
-        let high = self.with(Op::MulF64, all, 1.0 / TWO_32).map(|part| b.round(Float::F64, 1, part));
-        let above = self.with(Op::MulF64, high, TWO_32);
-        let low = [0, 1].map(|at| b.op(Op::SubF64, [all[at], above[at]]));
+        let [low, high] = self.integer_words(self.whole(raised));
         // The greatest integer rounds up to the first `f64` that is out of range.
         let is_large =
             self.predicate(Predicate::GreaterOrEqual, Scalar::F64, a, self.literal((most as f64).into()));
-        let finish =
-            |(pairs, most)| b.choose(is_nan, ZERO, b.choose(is_large, most, self.integer_word(pairs)));
+        let finish = |(words, most)| b.choose(is_nan, ZERO, b.choose(is_large, most, words));
         Val::of([(low, ONES), (high, word((most >> 32) as u32))].map(finish))
     }
 

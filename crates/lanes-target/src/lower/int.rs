@@ -1,12 +1,11 @@
 //! Integers of up to 32 bits, and `bool`s.
 
-use xir_core::{BinOp, CmpOp, Op as Xir, Scalar, TrapKind, UnOp, Value};
+use xir_core::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::{Lowering, Val};
-use crate::build::{Float, ONES, ZERO, word};
-use crate::helper::Work;
+use crate::Operand;
+use crate::build::{ONES, ZERO, word};
 use crate::table::Op;
-use crate::{Class, Condition, Error, Inst, Operand, Test};
 
 impl Lowering<'_, '_> {
     /// Clears the bits of a word that `ty` does not have.
@@ -17,6 +16,9 @@ impl Lowering<'_, '_> {
     /// Sign-extends a `ty` to a word.
     pub(super) fn signed(&self, ty: Scalar, a: Operand) -> Operand {
         let unused = word(32u32.saturating_sub(ty.bits()));
+        if u64::from(self.b.most(a)) <= ty.mask() >> 1 {
+            return a;
+        }
         self.b.op(Op::Ashr, [self.b.op(Op::Shl, [a, unused]), unused])
     }
 
@@ -47,15 +49,21 @@ impl Lowering<'_, '_> {
 
     /// The high word of the unsigned product.
     pub(super) fn mul_high(&self, x: Operand, y: Operand) -> Operand {
-        if x == ZERO || y == ZERO {
+        if self.b.most(x).checked_mul(self.b.most(y)).is_some() {
             return ZERO;
         }
-        let b = self.b;
-        let odd =
-            |a| if matches!(a, Operand::Imm(_)) { a } else { b.op_with(Op::Shuffle, [a, a], 0b11_11_01_01) };
-        let products = [b.op(Op::MulEven, [x, y]), b.op(Op::MulEven, [odd(x), odd(y)])];
-        let highs = b.op_with(Op::Shuffle, products, 0b11_01_11_01);
-        b.op_with(Op::Shuffle, [highs; 2], 0b11_01_10_00)
+        let products = [[x, y], [self.odd(x), self.odd(y)]].map(|factors| self.b.op(Op::MulEven, factors));
+        self.interleave(products, 1)
+    }
+
+    /// The words of the odd lanes, in the even ones.
+    pub(super) fn odd(&self, a: Operand) -> Operand {
+        if matches!(a, Operand::Imm(_)) { a } else { self.b.op_with(Op::Shuffle, [a, a], 0b11_11_01_01) }
+    }
+
+    /// The low or high words, as `half` says, of the 64-bit results of the even lanes and of the odd lanes.
+    pub(super) fn interleave(&self, results: [Operand; 2], half: usize) -> Operand {
+        self.b.op_with(Op::Shuffle, [self.unpair(results)[half]; 2], 0b11_01_10_00)
     }
 
     pub(super) fn int_unary(&self, op: UnOp, ty: Scalar, val: Val) -> Option<Val> {
@@ -125,46 +133,9 @@ impl Lowering<'_, '_> {
             (_, Scalar::Bool) => b.not(b.differ(x, y)),
             (Slt | Sle | Sgt | Sge, _) => b.compare(op, self.signed(ty, x), self.signed(ty, y)),
             // A narrow integer is never negative as a word, and signed comparisons are the cheaper ones.
-            (Ne, Scalar::I8 | Scalar::I16) if y == ZERO => b.compare(Sgt, x, y),
             (Ult, Scalar::I8 | Scalar::I16) => b.compare(Slt, x, y),
             (Ugt, Scalar::I8 | Scalar::I16) => b.compare(Sgt, x, y),
             _ => b.compare(op, x, y),
         }
-    }
-
-    /// Division and remainder. The quotient of two words, rounded to an `f64`, has the right integer part. An `i64`
-    /// is divided so too, but lane by lane where an operand has a high word or the divisor is 0.
-    pub(super) fn divide(&mut self, inst: &Xir, op: BinOp, left: Value, right: Value) -> Result<Val, Error> {
-        let (b, ty, left, right) = (self.b, self.ty(left), self.get(left), self.get(right));
-        let is_signed = matches!(op, BinOp::Sdiv | BinOp::Srem) && ty != Scalar::I64;
-        let is_zero = b.compare(CmpOp::Eq, right.low(), ZERO);
-        if ty != Scalar::I64 {
-            self.trap_if(is_zero, TrapKind::DivZero);
-            if op == BinOp::Sdiv {
-                let least = b.compare(CmpOp::Eq, left.low(), word(1 << (ty.bits() - 1)));
-                let by_minus_one = b.compare(CmpOp::Eq, right.low(), word(ty.mask() as u32));
-                self.trap_if(b.both(least, by_minus_one), TrapKind::Overflow);
-            }
-        }
-        let [x, y] = [left, right].map(|it| if is_signed { self.signed(ty, it.low()) } else { it.low() });
-        let [dividend, divisor] = [x, y].map(|it| self.word_to_f64(it, is_signed));
-        let quotient = self.integer_word(
-            [0, 1].map(|at| b.round(Float::F64, 3, b.op(Op::DivF64, [dividend[at], divisor[at]]))),
-        );
-        let result = match op {
-            BinOp::Sdiv | BinOp::Udiv => quotient,
-            _ => b.op(Op::Sub, [x, b.times(quotient, y)]),
-        };
-        if ty != Scalar::I64 {
-            return Ok(Val::word(self.wrap(ty, result)));
-        }
-        let is_large = b.compare(CmpOp::Ne, b.op(Op::Or, [left.words[1], right.words[1]]), ZERO);
-        let hard = b.both(self.mask, b.either(is_large, is_zero));
-        let variables = [result, ZERO].map(|it| b.variable_of(Class::Vector, it));
-        b.push(Inst::If(Test { condition: Condition::Any, args: [hard; 2] }));
-        let exact = self.lane_by_lane(Work::Op(inst), hard)?[0];
-        self.merge(ty, variables, hard, exact);
-        b.push(Inst::EndIf);
-        Ok(Val::of(variables.map(Operand::Reg)))
     }
 }

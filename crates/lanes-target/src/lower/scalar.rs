@@ -5,7 +5,7 @@ use xir_core::{BinOp, CastOp, CmpOp, Op as Xir, Scalar, Value, Values};
 use super::{Lowering, Val};
 use crate::build::{ONES, ZERO, word};
 use crate::table::Op;
-use crate::{Class, Condition, Operand};
+use crate::{Class, Condition, Operand, Test};
 
 /// Whether `value` is of a type that a scalar register holds.
 pub(super) fn fits(value: Value, values: &Values) -> bool {
@@ -100,8 +100,8 @@ impl Lowering<'_, '_> {
         Some(self.of_scalar(ty, self.scalar_wrap(ty, result)))
     }
 
-    /// The mask of all lanes or of none. It is set by a branch, so that no vector waits for the comparison.
-    pub(super) fn uniform_compare(&self, op: CmpOp, ty: Scalar, a: Operand, b: Operand) -> Operand {
+    /// The test of a comparison of scalars.
+    pub(super) fn uniform_test(&self, op: CmpOp, ty: Scalar, a: Operand, b: Operand) -> Test {
         let condition = match op {
             CmpOp::Eq => Condition::Equal,
             CmpOp::Ne => Condition::NotEqual,
@@ -109,10 +109,15 @@ impl Lowering<'_, '_> {
             CmpOp::Sge => Condition::NotLess,
             CmpOp::Ult => Condition::Below,
             CmpOp::Uge => Condition::NotBelow,
-            _ => return self.uniform_compare(op.swapped(), ty, b, a),
+            _ => return self.uniform_test(op.swapped(), ty, b, a),
         };
         let is_signed = matches!(condition, Condition::Less | Condition::NotLess);
-        let [a, b] = [a, b].map(|it| if is_signed { self.scalar_signed(ty, it) } else { it });
+        Test { condition, args: [a, b].map(|it| if is_signed { self.scalar_signed(ty, it) } else { it }) }
+    }
+
+    /// The mask of all lanes or of none. It is set by a branch, so that no vector waits for the comparison.
+    pub(super) fn uniform_compare(&self, op: CmpOp, ty: Scalar, a: Operand, b: Operand) -> Operand {
+        let Test { condition, args: [a, b] } = self.uniform_test(op, ty, a, b);
         let mask = self.b.variable_of(Class::Mask, ZERO);
         self.b.when(condition, a, b, || self.b.assign(mask, ONES));
         Operand::Reg(mask)

@@ -4,12 +4,15 @@
 //! what is computed or loaded from uniform values alone. A block parameter is uniform only at the header of a loop
 //! with one way in and one way round, since anywhere else lanes may arrive by different edges. Beyond its scope no
 //! value is uniform, because lanes leave a loop in different turns.
+//!
+//! A loop is uniform if its only way out is a comparison of uniform values at its end. It needs no mask of its own.
 
 use hashbrown::HashMap;
+use xir_analysis::induction;
 use xir_analysis::places::Places;
 use xir_core::cfg::{Cfg, Lists};
 use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
-use xir_core::{Block, Function, Op, Term, Trap, Value};
+use xir_core::{Block, CmpOp, Function, Op, Term, Trap, Value};
 use xir_structure::{Nest, Step};
 
 use super::scalar;
@@ -34,6 +37,22 @@ pub(super) struct Shape {
     pub(super) births: Lists<Birth>,
     definers: SecondaryMap<Value, Option<Block>>,
     pub(super) varying: EntitySet<Value>,
+    /// The uniform loops, by the steps that open them.
+    pub(super) uniform_loops: HashMap<usize, Latch>,
+    /// The values whose copies may be set in all lanes, since no loop parts the lanes between their births and them.
+    pub(super) set_whole: EntitySet<Value>,
+    /// What a counter cannot exceed in any lane that runs its block.
+    pub(super) bounds: SecondaryMap<Value, Option<u64>>,
+}
+
+/// The end of a uniform loop.
+#[derive(Clone, Copy)]
+pub(super) struct Latch {
+    pub(super) block: Block,
+    /// The loop ends if this holds of these.
+    pub(super) exit: (CmpOp, Value, Value),
+    /// Which of its branch's edges leaves.
+    pub(super) leaves: usize,
 }
 
 /// The trap of a block that does nothing else. An edge to it is a check, and no part of the control flow.
@@ -73,10 +92,16 @@ impl Shape {
             .iter()
             .for_each(|&block| func.blocks[block].each_def(|value| definers[value] = Some(block)));
 
-        let (births, varying) = (Lists::default(), EntitySet::new());
-        let mut shape = Self { cfg, nest, scopes, loops, births, definers, varying };
+        let bounds = induction::upper_bounds(func, &Cfg::of(func));
+        let (births, varying, uniform_loops, set_whole) = Default::default();
+        let mut shape =
+            Self { cfg, nest, scopes, loops, births, definers, varying, uniform_loops, set_whole, bounds };
         shape.births = shape.find_births(func, places);
         shape.varying = shape.find_varying(func);
+        let latches =
+            shape.loops.iter().filter_map(|(&header, &start)| Some((start, shape.latch(func, header)?)));
+        shape.uniform_loops = latches.collect();
+        shape.set_whole = shape.find_set_whole();
         shape
     }
 
@@ -153,6 +178,48 @@ impl Shape {
         let loops: Vec<_> =
             self.cfg.preds(block).iter().map(|&pred| self.loop_of(self.position(pred))).collect();
         loops == [self.loop_of(start), Some(start)]
+    }
+
+    /// The end of the loop at `header`, if that is uniform.
+    fn latch(&self, func: &Function, header: Block) -> Option<Latch> {
+        let (start, block) = (self.loops[&header], *self.cfg.preds(header).last()?);
+        let (data, end) = (&func.blocks[block], self.position(block));
+        let Term::Br(cond, ref edges) = data.term else { return None };
+        let (op, a, b) = data.insts.iter().rev().find_map(|inst| match inst.op {
+            Op::Compare { op, dst, a, b } if dst == cond => Some((op, a, b)),
+            _ => None,
+        })?;
+        let is_uniform = |value| {
+            scalar::fits(value, &func.values) && !self.varying.contains(value) && self.sees(block, value)
+        };
+        let stays = |step: &Step| match *step {
+            Step::Block(from) => {
+                self.cfg.succs(from).iter().all(|&to| (start..=end).contains(&self.position(to)))
+            }
+            _ => true,
+        };
+        let leaves = edges.iter().position(|edge| edge.to != header)?;
+        let is_latch =
+            self.is_simple_header(header) && matches!(self.nest.steps().get(end + 1), Some(Step::EndLoop(_)));
+        (is_latch && is_uniform(a) && is_uniform(b) && self.nest.steps()[start..end].iter().all(stays))
+            .then_some(Latch { block, exit: (if leaves == 0 { op } else { op.negated()? }, a, b), leaves })
+    }
+
+    fn find_set_whole(&self) -> EntitySet<Value> {
+        let mut whole = EntitySet::new();
+        let parts =
+            |at| matches!(self.nest.steps()[at], Step::Loop(_)) && !self.uniform_loops.contains_key(&at);
+        for born in 0..self.nest.steps().len() {
+            for &birth in &self.births[born] {
+                if let Birth::Capture(value) = birth
+                    && let Some(definer) = self.definers[value]
+                    && !self.outward(self.position(definer)).take_while(|&at| at >= born).any(parts)
+                {
+                    whole.insert(value);
+                }
+            }
+        }
+        whole
     }
 
     /// The least set that holds all that is not uniform.

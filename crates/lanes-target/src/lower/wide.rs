@@ -9,31 +9,43 @@ use crate::build::{ONES, ZERO, word};
 use crate::table::Op;
 
 impl Lowering<'_, '_> {
-    fn each(&self, op: Op, x: Halves, y: Halves) -> Halves {
+    pub(super) fn each(&self, op: Op, x: Halves, y: Halves) -> Halves {
         [0, 1].map(|at| self.b.op(op, [x[at], y[at]]))
     }
 
     pub(super) fn wide_add(&self, x: Halves, y: Halves) -> Halves {
         let (b, [low, high]) = (self.b, self.each(Op::Add, x, y));
+        if b.most(x[0]).checked_add(b.most(y[0])).is_some() {
+            return [low, high];
+        }
         let addend = if matches!(x[0], Operand::Imm(_)) { x[0] } else { y[0] };
         [low, b.op(Op::Sub, [high, b.words_of(b.compare(CmpOp::Ult, low, addend))])]
     }
 
-    fn wide_sub(&self, x: Halves, y: Halves) -> Halves {
+    pub(super) fn wide_sub(&self, x: Halves, y: Halves) -> Halves {
         let (b, [low, high]) = (self.b, self.each(Op::Sub, x, y));
         [low, b.op(Op::Add, [high, b.words_of(b.compare(CmpOp::Ult, x[0], y[0]))])]
     }
 
-    /// The whole product of two words.
-    fn product(&self, x: Operand, y: Operand) -> Halves {
-        [self.b.times(x, y), self.mul_high(x, y)]
+    pub(super) fn wide_mul(&self, x: Halves, y: Halves) -> Halves {
+        let (b, cross) = (self.b, [self.b.times(x[0], y[1]), self.b.times(x[1], y[0])]);
+        [b.times(x[0], y[0]), b.op(Op::Add, [self.mul_high(x[0], y[0]), b.op(Op::Add, cross)])]
     }
 
-    /// Schoolbook multiplication. Neither sum of a product and one or two words can overflow.
+    /// Schoolbook multiplication, in 64-bit sums: for the even lanes, and then for the odd ones. No sum of a product and
+    /// one or two words can overflow.
     fn wide_mul_high(&self, x: Halves, y: Halves) -> Halves {
-        let first = self.wide_add(self.product(x[1], y[0]), [self.mul_high(x[0], y[0]), ZERO]);
-        let second = self.wide_add(self.product(x[0], y[1]), [first[0], ZERO]);
-        self.wide_add(self.wide_add(self.product(x[1], y[1]), [first[1], ZERO]), [second[1], ZERO])
+        let b = self.b;
+        let (mul, add) = (|x, y| b.op(Op::MulEven, [x, y]), |x, y| b.op(Op::AddPairs, [x, y]));
+        let high = |a| b.op_with(Op::LshrPairsBy, [a], 32);
+        let low = |a| b.op(Op::And, [a, b.lanes(|at| if at % 2 == 0 { u32::MAX } else { 0 })]);
+        let even = |x: Halves, y: Halves| {
+            let first = add(mul(x[1], y[0]), high(mul(x[0], y[0])));
+            let second = add(mul(x[0], y[1]), low(first));
+            add(add(mul(x[1], y[1]), high(first)), high(second))
+        };
+        let results = [even(x, y), even(x.map(|it| self.odd(it)), y.map(|it| self.odd(it)))];
+        [0, 1].map(|half| self.interleave(results, half))
     }
 
     /// A shift by `count`, from 0 to 64. A word that is shifted by 32 or more, read as unsigned, becomes 0.
@@ -86,11 +98,7 @@ impl Lowering<'_, '_> {
             BinOp::Xor => self.each(Op::Xor, x, y),
             BinOp::Add => self.wide_add(x, y),
             BinOp::Sub => self.wide_sub(x, y),
-            BinOp::Mul => {
-                let ([low, high], cross) =
-                    (self.product(x[0], y[0]), [b.times(x[0], y[1]), b.times(x[1], y[0])]);
-                [low, b.op(Op::Add, [high, b.op(Op::Add, cross)])]
-            }
+            BinOp::Mul => self.wide_mul(x, y),
             BinOp::Shl => self.wide_shift(Op::Shl, x, count()),
             BinOp::Lshr => self.wide_shift(Op::Lshr, x, count()),
             BinOp::Ashr => match count() {

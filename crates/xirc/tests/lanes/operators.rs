@@ -116,11 +116,7 @@ fn check(ty: Scalar, is_uniform: bool) {
     for (way, program) in compile(&source, None) {
         let mut outcome = job.run(&program, true);
         assert_eq!(outcome.fault, None, "{way}");
-        let scalar = outcome.lanes.unwrap().lane_by_lane;
-        assert!(
-            scalar.keys().all(|what| ty == Scalar::I64 && ["div", "rem"].contains(&&what[1..])),
-            "{scalar:?}"
-        );
+        assert_eq!(outcome.lanes.unwrap().lane_by_lane, Default::default());
         let mut results = outcome.buffers[2].share().iter();
         for (inst, result, eval) in &cases {
             for &(x, y) in &pairs {
@@ -153,4 +149,33 @@ fn floats() {
 #[test]
 fn uniform_integers() {
     [Scalar::I8, Scalar::I32, Scalar::I64].into_iter().for_each(|ty| check(ty, true));
+}
+
+/// Operands of every length, and dividends at and beside a multiple, where an estimate of the quotient is likeliest to
+/// be one off.
+#[test]
+fn long_division_is_exact() {
+    let mut rng = fastrand::Rng::with_seed(64);
+    let pair = |at: u64| {
+        let [x, y] = [(); 2].map(|()| rng.u64(..) >> rng.u32(..[4, 64][at as usize % 2]));
+        let y = divisor(Scalar::I64, y >> rng.u32(..[1, 64][usize::from(at % 8 < 6)]));
+        (if at % 5 < 3 { (x / y * y).wrapping_add(at % 5).wrapping_sub(1) } else { x }, y)
+    };
+    let pairs: Vec<_> = (0..1500).map(pair).collect();
+    let source = parse(
+        "fn @main(%id: i64, %xs: buf<i64>, %ys: buf<i64>) -> i64, i64, i64, i64 { | start: | %x = get i64 %xs, %id
+         %y = get i64 %ys, %id | %a = udiv i64 %x, %y | %b = urem i64 %x, %y | %d = srem i64 %x, %y | %c = sdiv i64 %x, %y
+         ret %a, %b, %c, %d | }",
+    );
+    let ways = compile(&source, None);
+    let fault = |pairs: &[(u64, u64)]| {
+        let (xs, ys): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+        let job = Job::numbered(pairs.len() as u32, [xs, ys].map(|it| buffer(Scalar::I64, it)).into());
+        job.compare(&ways, pairs.len(), "division").fault
+    };
+    assert_eq!(fault(&pairs), None);
+    for (last, kind) in [((1 << 40, 0), "DivZero"), ((1 << 63, u64::MAX), "Overflow")] {
+        let got = fault(&[(5, 1 << 32), (1 << 63, 1), ((1 << 63) + 1, u64::MAX), last]);
+        assert!(matches!(&got, Some((3, why)) if why.contains(kind)), "{got:?}");
+    }
 }

@@ -1,6 +1,8 @@
 //! Programs that reach each way to memory, each kind of control flow, and each kind of work for scalar code.
 
+use xirc::runtime::Isa;
 use xirc::xir::{Const, Module, Scalar};
+use xirc::{Options, Pipeline};
 
 use crate::common::{Job, Outcome, buffer, compile, parse};
 
@@ -40,7 +42,9 @@ fn the_workloads_give_the_same_bits() {
 
 #[test]
 fn arrays_in_the_frame_and_in_slots_stay_in_vectors() {
-    for (ty, len) in [("i8", 21), ("i16", 7), ("i32", 5), ("i32", 40), ("i64", 3), ("i64", 19)] {
+    // In each width, the rows are tried for all accesses, for loads alone, and for none.
+    let lens = [("i8", 21), ("i8", 150), ("i16", 7), ("i16", 50), ("i32", 8), ("i32", 13), ("i32", 40)];
+    for (ty, len) in lens.into_iter().chain([("i64", 3), ("i64", 19)]) {
         let (narrow, widen) = match ty {
             "i64" => ("copy i64 %v".into(), "copy i64 %got".into()),
             _ => (format!("trunc i64 %v to {ty}"), format!("zext {ty} %got to i64")),
@@ -114,6 +118,40 @@ fn values_leave_divergent_and_irreducible_loops_as_they_were() {
         count(%k: i64, %u: f64, %v: f64): | %k1 = add i64 %k, 3 | %big = gt f64 %u, %v | %w = add f64 %v, 1.0
         %more = ult i64 %k1, %id | br %more, count(%k1, %w, %u), done | done: | ret %k1, %u, %big | }";
     assert_eq!(agree(text, &Job::numbered(COUNT, Vec::new())).fault, None);
+}
+
+#[test]
+fn a_uniform_loop_keeps_its_values_within_a_divergent_one_and_ends_at_a_trap() {
+    // The inner loop runs over `%steps` in step. With nine of them, it leaves the array.
+    let text = "fn @main(%id: i64, %steps: buf<i32>) -> i64, f64, i32 { | start: | %a = alloca [7 x i32] | %n = len %steps
+        %f = sitof i64 %id to f64 | jump outer(%id, %f) | outer(%x: i64, %g: f64): | jump inner(0, %x, %g)
+        inner(%k: i64, %y: i64, %h: f64): | %s = get i32 %steps, %k | %p = gep %a, %k | %old = load i32 %p
+        %low = trunc i64 %y to i32 | %new = add i32 %old, %low | store i32 %p, %new | %w = zext i32 %s to i64
+        %y1 = xor i64 %y, %w | %h1 = mul f64 %h, 1.25 | %k1 = add i64 %k, 1 | %more = ult i64 %k1, %n
+        br %more, inner(%k1, %y1, %h1), after | after: | %x1 = lshr i64 %x, 1 | %again = ugt i64 %x1, 1
+        br %again, outer(%x1, %h), done | done: | ret %y, %h1, %new | }";
+    for len in [1, 7, 9] {
+        let outcome = agree(text, &Job::numbered(COUNT, vec![buffer(Scalar::I32, noise(len))]));
+        assert_eq!(outcome.fault.map(|fault| fault.0), (len == 9).then_some(0));
+    }
+}
+
+#[test]
+fn the_callers_of_a_shared_coro_share_its_vector_code() {
+    let text = "coro @draw(%state: ref<f32>, %most: f32) -> f32 { | start: | jump again | again: | suspend Draw
+        drawn: | resume Draw | %old = load f32 %state | %root = sqrt f32 %old | %big = mul f32 %root, 97.0
+        %whole = floor f32 %big | %new = sub f32 %big, %whole | %kept = add f32 %new, 0.3 | store f32 %state, %kept
+        %fits = lt f32 %new, %most | br %fits, done, again | done: | ret %new | }
+        coro @main(%id: i64) -> f32, f32 { | start: | %state = alloca f32 | %n = add i64 %id, 2 | %seed = sitof i64 %n to f32
+        store f32 %state, %seed | %a = call @draw(%state, 0.5) | call @draw(%state, 0.9) | %b = call @draw(%state, 0.25)
+        ret %a, %b | }";
+    let outcome = agree(text, &Job::numbered(COUNT, Vec::new()));
+    assert!(outcome.fault.is_none() && outcome.suspensions > 4 * u64::from(COUNT));
+
+    let (split, interface) =
+        Pipeline::new(Options::default()).split(&parse(text)).unwrap().split.into_parts();
+    let plan = lanes_target::lower(&split, &interface, Isa::Avx2, &Default::default()).unwrap().plan;
+    assert_eq!(plan.to_string().matches("vsqrtps").count(), 1, "{plan}");
 }
 
 #[test]
