@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use xir_core::Scalar::{Bool, I32, I64};
-use xir_core::{BinOp, CmpOp, Edge, Func, FuncKind, Op, Shape, Table, TrapKind, Type, Value};
+use xir_core::{BinOp, Callee, CmpOp, Edge, Func, FuncKind, Op, Shape, Table, TrapKind, Type, Value};
 
 use super::{RECORD_HEADER, SITE, takes_ref};
 use crate::arena::{Arena, CHAIN, LINK, PENDING, RESUMING, SizeClass, TAIL};
@@ -99,18 +99,24 @@ impl Driver {
         code.arena(self.stage + offset, shape)
     }
 
-    /// Prepares to call a function that takes a `ref` again, and gives the operands for that. Its scalars come from its
-    /// record, so of the original `operands` only the refs, the buffers and an index matter.
+    /// Prepares to call a function that takes a `ref` again, and gives the operands for that. Its other scalars come from
+    /// its record, so of the original `operands` only the refs, the buffers, their tags and an index matter.
     pub(super) fn reenter(
         &self,
         code: &mut Code<'_>,
-        has_index: bool,
+        callee: Callee,
         mut operands: Vec<Value>,
+        buffers: &Buffers,
     ) -> Vec<Value> {
         code.call(self.pop, Vec::new());
         code.write(RESUMING, true);
-        for operand in &mut operands[usize::from(has_index)..] {
-            if let Type::Scalar(ty) = code.ty(*operand) {
+        let first = usize::from(callee.split(&operands).0.is_some());
+        let tags: Vec<usize> =
+            code.program.module.callees(callee).take(1).flat_map(|func| buffers.tags(func)).collect();
+        for (at, operand) in operands[first..].iter_mut().enumerate() {
+            if let Type::Scalar(ty) = code.ty(*operand)
+                && tags.binary_search(&at).is_err()
+            {
                 *operand = code.typed(ty, 0);
             }
         }

@@ -84,7 +84,7 @@ impl Entries<'_> {
         let (results, can_throw) = (func.results.clone(), self.cx.throws.by(callee));
         let yields = (!func.yields.is_empty()).then(|| Protocol::new(&func.yields, &func.takes, &[]));
         let drive = self.drive(code.program, self.cx.region.suspends.contains(callee), yields);
-        let (index, args) = callee.split(&operands);
+        let args = callee.split(&operands).1;
         let buffers = code.program.module.callees(callee).next().map(|first| self.buffers.among(first, args));
 
         let (unwound, thrown) = code.block_with("unwound", &[I64]);
@@ -104,7 +104,7 @@ impl Entries<'_> {
         self.cx.driver.end_unwinding(code);
         code.call(drive, buffers.unwrap_or_default());
         if takes_ref(code.func()) {
-            let operands = self.cx.driver.reenter(code, index.is_some(), operands.clone());
+            let operands = self.cx.driver.reenter(code, callee, operands.clone(), self.buffers);
             return attempt(code, operands);
         }
         if can_throw {

@@ -112,7 +112,7 @@ pub(crate) fn lower(
         let func = &mut program.module.funcs[id];
         (func.kind, func.yields, func.takes) = (FuncKind::Fn, Vec::new(), Vec::new());
         if region.waits.contains(id) {
-            let sites = sites::expose(program, id, copies, &cx);
+            let sites = sites::expose(program, id, copies, buffers, &cx);
             cuts.extend(cut::cut(program, id, &sites, copies, buffers, &mut cx.driver)?);
         }
     }

@@ -10,6 +10,7 @@ use xir_core::{Block, CallSite, Edge, Func, Op, Outcome, Pos, Scalar, Term, Valu
 use super::driver::is_unwinding;
 use super::{Context, takes_ref};
 use crate::arena::{CHAIN, TAIL, THREW, THROWN, TOKEN};
+use crate::buffers::Buffers;
 use crate::code::Code;
 use crate::program::{Program, operands};
 
@@ -26,7 +27,13 @@ pub(super) struct Site {
 }
 
 /// Rewrites `id`, and gives its sites. If they must be `exact`, no real throw reaches one.
-pub(super) fn expose(program: &mut Program, id: Func, exact: bool, cx: &Context<'_>) -> Vec<Site> {
+pub(super) fn expose(
+    program: &mut Program,
+    id: Func,
+    exact: bool,
+    buffers: &Buffers,
+    cx: &Context<'_>,
+) -> Vec<Site> {
     let mut code = Code::new(program, id, Block::ENTRY);
     let mut sites = Vec::new();
     for block in code.func().blocks.keys() {
@@ -36,7 +43,7 @@ pub(super) fn expose(program: &mut Program, id: Func, exact: bool, cx: &Context<
     }
     let waits = |op: &Op| op.as_call().is_some_and(|call| cx.region.can_wait(call.callee));
     code.rewrite(waits, |code, op| {
-        sites.extend(op.as_call().map(|call| cx.call(code, call, operands(&op), exact)))
+        sites.extend(op.as_call().map(|call| cx.call(code, call, operands(&op), exact, buffers)))
     });
     sites
 }
@@ -144,7 +151,14 @@ impl Context<'_> {
         site
     }
 
-    fn call(&self, code: &mut Code<'_>, call: CallSite<'_>, operands: Vec<Value>, exact: bool) -> Site {
+    fn call(
+        &self,
+        code: &mut Code<'_>,
+        call: CallSite<'_>,
+        operands: Vec<Value>,
+        exact: bool,
+        buffers: &Buffers,
+    ) -> Site {
         let next = Continuation::new(code, call.caught, call.results);
         let (can_throw, calls_again) =
             (self.throws.by(call.callee), takes_ref(code.program.module.signature(call.callee)));
@@ -169,7 +183,7 @@ impl Context<'_> {
 
         code.block = site.resume;
         if calls_again {
-            let operands = self.driver.reenter(code, call.index.is_some(), operands);
+            let operands = self.driver.reenter(code, call.callee, operands, buffers);
             attempt(code, operands);
         } else {
             self.collect(code, site, &next);
