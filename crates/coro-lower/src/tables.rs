@@ -14,8 +14,12 @@ pub(crate) fn expand_all(program: &mut Program) {
     expand(program, &program.coros_from([program.root]), |_| true);
 }
 
-/// Rewrites the calls of `funcs` through the tables for which `wanted` holds.
-pub(crate) fn expand(program: &mut Program, funcs: &[Func], wanted: impl Fn(FuncTable) -> bool) {
+/// Rewrites the calls of `funcs` through the tables for which `wanted` holds, and gives each one's dispatcher.
+pub(crate) fn expand(
+    program: &mut Program,
+    funcs: &[Func],
+    wanted: impl Fn(FuncTable) -> bool,
+) -> HashMap<FuncTable, Func> {
     let table_of = |op: &Op| match op.as_call()?.callee {
         Callee::Table(table) => Some(table).filter(|&table| wanted(table)),
         Callee::Func(_) => None,
@@ -32,6 +36,7 @@ pub(crate) fn expand(program: &mut Program, funcs: &[Func], wanted: impl Fn(Func
             },
         );
     }
+    dispatchers
 }
 
 /// Traps `bounds` at the current position, which a function that many sites share could not know.

@@ -65,6 +65,13 @@ impl Buffers {
         self.roles[wrapper] = self.roles[like].clone();
     }
 
+    /// Says that `dispatcher` takes an index, and then the parameters of `like`.
+    pub(crate) fn share_after_index(&mut self, like: Func, dispatcher: Func) {
+        let shift = |&role| if let Role::Tagged(tag) = role { Role::Tagged(tag + 1) } else { role };
+        self.roles[dispatcher] =
+            std::iter::once(Role::Plain).chain(self.roles[like].iter().map(shift)).collect();
+    }
+
     /// The places of the tags among the parameters of `func`.
     pub(crate) fn tags(&self, func: Func) -> impl Iterator<Item = usize> {
         self.roles[func]

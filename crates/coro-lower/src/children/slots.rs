@@ -37,7 +37,12 @@ pub(crate) fn lower(
     stubs: &[(Func, Stub)],
     children: &mut Children<'_>,
 ) -> Result<(), Error> {
-    tables::expand(program, &program.coros_from(in_slots.iter().copied()), |_| true);
+    // A cycle may reach these coros too, and their dispatchers then wait in the arena.
+    for (table, dispatcher) in
+        tables::expand(program, &program.coros_from(in_slots.iter().copied()), |_| true)
+    {
+        children.buffers.share_after_index(program.module.func_tables[table].entries[0], dispatcher);
+    }
     let throwers = effects::throwers(&program.module);
     for &child in in_slots {
         children.split(program, child, &throwers)?;
