@@ -40,6 +40,10 @@ const UNROLLED_LEVELS: usize = 2;
 /// How often folding and jump threading may feed each other. A round removes at least one level of the dispatch in
 /// a nest of inlined generators.
 const SETTLING_ROUNDS: usize = 4;
+/// A function of more instructions gets another round only if the last one removed this fraction of it. In a long chain
+/// of inlined continuations, four rounds took twice the time of one and removed 0.3% more.
+const SETTLED_WHOLE: usize = 2_000;
+const WORTH_A_ROUND: usize = 32;
 
 pub(crate) fn run(func: &mut Function, cx: Context) {
     simplify_cfg(func);
@@ -100,7 +104,12 @@ fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
         if !unsettled {
             return;
         }
-        unsettled = clean(func, cx) | shorten_branches(func, cx);
+        let before = func.inst_count();
+        unsettled = clean(func, cx);
+        if before > SETTLED_WHOLE && func.inst_count() > before - before / WORTH_A_ROUND {
+            return;
+        }
+        unsettled |= shorten_branches(func, cx);
     }
     if unsettled {
         clean(func, cx);
