@@ -315,6 +315,7 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
         (&mut self.runner, &mut self.handlers)
     }
 
+    #[inline]
     pub(crate) fn check(&self, scalars: &[Const]) -> Result<(), Fault> {
         let wanted = self.interface.params().iter().filter_map(|param| param.ty().scalar());
         match wanted.eq(scalars.iter().map(|value| value.ty())) {

@@ -31,6 +31,7 @@ pub(crate) struct RowPool<'a> {
     extent: Cell<usize>,
     /// Without queues: no position below this is vacant.
     filled: Cell<usize>,
+    /// Without queues: how many instances there are.
     len: Cell<usize>,
 }
 
@@ -64,6 +65,7 @@ impl<'a> RowPool<'a> {
         Some(pool)
     }
 
+    #[inline]
     fn index(&self, offset: u32) -> usize {
         self.start + offset as usize / 4
     }
@@ -81,11 +83,13 @@ impl<'a> RowPool<'a> {
         [own.into()].into_iter().chain(self.buffers.iter().map(|buf| buf.memory())).collect()
     }
 
+    #[inline]
     pub(crate) fn long(&self, offset: u32) -> u64 {
         let at = self.index(offset);
         u64::from(self.words[at].get()) | u64::from(self.words[at + 1].get()) << 32
     }
 
+    #[inline]
     pub(super) fn set_long(&self, offset: u32, value: u64) {
         let pair: &[Cell<u32>; 2] =
             self.words[self.index(offset)..].first_chunk().expect("it is within the memory");
@@ -110,15 +114,18 @@ impl<'a> RowPool<'a> {
         self.vector.plan().sites()
     }
 
+    #[inline]
     pub(crate) fn columns(&self) -> &'a Columns {
         self.layout.columns()
     }
 
+    #[inline]
     pub(crate) fn capacity(&self) -> usize {
         self.layout.capacity() as usize
     }
 
     /// How many instances it holds.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         match self.layout.compacts() {
             true => self.states().map(|state| self.count(state)).sum(),
@@ -132,10 +139,12 @@ impl<'a> RowPool<'a> {
     }
 
     /// How many positions may hold an instance in `state`.
+    #[inline]
     fn count(&self, state: u32) -> usize {
         if self.layout.compacts() { self.long(self.layout.count(state)) as usize } else { self.extent.get() }
     }
 
+    #[inline]
     fn position(&self, state: u32, at: usize) -> Position {
         Position(self.index(self.layout.area(state)) + at)
     }
@@ -146,6 +155,7 @@ impl<'a> RowPool<'a> {
         &self.words[at.0 + row as usize * self.stride]
     }
 
+    #[inline]
     pub(crate) fn instance(&self, at: Position) -> u32 {
         key(self.word(at, self.columns().key).get())
     }
@@ -186,16 +196,20 @@ impl<'a> RowPool<'a> {
             false => self.filled.get() + (self.filled.get()..self.capacity()).take_while(is_taken).count(),
         };
         assert!(at < self.capacity(), "the pool has room");
-        self.set_long(self.layout.count(state), at as u64 + 1);
-        self.filled.set(at + 1);
-        self.extent.set(self.extent.get().max((at | (self.lanes - 1)) + 1));
-        self.len.set(self.len.get().wrapping_add(1));
+        if self.layout.compacts() {
+            self.set_long(self.layout.count(state), at as u64 + 1);
+        } else {
+            self.filled.set(at + 1);
+            self.extent.set(self.extent.get().max((at | (self.lanes - 1)) + 1));
+            self.len.set(self.len.get() + 1);
+        }
         let at = self.position(state, at);
         self.word(at, self.columns().key).set(key(instance));
         self.word(at, self.columns().state).set(state);
         at
     }
 
+    #[inline]
     fn vacate(&self, at: Position) {
         self.word(at, self.columns().key).set(VACANT);
         self.word(at, self.columns().state).set(NO_STATE);
@@ -205,8 +219,10 @@ impl<'a> RowPool<'a> {
     #[inline]
     pub(crate) fn remove(&self, at: Position) {
         self.vacate(at);
-        self.filled.set(self.filled.get().min(at.0 - self.position(0, 0).0));
-        self.len.set(self.len.get().wrapping_sub(1));
+        if !self.layout.compacts() {
+            self.filled.set(self.filled.get().min(at.0 - self.position(0, 0).0));
+            self.len.set(self.len.get() - 1);
+        }
     }
 
     /// Shows each instance in `state` to `visit`, and takes it out.

@@ -48,6 +48,7 @@ pub(super) struct Scalar<'a, H: Supervisor> {
     counts: Vec<u64>,
 }
 
+#[inline]
 fn long(low: &Cell<u32>, high: &Cell<u32>) -> u64 {
     u64::from(low.get()) | u64::from(high.get()) << 32
 }
@@ -109,6 +110,7 @@ impl<'a, H: Supervisor> Scalar<'a, H> {
         }
     }
 
+    #[inline]
     fn set_long(&self, at: Position, row: u32, bits: u64) {
         self.pool.word(at, row).set(bits as u32);
         self.pool.word(at, row + 1).set((bits >> 32) as u32);
