@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use coro_abi::{Boundary, Interface};
-use smallvec::SmallVec;
 use xir_core::host::{Arg, Direct, Fault, Host, Link, Linked};
 use xir_core::{Access, Const, Scalar, Type};
 
@@ -16,16 +15,18 @@ enum Target<'a> {
 pub(crate) struct Bridge<'a, H> {
     pub(crate) host: H,
     by_symbol: BTreeMap<&'a str, &'a Boundary>,
-    targets: SmallVec<[Target<'a>; 2]>,
+    targets: Vec<Target<'a>>,
     values: Vec<Const>,
     /// The name, parameters and results of each extern that the host did not link.
     missing: Vec<(String, Vec<Type>, Vec<Scalar>)>,
 }
 
 impl<'a, H> Bridge<'a, H> {
+    #[inline(always)]
     pub(crate) fn new(interface: &'a Interface, host: H) -> Self {
-        let by_symbol = interface.boundaries().iter().map(|boundary| (boundary.symbol(), boundary)).collect();
-        Self { host, by_symbol, targets: SmallVec::new(), values: Vec::new(), missing: Vec::new() }
+        let mut by_symbol = BTreeMap::new();
+        by_symbol.extend(interface.boundaries().iter().map(|boundary| (boundary.symbol(), boundary)));
+        Self { host, by_symbol, targets: Vec::new(), values: Vec::new(), missing: Vec::new() }
     }
 
     pub(crate) fn missing(&self) -> impl Iterator<Item = (&str, &[Type], &[Scalar])> {

@@ -61,6 +61,7 @@ impl<'a, E: Engine, H: Host> Session<'a, E, H> {
     ///
     /// A program with floats needs the default floating-point environment on this thread, now and in every step:
     /// rounding to nearest, denormals kept, exceptions masked. On x86-64 any other is refused here.
+    #[inline]
     pub fn new(engine: &'a E, buffers: &[Buf<'a>], mut host: H) -> Result<Self, Fault> {
         let interface = engine.interface();
         let given = buffers.iter().map(|buf| Type::Buf(buf.element()));

@@ -81,6 +81,7 @@ impl Engine for Native {
         &self.interface
     }
 
+    #[inline(always)]
     fn bind<'a, H: Host + 'a>(&'a self, buffers: &[Buf<'a>], host: H) -> Result<Self::Runner<'a, H>, Fault> {
         let out_words = self.interface.out_words();
         let mut words = Vec::with_capacity(out_words + 2 * ROOT_WORDS + 4 * self.params.len());

@@ -82,6 +82,7 @@ pub(super) fn pass(param: Param, arg: Arg<'_>, words: &mut Vec<u64>) -> bool {
 }
 
 impl<'a, H: Host> Bound<'a, H> {
+    #[inline(always)]
     pub(super) fn new(code: &'a Executable, mut host: H) -> Self {
         let externs: Vec<_> =
             code.code.externs().iter().map(|signature| Extern::link(signature, &mut host)).collect();

@@ -2,15 +2,18 @@
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU8;
-use std::{ptr, slice};
+use std::{array, ptr, slice};
 
 use smallvec::SmallVec;
 use x64_decode_check::{Param, Signature};
 use xir_core::host::{Arg, Buf, Fault, Host, Link, Linked, Memory};
-use xir_core::{Const, Type};
+use xir_core::{Const, Scalar, Type};
 
 /// A call with at most this many parameters, and as many results, keeps them on the stack.
 const SHORT: usize = 12;
+
+/// A call with at most this many scalars and one result takes them without a loop.
+const FEW: usize = 4;
 
 /// One of the code's externs, linked to a host.
 pub(super) struct Extern<'a> {
@@ -21,8 +24,51 @@ pub(super) struct Extern<'a> {
 #[derive(Clone, Copy)]
 enum Way {
     Words(Shortcut),
+    Few(Few),
     Args(Link),
     Missing,
+}
+
+/// An extern of a few scalars.
+#[derive(Clone, Copy)]
+struct Few {
+    link: Link,
+    params: [Scalar; FEW],
+    count: u8,
+    result: Option<Scalar>,
+}
+
+impl Few {
+    fn new(link: Link, params: &[Type], results: &[Scalar]) -> Option<Self> {
+        let mut few = Self {
+            link,
+            params: [Scalar::I64; FEW],
+            count: params.len() as u8,
+            result: results.first().copied(),
+        };
+        for (at, param) in params.iter().enumerate() {
+            *few.params.get_mut(at)? = param.scalar()?;
+        }
+        (results.len() <= 1).then_some(few)
+    }
+
+    /// # Safety
+    /// As for [`Extern::call`].
+    #[inline(always)]
+    unsafe fn call(self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
+        let count = usize::from(self.count).min(FEW);
+        // SAFETY: There is a word for each parameter.
+        let word = |at: usize| if at < count { unsafe { words.add(at).read() } } else { 0 };
+        let args: [_; FEW] = array::from_fn(|at| Arg::Scalar(Const::new(self.params[at], word(at))));
+        let ty = self.result.unwrap_or(Scalar::I64);
+        let mut results = [Const::new(ty, 0)];
+        host.call(self.link, &args[..count], &mut results[..usize::from(self.result.is_some())])?;
+        if self.result.is_some() {
+            // SAFETY: There is room for the result.
+            unsafe { words.write(Const::new(ty, results[0].bits()).bits()) };
+        }
+        Ok(())
+    }
 }
 
 /// A function of the host that works on the code's own words.
@@ -55,14 +101,20 @@ impl<'a> Extern<'a> {
             _ => None,
         };
         let (params, results) = (&signature.params, &signature.results);
-        let types = params.iter().map(ty).collect::<Option<SmallVec<[_; SHORT]>>>();
-        let Some(link) = types.and_then(|types| host.link_extern(&signature.name, &types, results)) else {
+        let mut types = SmallVec::<[_; SHORT]>::new();
+        params.iter().map_while(ty).for_each(|ty| types.push(ty));
+        let is_known = types.len() == params.len();
+        let Some(link) = is_known.then(|| host.link_extern(&signature.name, &types, results)).flatten()
+        else {
             return Self { signature, way: Way::Missing };
         };
         let scalars = params.iter().all(|param| matches!(param, Param::Scalar(_)));
         let shortcut = scalars.then(|| host.shortcut(Linked::Extern(link))).flatten();
         let len = params.len().max(results.len());
-        let way = shortcut.map_or(Way::Args(link), |link| Way::Words(Shortcut { link, len }));
+        let way = match shortcut {
+            Some(link) => Way::Words(Shortcut { link, len }),
+            None => Few::new(link, &types, results).map_or(Way::Args(link), Way::Few),
+        };
         Self { signature, way }
     }
 
@@ -78,6 +130,8 @@ impl<'a> Extern<'a> {
     pub(super) unsafe fn call(&self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
         match self.way {
             // SAFETY: The caller vouches for the words.
+            Way::Few(few) => unsafe { few.call(host, words) },
+            // SAFETY: Likewise.
             Way::Args(link) => unsafe { self.call_with_args(host, link, words) },
             // SAFETY: Likewise.
             Way::Words(shortcut) => host.call_words(shortcut.link, unsafe { shortcut.words(words) }),
@@ -87,7 +141,7 @@ impl<'a> Extern<'a> {
 
     /// # Safety
     /// As for [`Self::call`].
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn call_with_args(&self, host: &mut impl Host, link: Link, words: *mut u64) -> Result<(), Fault> {
         let Signature { params, results: types, .. } = self.signature;
         let (mut short_args, mut short_results) =

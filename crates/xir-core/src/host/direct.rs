@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::fmt;
+use std::hint::black_box;
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::Fault;
+use super::{Fault, Typed};
 
 /// Why a host's function did not return. It is kept while the code unwinds, which a panic cannot do by itself.
 #[derive(Debug)]
@@ -46,16 +48,34 @@ pub(super) trait OnWords {
 
     /// Its convention tells the compiler that it cannot unwind, so a hook can end by jumping to it.
     #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+    extern "C" fn call_catching(&mut self, words: &mut [u64], stop: &mut Option<Stop>) -> u32;
+}
+
+/// A typed closure whose parameters are `P`.
+pub(super) struct Wrapped<P, F>(pub(super) F, pub(super) PhantomData<fn(P)>);
+
+impl<P, F: Typed<P>> OnWords for Wrapped<P, F> {
+    #[inline]
+    fn call(&mut self, words: &mut [u64]) -> Result<(), Fault> {
+        self.0.call(words)
+    }
+
+    #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
     extern "C" fn call_catching(&mut self, words: &mut [u64], stop: &mut Option<Stop>) -> u32 {
-        Stop::catch(stop, || self.call(words))
+        // With this tested first, a closure that cannot fail needs no stack frame.
+        if words.len() < F::PARAMS.len().max(F::RESULTS.len()) {
+            return refuse(stop);
+        }
+        Stop::catch(stop, || self.0.call(words))
     }
 }
 
-impl<F: FnMut(&mut [u64]) -> Result<(), Fault>> OnWords for F {
-    #[inline]
-    fn call(&mut self, words: &mut [u64]) -> Result<(), Fault> {
-        self(words)
-    }
+#[cold]
+#[inline(never)]
+extern "C" fn refuse(stop: &mut Option<Stop>) -> u32 {
+    let fault = Fault::host("the host gave a typed closure for an extern of another type");
+    // A status that the compiler can see through would cost the caller its tail call.
+    black_box(Stop::Fault(fault).keep_in(stop))
 }
 
 /// A typed closure of a [`Registry`](super::Registry): see [`Host::direct`](super::Host::direct).

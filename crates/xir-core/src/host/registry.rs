@@ -1,8 +1,9 @@
 //! A host made of closures.
 
 use std::fmt;
+use std::marker::PhantomData;
 
-use super::direct::OnWords;
+use super::direct::{OnWords, Wrapped};
 use super::typed::MOST_WORDS;
 use super::{Arg, Direct, Fault, Host, Link, Linked, Typed};
 use crate::{Access, Const, Scalar, Type};
@@ -61,7 +62,7 @@ impl<'a> Registry<'a> {
     /// Supplies the extern `name`, for a module that declares it with the types of `run`. This is the quickest
     /// kind of extern: machine code hands `run` its words as they are.
     #[must_use]
-    pub fn typed_function<P, F: Typed<P> + 'a>(mut self, name: &str, run: F) -> Self {
+    pub fn typed_function<P: 'a, F: Typed<P> + 'a>(mut self, name: &str, run: F) -> Self {
         let (params, run) = (F::PARAMS.iter().map(|&ty| ty.into()).collect(), self.add_typed(run));
         self.externs.push(Extern { name: name.into(), params, results: F::RESULTS.into(), run });
         self
@@ -77,14 +78,14 @@ impl<'a> Registry<'a> {
     /// Supplies the handler of each Extension called `name` whose bindings fit `run`: it takes those that are read,
     /// and returns those that are written, each in order.
     #[must_use]
-    pub fn typed_handler<P, F: Typed<P> + 'a>(mut self, name: &str, run: F) -> Self {
+    pub fn typed_handler<P: 'a, F: Typed<P> + 'a>(mut self, name: &str, run: F) -> Self {
         let run = self.add_typed(run);
         self.handlers.push((name.into(), run));
         self
     }
 
-    fn add_typed<P, F: Typed<P> + 'a, G>(&mut self, mut run: F) -> Closure<G> {
-        self.typed.push(Box::new(move |words: &mut [u64]| run.call(words)));
+    fn add_typed<P: 'a, F: Typed<P> + 'a, G>(&mut self, run: F) -> Closure<G> {
+        self.typed.push(Box::new(Wrapped(run, PhantomData)));
         Closure::Typed(self.typed.len() - 1, F::PARAMS, F::RESULTS)
     }
 }
