@@ -147,6 +147,7 @@ pub struct BlockMoves {
 
 impl BlockMoves {
     /// The copy on edge `arm`, if it has one.
+    #[inline]
     pub fn edge(&self, arm: usize) -> Option<&EdgeMoves> {
         self.edges.get(arm).filter(|moves| !moves.is_empty())
     }

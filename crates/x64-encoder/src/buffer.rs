@@ -74,7 +74,8 @@ pub(crate) struct Asm {
 impl Asm {
     pub(crate) fn with_capacity(sites: usize) -> Self {
         let (bytes, site_gaps) = (Vec::with_capacity(8 * sites), Vec::with_capacity(sites));
-        Self { bytes, sites: Vec::with_capacity(sites), site_gaps, ..Self::default() }
+        let (gaps, marks) = (Vec::with_capacity(sites / 2), Vec::with_capacity(sites / 2));
+        Self { bytes, gaps, marks, sites: Vec::with_capacity(sites), site_gaps, ..Self::default() }
     }
 
     fn here(&self) -> Position {

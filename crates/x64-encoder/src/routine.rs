@@ -13,7 +13,7 @@ use crate::exits::Exits;
 use crate::traps::Traps;
 use crate::wrap::deferred_frame;
 
-/// A block is hot if it is estimated to run more than this many times in a call.
+/// A block is hot if it is estimated to run more than this many times for each run of its routine, and calls nothing.
 const HOT: u32 = 2;
 
 /// An instruction that this release cannot encode.
@@ -120,7 +120,8 @@ impl Encoder<'_> {
                 self.asm.align(ALIGN);
             }
             self.asm.bind(self.labels[label]);
-            self.is_hot = block.weight / HOT > self.routine.blocks[Routine::ENTRY].weight;
+            self.is_hot = block.weight / HOT > self.routine.blocks[Routine::ENTRY].weight
+                && self.homes.blocks[label].calls.is_empty();
             self.has_frame = self.framed.as_ref().is_none_or(|framed| framed.contains(label));
             if let Some(from) = handles[label] {
                 self.asm.site(SiteKind::Catch { block: from.as_u32() });

@@ -68,6 +68,7 @@ pub struct Site {
 
 impl Site {
     /// A site of `kind`, `start` bytes into its routine.
+    #[inline]
     pub const fn new(start: u32, kind: SiteKind) -> Self {
         Self { start, kind }
     }

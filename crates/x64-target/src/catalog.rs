@@ -27,11 +27,13 @@ macro_rules! catalog {
             pub const ALL: &[Self] = &[$(Self::$row),*];
 
             /// The registers that a site of this row may clobber.
+            #[inline]
             pub const fn clobbers(self) -> Regs {
                 match self { $(Self::$row => const { Regs::of(&[$(Reg::$reg),*]) },)* }
             }
 
             /// Whether it may clobber the flags.
+            #[inline]
             pub const fn clobbers_flags(self) -> bool {
                 match self { $(Self::$row => $flags,)* }
             }
@@ -107,6 +109,7 @@ pub enum Class {
 
 impl Row {
     /// The part of its row that a site's bytes are allowed to write. Only a division cannot do without RDX.
+    #[inline]
     pub const fn scratch(self) -> Regs {
         match self {
             Self::Wide => self.clobbers(),
@@ -122,6 +125,7 @@ impl Row {
 
 impl Inst {
     /// What this site promises.
+    #[inline]
     pub fn class(&self) -> Class {
         use AluOp::{Rol, Ror, Sar, Shl, Shr};
         Class::Row(match self {
@@ -143,6 +147,7 @@ impl Inst {
 
 impl Term {
     /// What this site promises, apart from its edges' copies.
+    #[inline]
     pub fn class(&self) -> Class {
         match self {
             Self::Jump(_) => Class::Row(Row::BranchElse),

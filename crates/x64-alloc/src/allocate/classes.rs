@@ -15,6 +15,8 @@ pub(super) struct Classes<'a> {
     /// For the leader of several words, the place of their spans in `joined`.
     places: Vec<Option<u32>>,
     joined: Vec<Vec<Span>>,
+    /// Room for the spans that a join rewrites.
+    tail: Vec<Span>,
 }
 
 /// Sorts `spans`, and makes one of those that touch or overlap.
@@ -36,6 +38,7 @@ impl<'a> Classes<'a> {
             leaders: (0..count).map(Word::new).collect(),
             places: vec![None; count],
             joined: Vec::new(),
+            tail: Vec::new(),
         }
     }
 
@@ -61,7 +64,8 @@ impl<'a> Classes<'a> {
 
     fn own_spans(&mut self, leader: Word) -> &mut Vec<Span> {
         let place = *self.places[leader.index()].get_or_insert_with(|| {
-            self.joined.push(self.lives.spans[leader.index()].to_vec());
+            let own = &self.lives.spans[leader.index()];
+            self.joined.push_mut(Vec::with_capacity(own.len() + 8)).extend_from_slice(own);
             self.joined.len() as u32 - 1
         });
         &mut self.joined[place as usize]
@@ -100,9 +104,14 @@ impl<'a> Classes<'a> {
         }
         // The span before the first new one may come to touch it.
         let kept = first.saturating_sub(1);
-        let mut tail = [&many[kept..], few].concat();
+        let mut tail = std::mem::take(&mut self.tail);
+        tail.extend_from_slice(&self.spans(large)[kept..]);
+        tail.extend_from_slice(self.spans(small));
         normalize(&mut tail);
-        self.own_spans(large).splice(kept.., tail);
+        let spans = self.own_spans(large);
+        spans.truncate(kept);
+        spans.append(&mut tail);
+        self.tail = tail;
         self.leaders[small.index()] = large;
     }
 }

@@ -74,7 +74,7 @@ impl<'a> Needs<'a> {
         }
         require(moves.results.is_empty(), "there are moves for a return that does not exist")?;
         // Each edge that copies is undone alone, since only one is taken.
-        let mut needed = Vec::new();
+        let mut needed = std::mem::take(&mut self.needed);
         for (edge, moves) in term.edges().iter().zip(&moves.edges).filter(|(_, moves)| !moves.is_empty()) {
             require(!matches!(term, Term::Table(..)), "a jump through a table copies")?;
             self.copy(edge, moves)?;
@@ -95,7 +95,8 @@ impl<'a> Needs<'a> {
             require(stays, "an edge fails to copy")?;
             self.arrive(edge)?;
         }
-        let mut result = needed.into_iter().try_for_each(|word| self.read(word));
+        let mut result = needed.drain(..).try_for_each(|word| self.read(word));
+        self.needed = needed;
         term.each_operand(|word| result = result.and_then(|()| self.read(word)));
         result
     }

@@ -19,6 +19,8 @@ pub(super) struct Needs<'a> {
     pub(super) owners: Vec<Option<Word>>,
     /// Places that may have a need, perhaps more than once.
     pub(super) touched: Vec<Loc>,
+    /// Room for the words that the edges of one block need.
+    pub(super) needed: Vec<Word>,
     /// The last block that each word is said to be live into.
     pub(super) live_into: Vec<Option<Label>>,
     /// The last table that leads to each block. Many of a table's edges may be the same.
@@ -43,7 +45,8 @@ impl<'a> Needs<'a> {
             originals: routine.originals(),
             needs: places.clone(),
             owners: places,
-            touched: Vec::new(),
+            touched: Vec::with_capacity(64),
+            needed: Vec::new(),
             live_into,
             tabled_from: vec![None; routine.blocks.len()],
         };
@@ -76,7 +79,7 @@ impl<'a> Needs<'a> {
         !CALLEE_SAVED.contains(reg) || self.homes.frame.saved.contains(reg)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn place(&self, loc: Loc) -> Result<usize, &'static str> {
         let frame = &self.homes.frame;
         let bytes = match loc {
@@ -95,7 +98,7 @@ impl<'a> Needs<'a> {
     }
 
     /// A later use needs `word` in `loc`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn need(&mut self, loc: Loc, word: Word) -> Check {
         let place = self.place(loc)?;
         let before = self.needs[place].replace(word);

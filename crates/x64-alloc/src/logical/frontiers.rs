@@ -24,7 +24,7 @@ pub(super) fn classify(routine: &Routine, cuts: &[Label]) -> Lists<Option<Fronti
     let part = |label: Label| cuts.partition_point(|&cut| cut <= label);
     let own = |from: Label, edge: &Edge| match routine.blocks[edge.to].term {
         _ if Cost::of_edge(edge).is_none() => Some(Frontier::Materialization),
-        _ if part(from) != part(edge.to) => Some(Frontier::Budget),
+        _ if cuts.len() > 1 && part(from) != part(edge.to) => Some(Frontier::Budget),
         Term::Trap(_) => Some(Frontier::Bounds),
         _ => None,
     };

@@ -26,7 +26,7 @@ pub(super) fn find(routine: &Routine) -> (Lists<Word>, Vec<Word>) {
         let defs = block.params.iter().chain(block.insts.iter().flat_map(|inst| inst.defs()));
         defs.for_each(|word| defined_in[word.index()] = Some(label));
     }
-    let mut far_uses = Vec::new();
+    let mut far_uses = Vec::with_capacity(words);
     for (label, block) in &routine.blocks {
         let mut note = |word: Word| {
             if defined_in[word.index()].is_some_and(|home| home != label) {
@@ -52,7 +52,7 @@ pub(super) fn find(routine: &Routine) -> (Lists<Word>, Vec<Word>) {
     let edges: Vec<_> = edges.collect();
     let preds = Lists::from_pairs(blocks, edges.iter().map(|&(to, from)| (to.index(), from)));
     let mut budget = BASE_BUDGET + WORD_BUDGET * words;
-    let (mut live, mut pinned, mut work) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut live, mut pinned, mut work) = (Vec::with_capacity(4 * blocks), Vec::new(), Vec::new());
     let mut visited_by = vec![None::<Word>; blocks];
     for (_, word) in order {
         let before = live.len();

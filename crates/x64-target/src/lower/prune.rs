@@ -48,7 +48,8 @@ pub(super) fn unused(routine: &mut Routine) {
 }
 
 fn renumber(routine: &mut Routine, used: &[bool]) {
-    let (mut words, mut immediates) = (PrimaryMap::with_capacity(used.len()), HashMap::new());
+    let (mut words, mut immediates) =
+        (PrimaryMap::with_capacity(used.len()), HashMap::with_capacity(used.len() / 16));
     let (mut renamed, mut kept_before) = (Vec::with_capacity(used.len()), Vec::with_capacity(used.len() + 1));
     for (&data, &is_used) in routine.words.values().zip(used) {
         kept_before.push(words.len() as u32);

@@ -60,7 +60,7 @@ impl Mentions {
         let words = routine.words.len();
         let (mut defs, mut travels, mut last_ranks) =
             (vec![None::<Point>; words], vec![false; words], vec![0; words]);
-        let mut uses = Vec::with_capacity(words);
+        let mut uses = Vec::with_capacity(2 * words);
         for &label in zones.dominators.preorder() {
             let (block, rank, mut at) = (&routine.blocks[label], zones.rank(label), zones.start(label));
             let mut note = |defs: &[Option<Point>], word: Word, it: Use| {
