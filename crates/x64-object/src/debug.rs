@@ -9,8 +9,8 @@ use gimli::write::{
     Address, AttributeValue, DwarfUnit, FileId, LineProgram, LineString, Sections, Unit, UnitEntryId,
 };
 use gimli::{Encoding, Format, LineEncoding};
-use x64_image::{Code, SiteKind};
-use x64_target::{Plan, Routine, TrapId};
+use x64_image::{Site, SiteKind};
+use x64_target::{Routine, TrapId};
 use xir_core::{Module, Pos};
 
 use crate::section::Section;
@@ -18,13 +18,13 @@ use crate::{Symbols, Writer};
 
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 
-/// The position of the code from an offset in the image until the next row.
+/// The position of the code from an offset until the next row.
 type Row = (u32, Option<Pos>);
 
 /// The debugging sections, unless no code has a position.
 pub(crate) fn sections(
     writer: &Writer<'_>,
-    (source, plan): (&Module, &Plan),
+    (source, routines): (&Module, &[Lines]),
     symbols: &Symbols<'_>,
 ) -> gimli::write::Result<Option<Sections<Section>>> {
     let (image, Some(first)) = (writer.code.image(), source.sources.first()) else { return Ok(None) };
@@ -41,8 +41,8 @@ pub(crate) fn sections(
     // Tools take the names as they are only in a language that mangles none.
     unit.get_mut(top).set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C99));
     let mut functions = Functions::new(source);
-    for (routine, code) in plan.routines.values().zip(&image.routines) {
-        let rows = rows(routine, code);
+    for ((own, code), routine) in routines.iter().zip(&image.routines).zip(writer.code.names()) {
+        let rows: Vec<Row> = own.0.iter().map(|&(offset, pos)| (code.bytes.start + offset, pos)).collect();
         lines.begin_sequence(Some(address(code.bytes.start)));
         for &(offset, pos) in &rows {
             let row = lines.row();
@@ -57,20 +57,32 @@ pub(crate) fn sections(
         let name =
             entries.get(&code.bytes.start).map(|(what, root)| format!("{}.{what}", root.interface.root()));
         let subprogram = unit.add(top, gimli::DW_TAG_subprogram);
-        describe(unit, subprogram, Some(name.as_ref().unwrap_or(&routine.name)), code.bytes.clone());
-        functions.add_inlined(unit, subprogram, &routine.name, &rows, code.bytes.end);
+        describe(unit, subprogram, Some(name.as_ref().unwrap_or(routine)), code.bytes.clone());
+        functions.add_inlined(unit, subprogram, routine, &rows, code.bytes.end);
     }
     unit.line_program = lines;
     let mut sections = Sections::new(Section::default());
     dwarf.write(&mut sections).map(|()| Some(sections))
 }
 
+/// The source positions of one routine's code. They are all that DWARF needs of its plan.
+#[derive(Clone, Debug)]
+pub struct Lines(Vec<Row>);
+
+impl Lines {
+    /// The lines of `routine`, whose code is made of `sites`.
+    pub fn of(routine: &Routine, sites: &[Site]) -> Self {
+        Self(rows(routine, sites))
+    }
+}
+
 /// Code with no position of its own has that of the code before it in its block, or else none.
-fn rows(routine: &Routine, code: &Code) -> Vec<Row> {
+fn rows(routine: &Routine, sites: &[Site]) -> Vec<Row> {
     let positions: Vec<Vec<_>> = routine.blocks.values().map(|block| block.positions().collect()).collect();
     let of_block = |block: u32| positions.get(block as usize).map_or(&[][..], Vec::as_slice);
     let (mut rows, mut previous) = (Vec::<Row>::new(), (None, None));
-    for (kind, span) in code.spans() {
+    // The last site is the padding before the next routine.
+    for (&Site { kind, start, .. }, next) in sites.iter().zip(sites.iter().skip(1)) {
         let (block, own) = match kind {
             SiteKind::Inst { block, index } => {
                 (Some(block), of_block(block).get(index as usize).copied().flatten())
@@ -84,8 +96,8 @@ fn rows(routine: &Routine, code: &Code) -> Vec<Row> {
         };
         let pos = own.or(previous.1.filter(|_| block.is_some() && block == previous.0));
         previous = (block, pos);
-        if !span.is_empty() && rows.last().is_none_or(|last| last.1 != pos) {
-            rows.push((span.start, pos));
+        if start < next.start && rows.last().is_none_or(|last| last.1 != pos) {
+            rows.push((start, pos));
         }
     }
     rows

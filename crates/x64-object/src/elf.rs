@@ -46,7 +46,7 @@ pub(crate) fn write(writer: &Writer<'_>, symbols: &Symbols<'_>) -> Result<Vec<u8
             .map_err(format)?;
     }
 
-    if let Some(inputs) = writer.source.zip(writer.plan) {
+    if let Some(inputs) = writer.source.zip(writer.lines.as_deref()) {
         let sections =
             debug::sections(writer, inputs, symbols).map_err(|error| Error::Format(error.to_string()))?;
         sections.map_or(Ok(()), |sections| add_debug(&mut file, text, &sections)).map_err(format)?;

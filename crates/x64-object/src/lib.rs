@@ -27,6 +27,7 @@ mod section;
 mod symbols;
 mod unwind;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use coro_abi::Interface;
@@ -34,6 +35,7 @@ use x64_decode_check::Checked;
 use x64_target::Plan;
 use xir_core::Module;
 
+pub use debug::Lines;
 pub use listing::listing;
 use symbols::Symbols;
 
@@ -95,7 +97,7 @@ pub struct Writer<'a> {
     roots: &'a [Interface],
     names_roots: bool,
     source: Option<&'a Module>,
-    plan: Option<&'a Plan>,
+    lines: Option<Cow<'a, [Lines]>>,
     c_externs: HashSet<&'a str>,
 }
 
@@ -108,7 +110,7 @@ impl<'a> Writer<'a> {
     /// For `code` that has the entries of all these `roots`. They share the context, the externs and the handlers,
     /// and each other C name has its root's in it.
     pub fn of_roots(code: &'a Checked, roots: &'a [Interface]) -> Self {
-        Self { code, roots, names_roots: true, source: None, plan: None, c_externs: HashSet::new() }
+        Self { code, roots, names_roots: true, source: None, lines: None, c_externs: HashSet::new() }
     }
 
     /// Takes the names of source files and functions from the module that was compiled.
@@ -120,7 +122,17 @@ impl<'a> Writer<'a> {
     /// Adds DWARF lines and function names, from the `plan` of the code. It needs [`Self::with_source`].
     #[must_use]
     pub fn with_debug_info(self, plan: &'a Plan) -> Self {
-        Self { plan: Some(plan), ..self }
+        let routines = plan.routines.values().zip(&self.code.image().routines);
+        Self {
+            lines: Some(routines.map(|(routine, code)| Lines::of(routine, &code.sites)).collect()),
+            ..self
+        }
+    }
+
+    /// As [`Self::with_debug_info`], from the `lines` of each routine in order.
+    #[must_use]
+    pub fn with_lines(self, lines: &'a [Lines]) -> Self {
+        Self { lines: Some(lines.into()), ..self }
     }
 
     /// Has the header call each of these externs as the C function of its name, which takes no context.

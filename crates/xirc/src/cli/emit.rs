@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use frame_layout::Interface;
-use x64_object::Writer;
+use x64_object::{Lines, Writer};
 use xir_core::{FuncKind, Verified};
 
 use super::compile::{CompileArgs, Layout, stages};
@@ -113,16 +113,16 @@ fn object(args: &Args, output: &Path, console: &Console<'_>) -> Result<(), Failu
     let header = if args.header.is_some() { Some(named) } else { files::header_beside(output)? };
     let prefix = args.prefix.clone().unwrap_or_else(|| stem.to_string_lossy().into());
     let input = args.compile.load(&args.file)?;
-    // Only source lines need the plan.
     let has_lines = !args.strip && !input.module.sources.is_empty();
-    let ((code, plan), roots) = compile(args, &input, console, |pipeline, split, roots| match has_lines {
-        true => pipeline.roots_code(split, roots).map(|code| (code.checked, Some(code.plan))),
-        false => pipeline.checked_code(split, &entries_of(roots)).map(|(_, checked)| (checked, None)),
+    let ((_, code, lines), roots) = compile(args, &input, console, |pipeline, split, roots| {
+        let lines = |routine: &_, sites: &_| has_lines.then(|| Lines::of(routine, sites));
+        pipeline.checked_code_keeping(split, &entries_of(roots), lines)
     })?;
+    let lines: Option<Vec<_>> = lines.into_iter().collect();
     let writer =
         if args.roots.is_empty() { Writer::new(&code, &roots[0]) } else { Writer::of_roots(&code, &roots) };
     let writer = writer.with_source(&input.module).with_c_externs(c_externs(args, &input)?);
-    let writer = if let Some(plan) = &plan { writer.with_debug_info(plan) } else { writer };
+    let writer = if let Some(lines) = &lines { writer.with_lines(lines) } else { writer };
     let object = writer.write(&prefix).map_err(|why| Failure::refused(&input.name, why))?;
     files::write(output, object.elf(), console)?;
     let Some(header) = header else { return Ok(()) };

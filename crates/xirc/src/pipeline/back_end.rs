@@ -3,7 +3,8 @@
 use coro_runtime::{Interface, Native};
 use x64_alloc::{Allocation, Logical};
 use x64_decode_check::Checked;
-use x64_target::Lowered;
+use x64_image::Site;
+use x64_target::{Lowered, Routine};
 use x64_template_proof::Verdict;
 use xir_core::{Seal, Verified};
 
@@ -55,12 +56,25 @@ impl Pipeline {
         split: Verified,
         entries: &[&str],
     ) -> Result<(Verdict, Checked), Error> {
+        self.checked_code_keeping(split, entries, |_, _| ()).map(|(verdict, checked, _)| (verdict, checked))
+    }
+
+    /// As [`Self::checked_code`], with what `keep` makes of each routine and its sites.
+    pub(crate) fn checked_code_keeping<T: Send>(
+        &mut self,
+        split: Verified,
+        entries: &[&str],
+        keep: impl Fn(&Routine, &[Site]) -> T + Sync,
+    ) -> Result<(Verdict, Checked, Vec<T>), Error> {
         use Stage::{Alloc, Encode, Logical, Proof, Target};
         let module = self.optimize_split(split, entries)?;
         if self.options.dump.iter().any(|stage| matches!(stage, Target | Logical | Alloc | Proof | Encode)) {
-            return self.whole(module, entries).map(|code| (code.verdict, code.checked));
+            let MachineCode { plan, verdict, checked, .. } = self.whole(module, entries)?;
+            let routines = plan.routines.values().zip(&checked.image().routines);
+            let kept = routines.map(|(routine, code)| keep(routine, &code.sites)).collect();
+            return Ok((verdict, checked, kept));
         }
-        self.by_units(module, entries)
+        self.by_units(module, entries, keep)
     }
 
     pub(super) fn optimize_split(&mut self, split: Verified, entries: &[&str]) -> Result<Verified, Error> {

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use x64_decode_check::{Checked, CheckedUnit};
-use x64_target::Unit;
+use x64_image::Site;
+use x64_target::{Routine, Unit};
 use x64_template_proof::{UnitVerdict, Verdict};
 use xir_core::Verified;
 
@@ -62,22 +63,28 @@ fn finish(unit: &Unit, watch: &Stopwatch) -> Result<(UnitVerdict, CheckedUnit), 
 }
 
 impl Pipeline {
-    /// Compiles the `entries` of an optimised `module`.
-    pub(super) fn by_units(
+    /// Compiles the `entries` of an optimised `module`, and keeps what `keep` makes of each routine and its sites.
+    pub(super) fn by_units<T: Send>(
         &mut self,
         module: Verified,
         entries: &[&str],
-    ) -> Result<(Verdict, Checked), Error> {
+        keep: impl Fn(&Routine, &[Site]) -> T + Sync,
+    ) -> Result<(Verdict, Checked, Vec<T>), Error> {
         let watch = Stopwatch { start: Instant::now(), spent: Default::default() };
-        let (outline, units) = x64_target::lower_units(module, entries, |unit| finish(&unit, &watch))
-            .map_err(Error::of(Stage::Target))?;
-        let (verdicts, units): (Vec<_>, Vec<_>) = units.into_iter().collect::<Result<_, _>>()?;
+        let finish = |unit: Unit| {
+            let (verdict, checked) = finish(&unit, &watch)?;
+            Ok((verdict, keep(unit.routine(), &checked.piece().sites), checked))
+        };
+        let (outline, units) =
+            x64_target::lower_units(module, entries, finish).map_err(Error::of(Stage::Target))?;
+        let (verdicts, kept, units): (Vec<_>, Vec<_>, Vec<_>) =
+            units.into_iter().collect::<Result<_, Error>>()?;
         let verdict = Verdict::of_units(&outline, verdicts).map_err(Error::of(Stage::Proof))?;
         let pieces: Vec<_> = units.iter().map(CheckedUnit::piece).collect();
         let image = x64_encoder::link(&outline, &pieces).map_err(Error::of(Stage::Encode))?;
         let checked =
             x64_decode_check::check_linked(&outline, units, image).map_err(Error::of(Stage::Encode))?;
         self.times.extend(watch.times());
-        Ok((verdict, checked))
+        Ok((verdict, checked, kept))
     }
 }
