@@ -38,7 +38,7 @@ fn shapes() -> clap::builder::PossibleValuesParser {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let program = match args.shape.as_str() {
-        "boolean" => xir_gen::Program { module: xir_gen::boolean(args.seed, 18), args: Vec::new() },
+        "boolean" => xir_gen::Program { module: xir_gen::boolean(args.seed), args: Vec::new() },
         "random" => xir_gen::random(args.seed, &Features::default()),
         name if let Some(shape) = Growth::ALL.iter().find(|shape| shape.name == name) => {
             shape.generate(args.size.unwrap_or(1000), args.in_callee)

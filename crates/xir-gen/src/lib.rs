@@ -25,7 +25,7 @@ use xir_core::{Const, Func, Module, Scalar, Verified};
 
 pub use growth::Growth;
 pub use large::Large;
-pub use random::{Features, boolean, random};
+pub use random::{Features, boolean, boolean_of_size, random};
 pub use recorder::Recorder;
 pub use values::values;
 

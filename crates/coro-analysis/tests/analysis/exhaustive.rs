@@ -107,7 +107,7 @@ fn the_relation_and_the_arms_equal_those_of_exhaustive_search() {
     let result = TestRunner::new(config(1500)).run(
         &(0..1u64 << 20, (0..=36usize).prop_map(|blocks| blocks.clamp(2, 18))),
         |(seed, blocks)| {
-            let module = xir_gen::boolean(seed, blocks);
+            let module = xir_gen::boolean_of_size(seed, blocks);
             let root = module.func("main").unwrap();
             let certificate = analyze(&module, root, &Options::default()).unwrap();
             prop_assert!(!certificate.widened());

@@ -75,7 +75,7 @@ proptest! {
 
     #[test]
     fn boolean_programs_store_their_certified_tokens(seed in 0..1u64 << 20, blocks in 2..=18usize) {
-        let program = Program { module: xir_gen::boolean(seed, blocks), args: Vec::new() };
+        let program = Program { module: xir_gen::boolean_of_size(seed, blocks), args: Vec::new() };
         let subject = Subject::new(program, "main", &Default::default()).unwrap();
         for fused in [false, true] {
             subject.split(&options(0, fused));

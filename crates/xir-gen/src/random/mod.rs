@@ -116,9 +116,13 @@ pub fn random(seed: u64, features: &Features) -> Program {
 }
 
 /// The call-free coroutine of `seed` that computes with `bool`s alone: parameters, slots, block arguments, the
-/// logical operators, reads of a `buf<bool>` and Extensions. It need not end, and with 18 `blocks` or fewer has few
-/// enough states to search.
-pub fn boolean(seed: u64, blocks: usize) -> Verified {
+/// logical operators, reads of a `buf<bool>` and Extensions. It need not end, and has few enough states to search.
+pub fn boolean(seed: u64) -> Verified {
+    boolean_of_size(seed, 18)
+}
+
+/// As [`boolean`], with about this many `blocks` in place of 18.
+pub fn boolean_of_size(seed: u64, blocks: usize) -> Verified {
     let mut module = Module::default();
     let mut cx = Context::new(seed, Features { traps: false, blocks, ..Features::default() }, true);
     let mut params = vec![Type::Buf(Bool)];
