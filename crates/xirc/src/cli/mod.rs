@@ -15,6 +15,7 @@ mod files;
 mod gpu;
 mod input;
 mod llvm;
+mod perf_map;
 mod replay;
 mod run;
 mod verify;

@@ -14,8 +14,8 @@ use xir_wasi::{Linker, Process, Stop};
 
 pub(super) use args::Args;
 
-use super::run::{self, write_perf_map};
-use super::{Console, Failure, files, wasm};
+use super::run::Engine as EngineKind;
+use super::{Console, Failure, files, perf_map, wasm};
 use crate::Interpreted;
 use load::{Form, Program};
 use stdio::Streams;
@@ -42,12 +42,12 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let job = Job { instance, restored: saved, keep: args.save.as_ref().map(|_| (seal, module.clone())) };
     let (compiled, ending) = match form {
         Form::Source(root) => (Instant::now(), job.interpret(&module, root, host)),
-        Form::Split(interface) if args.engine == run::Engine::Native => {
+        Form::Split(interface) if args.engine == EngineKind::Native => {
             let native = pipeline.native(module, *interface);
             super::compile::print_dumps(&mut pipeline, console);
             let native = native.map_err(|why| Failure::refused(&name, why))?;
             if args.perf_map {
-                write_perf_map(&native)?;
+                perf_map::write(|file| native.executable().write_perf_map(file))?;
             }
             (Instant::now(), job.run(&native, host))
         }

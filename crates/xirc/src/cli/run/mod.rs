@@ -22,7 +22,6 @@ use xir_core::host::{Buffer, Fault};
 use xir_core::{Term, Verified};
 
 pub(super) use args::{Args, Engine};
-pub(super) use program::write_perf_map;
 
 use super::compile::{stages, warn_of_missing_dumps};
 use super::input::Input;

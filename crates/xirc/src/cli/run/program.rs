@@ -1,9 +1,6 @@
 //! The engines: compiling as far as one needs, and handing it a job.
 
 use std::cell::OnceCell;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::process;
 
 use coro_runtime::schedule::LaneUse;
 use coro_runtime::{Lanes, Native};
@@ -15,7 +12,7 @@ use super::outcome::Outcome;
 use super::saving::Restored;
 use crate::cli::compile::stages;
 use crate::cli::input::Input;
-use crate::cli::{Console, Failure};
+use crate::cli::{Console, Failure, perf_map};
 use crate::{Interpreted, Pipeline};
 
 /// What runs the program.
@@ -47,7 +44,7 @@ impl<'d> Program<'d> {
             let program =
                 stages(pipeline, input, console, |pipeline| pipeline.compile_lanes(&input.module, isa))?;
             if args.perf_map {
-                write_lines(|file| program.write_perf_map(file))?;
+                perf_map::write(|file| program.write_perf_map(file))?;
             }
             return Ok((Self::Lanes(program.into()), None));
         }
@@ -67,7 +64,7 @@ impl<'d> Program<'d> {
         }
         let native = stages(pipeline, input, console, |pipeline| pipeline.native(split, interface))?;
         if args.perf_map {
-            write_perf_map(&native)?;
+            perf_map::write(|file| native.executable().write_perf_map(file))?;
         }
         Ok((Self::Native(native.into()), kept))
     }
@@ -84,17 +81,4 @@ impl<'d> Program<'d> {
         };
         Ok((outcome, None))
     }
-}
-
-/// Anyone can put a link where the map belongs, so it is always a new file.
-fn write_lines(lines: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), Failure> {
-    let path = &format!("/tmp/perf-{}.map", process::id());
-    let file =
-        File::create_new(path).or_else(|_| fs::remove_file(path).and_then(|()| File::create_new(path)));
-    let written = file.map(BufWriter::new).and_then(|mut file| lines(&mut file).and_then(|()| file.flush()));
-    written.map_err(|why| Failure::refused(format_args!("cannot write {path}"), why))
-}
-
-pub(in crate::cli) fn write_perf_map(native: &Native) -> Result<(), Failure> {
-    write_lines(|file| native.executable().write_perf_map(file))
 }
