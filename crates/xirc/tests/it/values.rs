@@ -121,7 +121,7 @@ fn pipeline(seed: u64) -> Pipeline {
 #[test]
 fn the_engines_agree_and_take_only_certified_transitions() {
     let (mut suspensions, mut arenas) = (0, 0);
-    for seed in seeds(24) {
+    for seed in seeds(48) {
         let (program, mut pipeline) = (values(seed), pipeline(seed));
         let certificate =
             pipeline.certify(&program.module).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
