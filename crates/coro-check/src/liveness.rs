@@ -1,7 +1,9 @@
 //! Strong liveness of the source's items along the witness's paths: an instruction that cannot be observed needs its
 //! operands only if its result is needed.
 
+use smallvec::SmallVec;
 use xir_core::cfg::Lists;
+use xir_core::entity::EntityRef;
 use xir_core::{Op, Term};
 
 use crate::demands::Event;
@@ -14,14 +16,17 @@ use crate::witness::{Point, Vertex};
 /// The items whose demands can matter after each point.
 pub(crate) fn at_points(items: &Items, trace: &Trace) -> Vec<Set> {
     let (paths, empty) = (&items.routine.paths, Set::new(items.count()));
-    let derived = trace.events.iter().filter_map(|event| match *event {
-        Event::Derive(item, from) => Some((item as usize, from)),
-        _ => None,
-    });
-    let mut derived: Vec<_> = derived.collect();
+    let mut derived = Vec::new();
+    for (block, events) in &trace.nodes {
+        derived.extend(trace.events[events.clone()].iter().filter_map(|event| match *event {
+            Event::Derive(item, from) => Some((block.index(), (item, from))),
+            _ => None,
+        }));
+    }
     derived.sort_unstable();
     derived.dedup();
-    let liveness = Liveness { items, inputs: Lists::from_pairs(items.count() as usize, derived.into_iter()) };
+    let liveness =
+        Liveness { items, derived: Lists::from_pairs(items.func.blocks.len(), derived.into_iter()) };
 
     let succs: Lists<Node> =
         paths.iter().map(|vertex| vertex.links.iter().map(|link| Node::from_u32(link.0))).collect();
@@ -48,26 +53,32 @@ pub(crate) fn at_points(items: &Items, trace: &Trace) -> Vec<Set> {
 
 struct Liveness<'a> {
     items: &'a Items<'a>,
-    /// What each item is somewhere computed again from. Those count as live wherever it does.
-    inputs: Lists<u32>,
+    /// For each block, the items that are computed again in it or after its point, sorted, each with an operand. The
+    /// operand counts as live there if the item does. Elsewhere the item may be stored, and the operand dead.
+    derived: Lists<(u32, u32)>,
 }
 
-impl Liveness<'_> {
-    fn need(&self, live: &mut Set, item: u32) {
-        live.insert(item);
-        let mut work = self.inputs[item as usize].to_vec();
-        while let Some(input) = work.pop() {
+/// Makes `item` live, and all that it is `derived` from.
+fn need(live: &mut Set, item: u32, derived: &[(u32, u32)]) {
+    live.insert(item);
+    let mut work = SmallVec::<[u32; 4]>::from_slice(&[item]);
+    while let Some(item) = work.pop() {
+        let rest = &derived[derived.partition_point(|it| it.0 < item)..];
+        for &(_, input) in rest.iter().take_while(|it| it.0 == item) {
             if !live.contains(input) {
                 live.insert(input);
-                work.extend(&self.inputs[input as usize]);
+                work.push(input);
             }
         }
     }
+}
 
+impl Liveness<'_> {
     fn at_start(&self, vertex: &Vertex, live: &[Set]) -> Set {
         let (items, func) = (self.items, self.items.func);
         let (mut set, block) = (Set::new(items.count()), vertex.block.map(|block| &func.blocks[block]));
-        let uses = |set: &mut Set, value| items.each_need(value, |item| self.need(set, item));
+        let derived = vertex.block.map_or(&[][..], |block| &self.derived[block.index()]);
+        let uses = |set: &mut Set, value| items.each_need(value, |item| need(set, item, derived));
         for &(to, arm) in &vertex.links {
             let mut after = live[to as usize].clone();
             if let Some(edge) = block.zip(arm).map(|(block, arm)| &block.term.edges()[arm as usize]) {
@@ -80,6 +91,11 @@ impl Liveness<'_> {
             set.unite(&after);
         }
         let Some(block) = block else { return set };
+        for &(item, input) in derived {
+            if set.contains(item) {
+                need(&mut set, input, derived);
+            }
+        }
         if let Term::Suspend(suspend) = &block.term {
             let bindings =
                 suspend.extensions.iter().flat_map(|ext| &ext.bindings).filter(|it| it.access.writes());

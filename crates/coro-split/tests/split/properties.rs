@@ -56,6 +56,14 @@ fn split_code_agrees_with_the_source() {
     assert!(agree(90, programs(), subject) > 80);
 }
 
+/// In this program a value is computed again at one token and stored at another, where its operand is dead. Shared code
+/// has a path from there to a use of the operand, which no run takes.
+#[test]
+fn an_operand_is_needed_only_where_its_result_is_computed_again() {
+    let program = xir_gen::random(500_746, &Features::default());
+    Subject::new(program, "main", &Default::default()).unwrap().agrees(0);
+}
+
 #[test]
 fn it_agrees_when_the_analysis_widens() {
     let tiny = coro_analysis::Options::default().with_budget(1);
