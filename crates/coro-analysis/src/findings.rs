@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{CallGraph, Model};
+use crate::model::{Model, Routines};
 use crate::transitions::Relation;
 use crate::{Error, Graph, Node, Owner, Segment, flow, merge};
 
@@ -24,14 +24,14 @@ pub(crate) struct Findings {
 impl Findings {
     /// Owners that disagree on a tail each get a copy of it. Ranges and words are worth any copies only if they rule
     /// out a way to end a step, and other predicates that do not are worth a bounded number.
-    pub(crate) fn of(model: &Model, calls: &CallGraph, budget: usize) -> Result<Self, Error> {
-        let mut found = Self::solve(model, calls, budget)?;
+    pub(crate) fn of(model: &Model, routines: &Routines, budget: usize) -> Result<Self, Error> {
+        let mut found = Self::solve(model, routines, budget)?;
         let source = instructions(model.segs.values().map(|seg| seg.segment));
         if !model.calls_are_static {
             return Ok(found);
         }
         if !found.widened && model.is_refined() && found.instructions() > source {
-            let coarse = Self::solve(&model.coarser(calls), calls, budget)?;
+            let coarse = Self::solve(&model.coarser(routines), routines, budget)?;
             let is_smaller = !coarse.widened && coarse.instructions() < found.instructions();
             if is_smaller && coarse.relation.is_same(&found.relation, budget) {
                 found = coarse;
@@ -40,7 +40,7 @@ impl Findings {
         if found.instructions() > COPIES * source + FREE_COPIES
             && let Some(essential) = model.essential()
         {
-            let shared = Self::solve(&essential, calls, budget)?;
+            let shared = Self::solve(&essential, routines, budget)?;
             if (found.widened || !shared.widened) && shared.instructions() < found.instructions() {
                 found = shared;
             }
@@ -48,8 +48,8 @@ impl Findings {
         Ok(found)
     }
 
-    pub(crate) fn solve(model: &Model, calls: &CallGraph, budget: usize) -> Result<Self, Error> {
-        let (draft, widened) = flow::solve(model, calls, budget)?;
+    pub(crate) fn solve(model: &Model, routines: &Routines, budget: usize) -> Result<Self, Error> {
+        let (draft, widened) = flow::solve(model, routines, budget)?;
         let (graph, starts) = merge::merge(model, &draft);
         Ok(Self { widened, relation: Relation::new(&graph, &starts), graph, starts })
     }

@@ -52,7 +52,7 @@ pub use certificate::Certificate;
 pub use error::Error;
 use findings::Findings;
 pub use graph::{Arm, Exit, Graph, Node, Segment, Target};
-use model::{CallGraph, Model};
+use model::{Model, Routines};
 pub use transitions::{Owner, Transition};
 
 /// The default budget: so many nodes, and so many more for each segment, edge and tracked instruction.
@@ -89,30 +89,30 @@ impl Options {
 /// `coro`s may call each other in cycles and through tables, but not under `try`.
 pub fn analyze(module: &Verified, root: Func, options: &Options) -> Result<Certificate, Error> {
     let _span = tracing::info_span!("analysis").entered();
-    let calls = CallGraph::new(module, root)?;
+    let routines = Routines::new(module, root)?;
     let budget = |default: usize| {
         options.budget.map_or(default, |nodes| nodes as usize).min(Options::MAX_BUDGET as usize)
     };
-    if let Some(dynamic) = calls.dynamic.filter(|&size| size > budget(BASE_BUDGET) / NODES_PER_DYNAMIC) {
+    if let Some(dynamic) = routines.dynamic.filter(|&size| size > budget(BASE_BUDGET) / NODES_PER_DYNAMIC) {
         tracing::debug!(dynamic, "only literals decide branches");
-        let (model, budget) = (Model::without_predicates(&calls), budget(BASE_BUDGET));
-        let findings = Findings { widened: true, ..Findings::solve(&model, &calls, budget)? };
+        let (model, budget) = (Model::without_predicates(&routines), budget(BASE_BUDGET));
+        let findings = Findings { widened: true, ..Findings::solve(&model, &routines, budget)? };
         // Predicates are worth their time after all if they may avert a refusal.
         if let Ok(certificate) = Certificate::new(module, &model, budget as u32, findings) {
             return Ok(certificate);
         }
     }
-    let model = Model::new(&calls);
+    let model = Model::new(&routines);
     let budget =
-        budget(BASE_BUDGET + if calls.dynamic.is_some() { 0 } else { BUDGET_PER_PART * model.size() });
-    Certificate::new(module, &model, budget as u32, Findings::of(&model, &calls, budget)?)
+        budget(BASE_BUDGET + if routines.dynamic.is_some() { 0 } else { BUDGET_PER_PART * model.size() });
+    Certificate::new(module, &model, budget as u32, Findings::of(&model, &routines, budget)?)
 }
 
 /// The sorted transitions of a walk that takes every arm of every branch, to show what [`analyze`] gains.
 ///
 /// Such a walk can join every token to every other, so past [`MOST_WALKED`] it gives up.
 pub fn path_insensitive(module: &Verified, root: Func) -> Result<Vec<Transition>, Error> {
-    let calls = CallGraph::new(module, root)?;
-    let findings = Findings::solve(&Model::path_insensitive(&calls), &calls, 0)?;
+    let routines = Routines::new(module, root)?;
+    let findings = Findings::solve(&Model::path_insensitive(&routines), &routines, 0)?;
     findings.relation.list(MOST_WALKED).ok_or(Error::WalkTooLarge)
 }

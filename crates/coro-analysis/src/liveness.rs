@@ -211,7 +211,7 @@ mod tests {
     fn analyse(body: &str) -> (Model, Liveness) {
         let module =
             xir_core::Module::parse(&format!("xir 1\ncoro @main(%a: bool, %n: i32) {{\n{body}\n}}")).unwrap();
-        let model = Model::new(&crate::model::CallGraph::new(&module, module.func("main").unwrap()).unwrap());
+        let model = Model::new(&crate::model::Routines::new(&module, module.func("main").unwrap()).unwrap());
         let liveness = Liveness::of(&model);
         (model, liveness)
     }

@@ -1,6 +1,7 @@
 //! The module while the passes work on it.
 
 use rayon::prelude::*;
+use xir_analysis::Code;
 use xir_analysis::memory::Summaries;
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{Block, Call, Func, FuncKind, Function, Module, Op, Term, Value};
@@ -104,18 +105,19 @@ impl<'a> Program<'a> {
         Self { source, segments, module, drafts, prefix, boundaries, inlined_at, summaries }
     }
 
-    /// Gives the current body of any function.
-    pub(crate) fn bodies<'b>(&'b self) -> impl Fn(Func) -> &'b Function + Sync {
+    /// The current body of each function.
+    pub(crate) fn bodies(&self) -> Vec<&Function> {
         let mut bodies: Vec<_> = self.source.funcs.values().collect();
         bodies.extend(self.module.funcs.values().skip(bodies.len()));
         self.drafts.iter().for_each(|draft| bodies[draft.id.index()] = &draft.func);
-        move |func| bodies[func.index()]
+        bodies
     }
 
     /// Summarises the callees. No later pass changes what a function does to its parameters.
     pub(crate) fn summarise(&mut self) {
-        let callers = self.drafts.iter().map(|draft| draft.id);
-        self.summaries = Summaries::new(callers, self.bodies(), &self.module.shapes);
+        let code =
+            Code { funcs: &self.bodies(), tables: &self.source.func_tables, shapes: &self.module.shapes };
+        self.summaries = Summaries::new(code, self.drafts.iter().map(|draft| draft.id));
     }
 
     /// Runs `pass` on every coro, in parallel.

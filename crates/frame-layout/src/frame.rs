@@ -65,7 +65,7 @@ impl Frame {
                 let mut used = frame.homes[coro.id].used[point].clone();
                 used.unite(&frame.homes[coro.id].callers);
                 used.unite(&frame.homes[callee].callers);
-                frame.homes[callee].callers = coarse(&used);
+                frame.homes[callee].callers = used.coarsened(MAX_RANGES);
             }
         }
         frame
@@ -101,10 +101,6 @@ impl Frame {
     }
 }
 
-fn coarse(bits: &RangeSet) -> RangeSet {
-    if bits.ranges().len() > MAX_RANGES { (bits.ranges()[0].start..bits.end()).into() } else { bits.clone() }
-}
-
 /// The bits that may be in use at each of the points, which are given in linear order.
 fn used_bits(homes: &Homes, order: &[PointId]) -> SecondaryMap<PointId, RangeSet> {
     let mut events = Vec::new();
@@ -121,7 +117,7 @@ fn used_bits(homes: &Homes, order: &[PointId]) -> SecondaryMap<PointId, RangeSet
             let range = homes.slots[slot].range.clone();
             if starts { used.add(range) } else { used.remove(range) }
         }
-        all[point] = coarse(&used);
+        all[point] = used.coarsened(MAX_RANGES);
     }
     all
 }

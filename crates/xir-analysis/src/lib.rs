@@ -8,7 +8,7 @@
 //! | [`memory`], [`overwrite`] | which bytes an instruction or a callee reads, writes and always overwrites |
 //! | [`fold`], [`bits`], [`induction`] | literal results, known bits, and the bounds of loop counters |
 //! | [`items`], [`liveness`] | which values and slices of slots are live |
-//! | [`CallGraph`], [`dataflow`], [`Set`], [`RangeSet`], [`Worklist`] | the graphs, solvers and sets beneath them |
+//! | [`dataflow`], [`Set`], [`RangeSet`], [`Worklist`] | the solvers and sets beneath them |
 //! | [`promote()`], [`inline`](mod@inline) | slots to SSA values, and a callee's body copied into its caller |
 //!
 //! This crate knows no certificate, no frame and no target. It serves the stages of its own release, and its
@@ -27,7 +27,7 @@ pub mod overwrite;
 pub mod places;
 
 mod alignment;
-mod calls;
+mod clobbers;
 mod fill_loops;
 mod promote;
 mod ranges;
@@ -36,8 +36,9 @@ mod summary;
 mod worklist;
 
 pub use alignment::Alignments;
-pub use calls::CallGraph;
+
 pub use promote::{promote, promote_traced};
 pub use ranges::RangeSet;
 pub use set::Set;
+pub use summary::Code;
 pub use worklist::Worklist;

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use xir_core::entity::SecondaryMap;
-use xir_core::{Func, Function, Op, Scalar, Shapes, Value};
+use hashbrown::HashMap;
+use xir_core::{Callee, Function, Op, Scalar, Shapes, Value};
 
 use crate::effects;
 use crate::places::{Place, Places};
 
 /// What one instruction does to some bytes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Effect {
     /// The first byte.
     pub start: u32,
@@ -51,15 +51,15 @@ impl Effect {
     }
 }
 
-/// What each function does to its `ref` parameters, as effects by the parameter's position. The must-effects hold
+/// What each function or table does to its `ref` parameters, as effects by the parameter's position. The must-effects hold
 /// when it returns. A function without a summary may read and write all that it is passed.
 #[derive(Debug, Default)]
-pub struct Summaries(pub(crate) SecondaryMap<Func, Option<Vec<(usize, Effect)>>>);
+pub struct Summaries(pub(crate) HashMap<Callee, Vec<(usize, Effect)>>);
 
 impl Summaries {
-    /// The summary of `func`, if it has one.
-    pub fn of(&self, func: Func) -> Option<&[(usize, Effect)]> {
-        self.0[func].as_deref()
+    /// The summary of `callee`, if it has one.
+    pub fn of(&self, callee: impl Into<Callee>) -> Option<&[(usize, Effect)]> {
+        self.0.get(&callee.into()).map(Vec::as_slice)
     }
 }
 
@@ -89,7 +89,7 @@ impl Memory<'_> {
 
     /// Visits the effects of `op`, each with the reference that it is through, and counted from there.
     #[inline]
-    pub(crate) fn each_effect_on_place(self, op: &Op, mut visit: impl FnMut(Value, &Place, Effect)) {
+    pub fn each_effect_on_place(self, op: &Op, mut visit: impl FnMut(Value, &Place, Effect)) {
         let mut on_all = |value, effect: Effect| {
             if let Some(place) = self.places.get(value) {
                 visit(value, place, Effect { end: place.size, ..effect });
@@ -103,14 +103,22 @@ impl Memory<'_> {
                 on_all(src, read);
                 on_all(ptr, write);
             }
-            Op::Call(ref call) if let Some(summary) = &self.summaries.0[call.callee] => {
+            _ if effects::is_computation(op) => {}
+            _ if let Some(call) = op.as_call()
+                && let Some(summary) = self.summaries.of(call.callee) =>
+            {
+                // A call under `try` may stop at any point.
+                let returns = call.caught.is_none();
                 for &(param, effect) in summary {
+                    let effect = Effect {
+                        kills: effect.kills && returns,
+                        kills_late: effect.kills_late && returns,
+                        ..effect
+                    };
                     let arg = call.args[param];
                     self.places.get(arg).into_iter().for_each(|place| visit(arg, place, effect));
                 }
             }
-            _ if effects::is_computation(op) => {}
-            // A call under `try` may stop at any point, so it never has a summary.
             _ => op.each_use(|value| {
                 on_all(value, Effect { writes: true, reads_late: true, writes_early: true, ..read })
             }),

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use xir_core::entity::SecondaryMap;
-use xir_core::{Function, Op, Shape, Shapes, Value, Values};
+use xir_core::{Function, Op, Shape, ShapeData, Shapes, Value, Values};
 
 /// What kind of memory a root is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Place {
     pub base: Value,
     /// Where it starts within `base`.
     pub offset: u32,
+    /// Its offset in the root if every array index were 0, which a field has in common in all elements.
+    pub folded: u32,
     /// Its shape.
     pub shape: Shape,
     /// Its size in bytes.
@@ -133,7 +135,10 @@ impl Places {
         let (Some(&(outer, indexing)), Some(shape)) = (self.entry(from), values.ty(dst).pointee()) else {
             return;
         };
-        let place = Place { shape, size: shapes.size(shape), ..outer };
+        let is_element =
+            matches!(op, Op::Gep { .. }) && matches!(shapes.data(outer.shape), ShapeData::Array(..));
+        let folded = outer.folded + offset.ok().filter(|_| !is_element).unwrap_or(0);
+        let place = Place { folded, shape, size: shapes.size(shape), ..outer };
         match offset.map(|offset| outer.offset + offset) {
             Ok(offset) if outer.is_fixed() => {
                 self.add(dst, Place { offset, bounds: (offset, offset + place.size), ..place }, None);
@@ -149,7 +154,7 @@ impl Places {
             let size = shapes.size(shape);
             self.add(
                 root,
-                Place { root, space, base: root, offset: 0, shape, size, bounds: (0, size) },
+                Place { root, space, base: root, offset: 0, folded: 0, shape, size, bounds: (0, size) },
                 None,
             );
         }

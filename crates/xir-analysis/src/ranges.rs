@@ -69,6 +69,12 @@ impl RangeSet {
         (0..8).filter(has).fold(0, |mask, bit| mask | 1 << bit)
     }
 
+    /// Itself, or its hull if it has more than `most` ranges.
+    #[must_use]
+    pub fn coarsened(&self, most: usize) -> Self {
+        if self.0.len() > most { (self.0[0].start..self.end()).into() } else { self.clone() }
+    }
+
     /// One past its last member.
     pub fn end(&self) -> u64 {
         self.0.last().map_or(0, |range| range.end)

@@ -1,53 +1,82 @@
 //! Summarises what a function does to the memory that it is passed, by forward dataflow over the distinct byte
-//! ranges that it touches. A throw counts as a trap does: whoever catches it uses no summary.
+//! ranges that it touches. A throw counts as a trap does: whoever catches it counts on no overwrite.
 
-use xir_core::cfg::{Cfg, Lists};
-use xir_core::{Func, FuncKind, Function, Op, Shapes, Term, Value};
+use xir_core::cfg::{CallGraph, Cfg, Lists};
+use xir_core::entity::{EntityRef, PrimaryMap};
+use xir_core::{Callee, Func, FuncKind, FuncTable, FuncTableData, Function, Op, Shapes, Term, Value};
 
-use crate::calls::CallGraph;
+use crate::clobbers;
 use crate::memory::{Effect, Memory, Summaries};
 use crate::overwrite::{self, Start};
 use crate::places::{Places, Space};
 use crate::promote::promote;
 use crate::worklist::Worklist;
 
-/// A bit for each range that a function touches. One that touches more has no summary.
+/// A bit for each range that a function touches. One that touches more gets only [`clobbers`].
 type Mask = u128;
 
+/// The functions of a module by their ids, and what they refer to.
+#[derive(Clone, Copy, Debug)]
+pub struct Code<'a> {
+    /// The functions.
+    pub funcs: &'a [&'a Function],
+    /// The tables of them.
+    pub tables: &'a PrimaryMap<FuncTable, FuncTableData>,
+    /// The shapes.
+    pub shapes: &'a Shapes,
+}
+
+impl<'a> Code<'a> {
+    /// The function, or one with the signature of the table.
+    pub(crate) fn signature(self, callee: Callee) -> &'a Function {
+        match callee {
+            Callee::Func(id) => self.funcs[id.index()],
+            Callee::Table(table) => self.funcs[self.tables[table].entries[0].index()],
+        }
+    }
+}
+
 impl Summaries {
-    /// Summarises each function to which `callers` can pass a `ref`, directly or not. `body` gives a function.
-    pub fn new<'a>(
-        callers: impl IntoIterator<Item = Func>,
-        body: impl Fn(Func) -> &'a Function,
-        shapes: &Shapes,
-    ) -> Self {
-        let passing_refs = |id| {
-            let func: &Function = body(id);
+    /// Summarises all to which `callers` can pass a `ref`, directly or not.
+    pub fn new(code: Code<'_>, callers: impl IntoIterator<Item = Func>) -> Self {
+        let passing_refs = |id: Func| {
+            let func = code.funcs[id.index()];
             let has_ref = |args: &[Value]| args.iter().any(|&arg| func.values.ty(arg).pointee().is_some());
-            func.blocks.values().flat_map(|block| &block.insts).filter_map(move |inst| match &inst.op {
-                Op::Call(call) if has_ref(&call.args) => Some(call.callee),
-                _ => None,
-            })
+            func.ops().filter_map(move |op| Some(op.as_call().filter(|call| has_ref(call.args))?.callee))
         };
+        let (graph, reached) = CallGraph::explore((code.funcs.len(), code.tables), callers, passing_refs);
         let mut summaries = Self::default();
-        for id in CallGraph::new(callers, passing_refs).bottom_up() {
-            let func = body(id);
-            if func.kind == FuncKind::Extern || func.param_types().all(|ty| ty.pointee().is_none()) {
+        for members in graph.components().iter().filter(|members| reached.contains(members[0])) {
+            let (func, is_table) = (code.signature(members[0]), matches!(members[0], Callee::Table(_)));
+            if func.kind == FuncKind::Extern && !is_table
+                || func.param_types().all(|ty| ty.pointee().is_none())
+            {
                 continue;
             }
-            // A loop is seen to count only once its counter is a value.
-            let (mut places, mut promoted) = (Places::new(func, shapes), None);
-            if places.has_indices() {
-                let func = promoted.insert(func.clone());
-                if promote(func, shapes) {
-                    places = Places::new(func, shapes);
-                }
+            if !is_table
+                && !graph.is_cycle(members)
+                && let Some(summary) = summaries.exact(code, func)
+            {
+                summaries.0.insert(members[0], summary);
+            } else {
+                clobbers::add(&mut summaries, code, members);
             }
-            let func = promoted.as_ref().unwrap_or(func);
-            let memory = Memory { func, places: &places, summaries: &summaries, shapes };
-            summaries.0[id] = summarise(memory, |callee| body(callee).kind == FuncKind::Coro);
         }
         summaries
+    }
+
+    fn exact(&self, code: Code<'_>, func: &Function) -> Option<Vec<(usize, Effect)>> {
+        // A loop is seen to count only once its counter is a value.
+        let (shapes, mut places, mut promoted) = (code.shapes, Places::new(func, code.shapes), None);
+        if places.has_indices() {
+            let func = promoted.insert(func.clone());
+            if promote(func, shapes) {
+                places = Places::new(func, shapes);
+            }
+        }
+        let memory =
+            Memory { func: promoted.as_ref().unwrap_or(func), places: &places, summaries: self, shapes };
+        summarise(memory, |callee| code.funcs[callee.index()].kind == FuncKind::Coro)
     }
 }
 

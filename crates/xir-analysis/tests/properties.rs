@@ -8,10 +8,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use xir_analysis::dataflow::{Problem, Sets, solve};
-use xir_analysis::{CallGraph, RangeSet, Set, bits, fold};
+use xir_analysis::{RangeSet, Set, bits, fold};
 use xir_core::cfg::Lists;
 use xir_core::entity::EntityRef;
-use xir_core::{BinOp, Block, Func, Op, Scalar, Values};
+use xir_core::{BinOp, Block, Op, Scalar, Values};
 
 /// Each node kills some members, then generates others.
 struct GenKill {
@@ -111,15 +111,7 @@ proptest! {
         prop_assert_eq!(solve(&problem.succs, &problem), least);
     }
 
-    #[test]
-    fn callees_come_before_their_callers(calls in vec(vec(1..9usize, 0..3), 1..20)) {
-        let callees = |func: Func| calls.get(func.index()).into_iter().flatten().map(move |by| Func::new(func.index() + by));
-        let order: Vec<_> = CallGraph::new([Func::new(0)], callees).bottom_up().collect();
-        prop_assert_eq!(order.last(), Some(&Func::new(0)));
-        for (at, &func) in order.iter().enumerate() {
-            prop_assert!(callees(func).all(|callee| order[..at].contains(&callee)));
-        }
-    }
+
 }
 
 proptest! {

@@ -22,7 +22,7 @@ const CRATES: &[(&str, Edges)] = &[
     ("coro-abi", Only(&[])),
     ("xir-analysis", Only(&[])),
     ("coro-lower", Only(&["coro-abi"])),
-    ("coro-analysis", Only(&[])),
+    ("coro-analysis", Only(&["xir-analysis"])),
     ("coro-prepare", Only(&["coro-analysis", "xir-analysis"])),
     ("frame-layout", Only(&["coro-abi", "coro-analysis", "coro-prepare", "xir-analysis"])),
     ("coro-check", Only(&["coro-abi"])),

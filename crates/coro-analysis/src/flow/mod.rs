@@ -20,7 +20,7 @@ pub(crate) use scopes::Draft;
 
 use crate::Error;
 use crate::liveness::Liveness;
-use crate::model::{CallGraph, Model};
+use crate::model::{Model, Routines};
 use crate::sets::{Allowance, Job, Result, Sets, Stop, Tables, with_diagrams};
 use crate::variables::Variables;
 
@@ -49,12 +49,13 @@ type Large = Tables<4>;
 /// together, so that they never cost a plain flag its place. Each of the two happens at most once.
 pub(crate) fn solve(
     model: &Model,
-    calls: &CallGraph,
+    routines: &Routines,
     budget: usize,
 ) -> std::result::Result<(Draft, bool), Error> {
     let liveness = Liveness::of(model);
     let variables = Variables::assign(model, &liveness, VARIABLES);
-    let attempt = Attempt { model, module: calls.module, liveness: &liveness, variables: &variables, budget };
+    let attempt =
+        Attempt { model, module: routines.module, liveness: &liveness, variables: &variables, budget };
     let fits = !variables.spilled && !liveness.incomplete;
     let essential = LazyCell::new(|| model.essential());
     if fits
@@ -64,10 +65,10 @@ pub(crate) fn solve(
         return Ok((draft, false));
     }
     if let Some(essential) = &*essential {
-        return solve(essential, calls, budget);
+        return solve(essential, routines, budget);
     }
     if model.is_refined() {
-        let (draft, widened) = solve(&model.coarser(calls), calls, budget)?;
+        let (draft, widened) = solve(&model.coarser(routines), routines, budget)?;
         return Ok((draft, widened || fits));
     }
     Ok((narrowing(attempt)?, true))

@@ -4,13 +4,14 @@
 
 use std::collections::VecDeque;
 
+use petgraph::unionfind::UnionFind;
 use smallvec::SmallVec;
 use xir_core::Module;
 use xir_core::cfg::Lists;
 use xir_core::entity::EntityRef;
 
 use super::domain::Domain;
-use super::partition::partition;
+
 use super::{Def, End, Model, Operator, Pred, Rule, Seg, Src, Test, ranges, span, words};
 
 /// How many constants a class may have from arithmetic, besides those from literals.
@@ -232,4 +233,17 @@ impl Domains {
         }
         (0..tested.len()).filter(move |&class| tested[class] && updates[class] <= STATE_UPDATES)
     }
+}
+
+/// The part of each of `len` items once each of `pairs` shares one, and how many parts there are.
+pub(super) fn partition(len: usize, pairs: impl Iterator<Item = (usize, usize)>) -> (Vec<u32>, usize) {
+    let (mut parts, mut numbers, mut count) = (UnionFind::<u32>::new(len), vec![None; len], 0);
+    for (a, b) in pairs {
+        parts.union(a as u32, b as u32);
+    }
+    let number = |leader: u32| {
+        count += usize::from(numbers[leader as usize].is_none());
+        *numbers[leader as usize].get_or_insert(count as u32 - 1)
+    };
+    (parts.into_labeling().into_iter().map(number).collect(), count)
 }

@@ -4,19 +4,21 @@ use smallvec::SmallVec;
 use xir_core::entity::{EntityRef, EntitySet, SecondaryMap};
 use xir_core::{Block, Call, Edge, Function, Op, Scalar, Term, UnOp, Value};
 
-use super::lent::Writes;
-use super::places::Fields;
+use super::fields::Fields;
 use super::results::Results;
 use super::tested::retested;
 use super::{
-    CallGraph, Choice, Coro, CoroData, Def, End, Link, Model, Pred, PredData, Rule, Seg, SegData, Src,
+    Choice, Coro, CoroData, Def, End, Link, Model, Pred, PredData, Routines, Rule, Seg, SegData, Src,
 };
 use crate::Segment;
 
 /// The model of what the root can run. Without `track` it has no predicates.
-pub(super) fn lower(calls: &CallGraph, track: bool) -> Model {
-    let mut model = Model { calls_are_static: calls.dynamic.is_none(), ..Model::default() };
-    for (index, routine) in calls.routines.iter().enumerate() {
+pub(super) fn lower(routines: &Routines, track: bool) -> Model {
+    let mut model = Model { calls_are_static: routines.dynamic.is_none(), ..Model::default() };
+    let blocks = routines.all.iter().map(|routine| routine.blocks.len()).sum();
+    model.segs.reserve(blocks);
+    model.links.reserve(2 * blocks);
+    for (index, routine) in routines.all.iter().enumerate() {
         let mut pass = |ty: Option<Scalar>| {
             let ty = ty.filter(|ty| track && index > 0 && !ty.is_float())?;
             Some(model.preds.push(PredData { is_bool: ty == Scalar::Bool, passed: true }))
@@ -25,26 +27,26 @@ pub(super) fn lower(calls: &CallGraph, track: bool) -> Model {
         let outputs = routine.func.results.iter().map(|&ty| pass(Some(ty))).collect();
         model.coros.push(CoroData { entry: Seg::new(0), sites: Vec::new(), inputs, outputs });
     }
-    let (mut results, mut writes) = (Results::default(), Writes::default());
-    for (index, routine) in calls.routines.iter().enumerate() {
+    let mut results = Results::default();
+    for (index, routine) in routines.all.iter().enumerate() {
         let (func, blocks) =
             (&*routine.func, if track { routine.short_arms_first() } else { routine.blocks[..].into() });
         let mut body = Body {
             model: &mut model,
-            calls,
+            routines,
             results: &mut results,
             coro: Coro::new(index),
             func,
             track,
             fields: if track {
-                Fields::of(calls.module, func, &blocks, &mut writes)
+                Fields::of(func, &blocks, &routines.module.shapes, || routines.summaries())
             } else {
                 Fields::default()
             },
             field_preds: Vec::new(),
             zero_fills: SecondaryMap::new(),
-            sources: SecondaryMap::new(),
-            param_of: SecondaryMap::new(),
+            sources: SecondaryMap::with_capacity(func.values.len()),
+            param_of: SecondaryMap::with_capacity(func.values.len()),
             starts: SecondaryMap::with_default(Seg::new(0)),
             maybe_constant: EntitySet::new(),
             retested: if track { retested(func, &blocks) } else { EntitySet::new() },
@@ -59,7 +61,7 @@ pub(super) fn lower(calls: &CallGraph, track: bool) -> Model {
 /// Lowers one function.
 struct Body<'a> {
     model: &'a mut Model,
-    calls: &'a CallGraph<'a>,
+    routines: &'a Routines<'a>,
     results: &'a mut Results,
     coro: Coro,
     func: &'a Function,
@@ -93,7 +95,7 @@ impl Body<'_> {
         for &block in blocks {
             let data = &self.func.blocks[block];
             self.starts[block] = Seg::new(next);
-            next += 1 + data.insts.iter().filter(|inst| self.calls.callee(&inst.op).is_some()).count();
+            next += 1 + data.insts.iter().filter(|inst| self.routines.callee(&inst.op).is_some()).count();
             if !self.track {
                 continue;
             }
@@ -171,7 +173,7 @@ impl Body<'_> {
 
     fn block(&mut self, block: Block) {
         let data = &self.func.blocks[block];
-        let routine = &self.calls.routines[self.coro.index()];
+        let routine = &self.routines.all[self.coro.index()];
         let mut segment = Segment { func: routine.id, block, start: 0, end: 0, stub: routine.is_stub() };
         let (mut first, track) = (self.mark(), self.track);
         if block == Block::ENTRY {
@@ -186,7 +188,7 @@ impl Body<'_> {
             }
         }
         for (inst, at) in data.insts.iter().zip(0..) {
-            if let Some((callee, call)) = self.calls.callee(&inst.op) {
+            if let Some((callee, call)) = self.routines.callee(&inst.op) {
                 self.send(call.args, callee, |coro| &coro.inputs);
                 let site = self.close(Segment { end: at, ..segment }, first, End::Call(callee), 1);
                 (segment.start, first) = (at + 1, self.mark());
@@ -270,7 +272,7 @@ impl Body<'_> {
 
     /// Defines the results of a call of a `fn` or extern, by its summary if it has one.
     fn plain_call(&mut self, call: &Call) {
-        let summary = call.results.first().and_then(|_| self.results.of(self.calls.module, call.callee));
+        let summary = call.results.first().and_then(|_| self.results.of(self.routines.module, call.callee));
         let results = summary.map_or_else(Vec::new, |summary| {
             summary.apply(call.args.iter().map(|&arg| self.src(arg)).collect(), |rule, is_bool| {
                 let dst = self.model.preds.push(PredData { is_bool, passed: false });

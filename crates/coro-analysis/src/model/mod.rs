@@ -4,13 +4,13 @@
 //! A *predicate* is a `bool` or a small integer: an SSA value, a private field of a slot, or a parameter or
 //! result on its way between a call and its callee.
 
-mod calls;
 mod domain;
 mod domains;
-mod lent;
+mod routines;
+
 mod lower;
-mod partition;
-mod places;
+
+mod fields;
 mod ranges;
 mod relevance;
 mod results;
@@ -25,10 +25,10 @@ use xir_core::cfg::Lists;
 use xir_core::entity::{EntityRef, PrimaryMap};
 use xir_core::{FuncKind, Token};
 
-pub(crate) use calls::CallGraph;
 pub(crate) use domain::NARROW;
 pub(crate) use domains::Domains;
 pub(crate) use ranges::{Bounds, is_signed};
+pub(crate) use routines::Routines;
 pub(crate) use rule::{Def, Operator, Rule, Src};
 pub(crate) use slice::Test;
 pub(crate) use words::{Bitwise, Rails};
@@ -125,8 +125,8 @@ pub(crate) struct Model {
 impl Model {
     /// What the root can run, with the predicates that can decide a branch. A plain `fn` has one scope and no
     /// transitions, so there only literals decide.
-    pub(crate) fn new(calls: &CallGraph) -> Self {
-        Self::build(calls, true)
+    pub(crate) fn new(routines: &Routines) -> Self {
+        Self::build(routines, true)
     }
 
     /// Whether it tracks any ranges or words.
@@ -135,8 +135,8 @@ impl Model {
     }
 
     /// The same segments and links, without ranges and words.
-    pub(crate) fn coarser(&self, calls: &CallGraph) -> Self {
-        let model = Self::build(calls, false);
+    pub(crate) fn coarser(&self, routines: &Routines) -> Self {
+        let model = Self::build(routines, false);
         self.is_essential.then(|| model.essential()).flatten().unwrap_or(model)
     }
 
@@ -146,21 +146,21 @@ impl Model {
         model.map(|model| Self { is_essential: true, ..model })
     }
 
-    fn build(calls: &CallGraph, refine: bool) -> Self {
-        let mut model = lower::lower(calls, calls.module.funcs[calls.root()].kind == FuncKind::Coro);
-        model.domains = Domains::of(&model, calls.module, refine);
-        slice::slice(&mut model, calls.module);
+    fn build(routines: &Routines, refine: bool) -> Self {
+        let mut model = lower::lower(routines, routines.module.funcs[routines.root()].kind == FuncKind::Coro);
+        model.domains = Domains::of(&model, routines.module, refine);
+        slice::slice(&mut model, routines.module);
         model
     }
 
     /// What the root can run if only literals decide branches.
-    pub(crate) fn without_predicates(calls: &CallGraph) -> Self {
-        lower::lower(calls, false)
+    pub(crate) fn without_predicates(routines: &Routines) -> Self {
+        lower::lower(routines, false)
     }
 
     /// What the root can run if every branch can go every way.
-    pub(crate) fn path_insensitive(calls: &CallGraph) -> Self {
-        let mut model = Self::without_predicates(calls);
+    pub(crate) fn path_insensitive(routines: &Routines) -> Self {
+        let mut model = Self::without_predicates(routines);
         for seg in model.segs.values_mut() {
             if let End::Branch(choice) = &mut seg.end {
                 *choice = Choice::Any;

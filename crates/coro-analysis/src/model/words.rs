@@ -6,7 +6,7 @@ use xir_core::cfg::Lists;
 use xir_core::{BinOp, CastOp, UnOp};
 
 use super::domain::{Domain, NARROW};
-use super::partition::partition;
+use super::domains::partition;
 use super::{Def, Domains, Model, Operator, Rule, Src};
 
 /// The most bits of a word that may vary.

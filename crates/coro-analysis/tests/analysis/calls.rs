@@ -63,6 +63,8 @@ fn a_lent_field_is_lost_only_if_some_callee_may_write_it() {
         (function("fn @f", "%b = refcast %x to ref<i8> | store i8 %b, 1"), "x"),
         (function("fn @f", "splat %p, 1"), "xy"),
         (function("fn @f", "%t = alloca {bool, bool} | assign %t, %p"), ""),
+        (function("fn @f", "call @f(%p) | %v = load bool %x"), ""),
+        (function("fn @f", "call @t[0](%x)") + "table @t: func = [@set, @host]", "x"),
         (
             function("fn @f", "call @g(%p)")
                 + &function("fn @g", "call @h(%p)")
@@ -79,6 +81,19 @@ fn a_lent_field_is_lost_only_if_some_callee_may_write_it() {
     ] {
         assert_eq!(lost(&format!("{sets} {callees}"), "call @f(%p)"), expected, "{callees}");
     }
+}
+
+#[test]
+fn a_lent_field_survives_a_callee_that_touches_many_others() {
+    let copy = |k| format!("%e{k} = gep %p, {k} | store bool %e{k}, true |");
+    let callee = format!(
+        "fn @f(%p: ref<[300 x bool]>) {{ | start: | {} ret | }}",
+        (0..200).map(copy).collect::<String>()
+    );
+    let test =
+        |k| format!("%s = alloca [300 x bool] | call @f(%s) | %e = gep %s, {k} | %test = load bool %e");
+    assert_eq!(outcomes(&callee, &test(199)), "true false");
+    assert_eq!(outcomes(&callee, &test(200)), "false");
 }
 
 #[test]

@@ -11,8 +11,8 @@ pub(crate) fn run(program: &mut Program<'_>) {
     let callee = |op: &Op| if let Op::Call(call) = op { Some(call.callee) } else { None };
     called.extend(program.drafts.iter().flat_map(|draft| draft.func.ops()).filter_map(callee));
     let unused: Vec<_> = {
-        let body = program.bodies();
-        let of = |id| if called.contains(id) { unmentioned(body(id)) } else { Vec::new() };
+        let bodies = program.bodies();
+        let of = |id: Func| if called.contains(id) { unmentioned(bodies[id.index()]) } else { Vec::new() };
         (0..program.module.funcs.len()).into_par_iter().map(Func::new).map(of).collect()
     };
     program.each(|draft, _, _| {

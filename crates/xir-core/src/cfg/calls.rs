@@ -1,19 +1,22 @@
 //! The call graph. A table of functions is a node of its own, so the graph is linear in the module's size.
 
-use cranelift_entity::{EntityRef, EntitySet};
+use std::ops::Range;
 
-use super::{Lists, sccs};
-use crate::{Callee, Func, FuncKind, FuncTable, Function, Module, Op};
+use cranelift_entity::{EntityRef, EntitySet, PrimaryMap};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, Visitable, Walker};
 
-crate::id! {
-    /// The functions, then the tables.
-    Node, "node"
-}
+use super::Lists;
+use crate::{Callee, Func, FuncKind, FuncTable, FuncTableData, Function, Module, Op};
 
 /// Who can call whom. The accessors panic on a function or table of another module.
 #[derive(Clone, Debug)]
 pub struct CallGraph {
-    succs: Lists<Node>,
+    /// The functions, then the tables.
+    graph: DiGraph<Callee, ()>,
+    /// The edges of each node, which are consecutive. `petgraph` itself would list the last first.
+    edges: Vec<Range<usize>>,
     funcs: usize,
 }
 
@@ -75,72 +78,114 @@ impl CallGraph {
         is_caller: impl Fn(&Function) -> bool,
         edge: impl Fn(&Function, &Op) -> Option<Callee>,
     ) -> Self {
-        let mut graph = Self { succs: Lists::default(), funcs: module.funcs.len() };
-        let (funcs, mut callees) = (graph.funcs, Vec::new());
-        for func in module.funcs.values() {
-            callees.clear();
-            if is_caller(func) {
-                func.ops()
-                    .filter_map(|op| edge(func, op))
-                    .for_each(|callee| callees.push(node(funcs, callee)));
+        let mut this = Self::unlinked(module.funcs.len(), &module.func_tables);
+        for (id, func) in module.funcs.iter().filter(|(_, func)| is_caller(func)) {
+            this.link(id.into(), func.ops().filter_map(|op| edge(func, op)));
+        }
+        this
+    }
+
+    /// The graph of so many `funcs` in which only those that `roots` reach have edges, and the set of all that
+    /// they reach. `calls` is asked once for the edges of each.
+    pub fn explore<I: IntoIterator<Item = Callee>>(
+        (funcs, tables): (usize, &PrimaryMap<FuncTable, FuncTableData>),
+        roots: impl IntoIterator<Item = Func>,
+        mut calls: impl FnMut(Func) -> I,
+    ) -> (Self, CalleeSet) {
+        let (mut this, mut reached) = (Self::unlinked(funcs, tables), CalleeSet::default());
+        let mut work: Vec<Callee> = roots.into_iter().map(Callee::Func).collect();
+        while let Some(next) = work.pop() {
+            if reached.insert(next) {
+                if let Callee::Func(func) = next {
+                    this.link(next, calls(func));
+                }
+                work.extend(this.successors(next));
             }
-            graph.succs.push(callees.iter().copied());
         }
-        for table in module.func_tables.values() {
-            graph.succs.push(table.entries.iter().map(|&entry| node(funcs, entry.into())));
+        (this, reached)
+    }
+
+    /// The graph with only the edges of the tables.
+    fn unlinked(funcs: usize, tables: &PrimaryMap<FuncTable, FuncTableData>) -> Self {
+        let nodes = funcs + tables.len();
+        let mut this = Self { graph: DiGraph::with_capacity(nodes, nodes), edges: vec![0..0; nodes], funcs };
+        for callee in (0..funcs).map(|at| Func::new(at).into()).chain(tables.keys().map(Callee::Table)) {
+            this.graph.add_node(callee);
         }
-        graph
+        for (id, table) in tables {
+            this.link(id.into(), table.entries.iter().map(|&entry| entry.into()));
+        }
+        this
+    }
+
+    fn link(&mut self, from: Callee, targets: impl IntoIterator<Item = Callee>) {
+        let (from, first) = (self.node(from), self.graph.edge_count());
+        targets.into_iter().for_each(|to| {
+            self.graph.add_edge(from, self.node(to), ());
+        });
+        self.edges[from.index()] = first..self.graph.edge_count();
+    }
+
+    fn node(&self, callee: Callee) -> NodeIndex {
+        NodeIndex::new(match callee {
+            Callee::Func(func) => func.index(),
+            Callee::Table(table) => self.funcs + table.index(),
+        })
     }
 
     /// Where the edges of `from` lead, once for each.
     pub fn successors(&self, from: impl Into<Callee>) -> impl Iterator<Item = Callee> + Clone {
-        self.succs[node(self.funcs, from.into()).index()].iter().map(|&to| self.callee(to))
+        let edges = self.edges[self.node(from.into()).index()].clone();
+        self.graph.raw_edges()[edges].iter().map(|edge| self.graph[edge.target()])
     }
 
     /// `roots` and all that they lead to.
     pub fn reached_from(&self, roots: impl IntoIterator<Item: Into<Callee>>) -> CalleeSet {
-        let mut reached = CalleeSet::default();
-        let mut work: Vec<Callee> = roots.into_iter().map(Into::into).collect();
-        while let Some(next) = work.pop() {
-            if reached.insert(next) {
-                work.extend(self.successors(next));
-            }
-        }
-        reached
+        self.search(roots).iter(&self.graph).map(|node| self.graph[node]).collect()
     }
 
     /// `targets` and all that leads to them.
     pub fn reaching(&self, targets: impl IntoIterator<Item: Into<Callee>>) -> CalleeSet {
-        let nodes = self.succs.iter().enumerate();
-        let edges = nodes.flat_map(|(from, succs)| succs.iter().map(move |to| (to.index(), Node::new(from))));
-        Self { succs: Lists::from_pairs(self.succs.len(), edges), funcs: self.funcs }.reached_from(targets)
+        self.search(targets).iter(Reversed(&self.graph)).map(|node| self.graph[node]).collect()
+    }
+
+    fn search(
+        &self,
+        starts: impl IntoIterator<Item: Into<Callee>>,
+    ) -> Dfs<NodeIndex, <DiGraph<Callee, ()> as Visitable>::Map> {
+        let starts = starts.into_iter().map(|start| self.node(start.into()));
+        Dfs::from_parts(starts.collect(), self.graph.visit_map())
     }
 
     /// The strongly connected components, callees before their callers.
     pub fn components(&self) -> Lists<Callee> {
-        sccs(&self.succs).iter().map(|members| members.iter().map(|&member| self.callee(member))).collect()
+        // Unlike `tarjan_scc`, this does not recurse.
+        let components = kosaraju_scc(Reversed(&self.graph));
+        components.iter().rev().map(|members| members.iter().map(|&member| self.graph[member])).collect()
+    }
+
+    /// Whether the component of `members` is a cycle.
+    pub fn is_cycle(&self, members: &[Callee]) -> bool {
+        members.len() > 1 || self.successors(members[0]).any(|next| next == members[0])
     }
 
     /// The components that are cycles, callees before their callers.
     pub fn cycles(&self) -> Lists<Callee> {
-        let cyclic = |members: &&[Callee]| match **members {
-            [only] => self.successors(only).any(|next| next == only),
-            _ => true,
-        };
-        self.components().iter().filter(cyclic).map(|members| members.iter().copied()).collect()
-    }
-
-    fn callee(&self, node: Node) -> Callee {
-        match node.index().checked_sub(self.funcs) {
-            Some(table) => FuncTable::new(table).into(),
-            None => Func::new(node.index()).into(),
-        }
+        let components = self.components();
+        components
+            .iter()
+            .filter(|members| self.is_cycle(members))
+            .map(|members| members.iter().copied())
+            .collect()
     }
 }
 
-fn node(funcs: usize, callee: Callee) -> Node {
-    match callee {
-        Callee::Func(func) => Node::new(func.index()),
-        Callee::Table(table) => Node::new(funcs + table.index()),
+impl FromIterator<Callee> for CalleeSet {
+    fn from_iter<I: IntoIterator<Item = Callee>>(callees: I) -> Self {
+        let mut set = Self::default();
+        for callee in callees {
+            set.insert(callee);
+        }
+        set
     }
 }

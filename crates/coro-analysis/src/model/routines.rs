@@ -1,16 +1,17 @@
-//! The call graph of the coros that the root reaches.
+//! The coros that the root reaches, in the order of the call graph.
 //!
 //! A table with a `coro` in it is a node of its own, so the graph has sites plus entries edges and not their product.
 //! It is analysed as a *stub*: a function that calls any one entry and returns its results. A root that can be
 //! called gets a stub in front of it too, so that the first routine's return always ends the instance.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use hashbrown::HashMap;
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::{DiGraph, NodeIndex};
 use smallvec::SmallVec;
-use xir_core::cfg::{Cfg, Dominators};
+use xir_analysis::Code;
+use xir_analysis::memory::Summaries;
+use xir_core::cfg::{CallGraph, CalleeSet, Cfg, Dominators};
 use xir_core::entity::{EntityRef, SecondaryMap};
 use xir_core::{
     Block, CallSite, Callee, Edge, Func, FuncKind, FuncTable, Function, Module, Op, Switch, Term,
@@ -59,62 +60,74 @@ impl Routine<'_> {
     }
 }
 
-pub(crate) struct CallGraph<'a> {
+pub(crate) struct Routines<'a> {
     pub(crate) module: &'a Module,
     /// Indexed by [`Coro`]: each before those that it calls, but for those on a cycle with it.
-    pub(super) routines: Vec<Routine<'a>>,
+    pub(super) all: Vec<Routine<'a>>,
     targets: Targets<'a>,
     coros: HashMap<Callee, Coro>,
     /// The instructions of the coros on a cycle, in a table, or called from either. `None` if there are no such coros.
     pub(crate) dynamic: Option<usize>,
+    summaries: OnceCell<Summaries>,
 }
 
-impl<'a> CallGraph<'a> {
+impl<'a> Routines<'a> {
     pub(crate) fn new(module: &'a Module, root: Func) -> Result<Self, Error> {
         module.funcs.get(root).filter(|func| func.kind != FuncKind::Extern).ok_or(Error::Root)?;
-        let targets = Targets::new(module);
-        let mut graph = DiGraph::<Callee, ()>::new();
-        let mut nodes = HashMap::<Callee, NodeIndex>::from_iter([(root.into(), graph.add_node(root.into()))]);
-        let (mut found, mut last_caller) = (Vec::new(), SecondaryMap::<Coro, Option<NodeIndex>>::new());
-        while let Some(&callee) = graph.node_weight(NodeIndex::new(found.len())) {
-            let (caller, routine) = (NodeIndex::new(found.len()), routine(module, callee));
+        let (targets, mut found, mut refusal) = (Targets::new(module), HashMap::new(), None);
+        let (graph, reached) = CallGraph::explore((module.funcs.len(), &module.func_tables), [root], |id| {
+            // A table may have plain entries too, which are no routines.
+            if id != root && module.funcs[id].kind != FuncKind::Coro {
+                return Vec::new();
+            }
+            let (routine, mut callees) = (routine(module, id.into()), Vec::new());
             for &block in &routine.blocks {
-                let calls = routine.func.blocks[block].insts.iter().filter_map(|inst| targets.of(&inst.op));
-                for (callee, call) in calls {
-                    if call.caught.is_some() {
-                        return Err(Error::NotLowered { func: routine.id, block });
-                    }
-                    let node = *nodes.entry(callee).or_insert_with(|| graph.add_node(callee));
-                    if last_caller[Coro::new(node.index())].replace(caller) != Some(caller) {
-                        graph.add_edge(caller, node, ());
-                    }
+                for (callee, call) in
+                    routine.func.blocks[block].insts.iter().filter_map(|inst| targets.of(&inst.op))
+                {
+                    refusal = refusal.take().or(call.caught.map(|_| Error::NotLowered { func: id, block }));
+                    callees.push(callee);
                 }
             }
-            found.push(Some(routine));
-        }
+            found.insert(Callee::Func(id), routine);
+            callees
+        });
+        refusal.map_or(Ok(()), Err)?;
 
         let (mut routines, mut coros, mut dynamic) = (Vec::new(), HashMap::new(), None);
-        if last_caller[Coro::new(0)].is_some() {
-            routines.push(stub(module, &[root]));
-        }
-        let mut is_dynamic = vec![false; found.len()];
-        for component in kosaraju_scc(&graph).iter().rev() {
-            for &node in component {
-                let on_cycle = component.len() > 1 || graph.neighbors(node).any(|to| to == node);
-                let routine = found[node.index()].take().expect("a node is in one component");
-                if on_cycle || routine.is_stub() || is_dynamic[node.index()] {
-                    graph.neighbors(node).for_each(|to| is_dynamic[to.index()] = true);
+        let mut is_dynamic = CalleeSet::default();
+        for members in graph.components().iter().rev().filter(|members| reached.contains(members[0])) {
+            let is_cycle = graph.is_cycle(members);
+            if routines.is_empty() && is_cycle {
+                routines.push(stub(module, &[root]));
+            }
+            for &callee in members {
+                let table = matches!(callee, Callee::Table(_)).then(|| routine(module, callee));
+                let Some(routine) = table.or_else(|| found.remove(&callee)) else { continue };
+                if is_cycle || routine.is_stub() || is_dynamic.contains(callee) {
+                    for next in graph.successors(callee) {
+                        is_dynamic.insert(next);
+                    }
                     *dynamic.get_or_insert(0) += routine.func.inst_count();
                 }
-                coros.insert(graph[node], Coro::new(routines.len()));
+                coros.insert(callee, Coro::new(routines.len()));
                 routines.push(routine);
             }
         }
-        Ok(Self { module, routines, targets, coros, dynamic })
+        Ok(Self { module, all: routines, targets, coros, dynamic, summaries: OnceCell::new() })
+    }
+
+    /// What the functions that the routines call do to the memory that they are passed.
+    pub(super) fn summaries(&self) -> &Summaries {
+        self.summaries.get_or_init(|| {
+            let (module, funcs): (_, Vec<_>) = (self.module, self.module.funcs.values().collect());
+            let code = Code { funcs: &funcs, tables: &module.func_tables, shapes: &module.shapes };
+            Summaries::new(code, self.all.iter().map(|routine| routine.id))
+        })
     }
 
     pub(crate) fn root(&self) -> Func {
-        self.routines[0].id
+        self.all[0].id
     }
 
     /// The routine that `op` calls, if it is a call that can suspend.
