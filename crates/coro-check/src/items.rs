@@ -108,7 +108,7 @@ impl<'a> Items<'a> {
             routine,
             func,
             cfg: Cfg::of(func),
-            definitions: SecondaryMap::with_capacity(func.values.len()),
+            definitions: SecondaryMap::new(),
             slices,
             in_place,
             places: Default::default(),
@@ -136,6 +136,7 @@ impl<'a> Items<'a> {
 
     fn find_places(&mut self) {
         let (func, shapes) = (self.func, self.witness.shapes);
+        self.definitions.resize(func.values.len());
         for op in self.cfg.rpo().iter().flat_map(|&block| &func.blocks[block].insts).map(|inst| &inst.op) {
             op.defs().iter().for_each(|&def| self.definitions[def] = Some(op));
             if let Some(place) =

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use coro_abi::Interface;
 use smallvec::SmallVec;
-use xir_core::entity::SecondaryMap;
+use xir_core::entity::{PrimaryMap, SecondaryMap};
 use xir_core::{Block, Const, Func, Function, Module, Scalar, Shapes, Value};
 
 /// Bits of a bare frame, counted from its start.
@@ -66,7 +66,7 @@ pub struct Routine {
     /// The home of each scalar that has one.
     pub homes: Vec<(Value, Bits)>,
     /// How many low bits hold each scalar, from the end of the block that defines it.
-    pub widths: SecondaryMap<Value, u8>,
+    pub widths: PrimaryMap<Value, u8>,
     /// Disjoint parts of its slots that cover all that is read.
     pub slices: Vec<Slice>,
     /// The slots that are used in the frame and never copied, each with its first byte there.

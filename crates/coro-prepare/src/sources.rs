@@ -21,7 +21,12 @@ pub(crate) struct Sources(pub(crate) SecondaryMap<Value, Option<Source>>);
 impl Sources {
     /// Each of `values`, which are those of `func`, stands for itself.
     pub(crate) fn identity(func: Func, values: &Values) -> Self {
-        Self(values.keys().map(|value| (value, Some(Source { func, value, is_rearranged: false }))).collect())
+        let mut sources = SecondaryMap::new();
+        sources.resize(values.len());
+        sources
+            .iter_mut()
+            .for_each(|(value, source)| *source = Some(Source { func, value, is_rearranged: false }));
+        Self(sources)
     }
 
     /// A new variable of type `ty`, with the name and the source of `model`.

@@ -27,6 +27,7 @@ pub(crate) struct Cheap {
 impl Cheap {
     pub(crate) fn new(coro: Coro<'_>, cfg: &Cfg) -> Self {
         let mut cheap = Self::default();
+        cheap.defining.resize(coro.func.values.len());
         for &block in cfg.rpo() {
             for (at, inst) in coro.func.blocks[block].insts.iter().enumerate() {
                 if effects::is_cheap(&inst.op) {

@@ -72,8 +72,8 @@ impl Widths {
     /// An optimistic fixed point: it starts from no bits, so a loop that only passes small numbers on stays small.
     pub fn new(func: &Function, cfg: &Cfg, shapes: &Shapes) -> Self {
         let full = |value| func.values.scalar(value).map_or(0, |ty| ty.bits() as u8);
-        let (limits, mut widths) =
-            (limits(func, cfg, shapes), SecondaryMap::with_capacity(func.values.len()));
+        let (limits, mut widths) = (limits(func, cfg, shapes), SecondaryMap::new());
+        widths.resize(func.values.len());
         for value in func.values.keys() {
             widths[value] = match func.values.constant(value) {
                 Some(literal) if !literal.ty().is_float() => bits_for(literal.bits()) as u8,

@@ -31,6 +31,7 @@ pub(crate) struct Definitions<'a> {
 impl<'a> Definitions<'a> {
     pub(crate) fn new(func: &'a Function) -> Self {
         let mut ops = SecondaryMap::new();
+        ops.resize(func.values.len());
         for inst in func.blocks.values().flat_map(|block| &block.insts) {
             inst.op.defs().iter().for_each(|&def| ops[def] = Some(&inst.op));
         }
@@ -97,6 +98,12 @@ impl<'a> Definitions<'a> {
 
 /// An upper bound on each value that follows a counter with a literal limit, and is never negative.
 pub fn upper_bounds(func: &Function, cfg: &Cfg) -> SecondaryMap<Value, Option<u64>> {
+    // A counter needs a loop with one way in and one back.
+    let is_header =
+        |&header: &Block| matches!(*cfg.preds(header), [_, latch] if cfg.rank(latch) >= cfg.rank(header));
+    if !cfg.rpo().iter().any(is_header) {
+        return SecondaryMap::new();
+    }
     let (definitions, dominators) = (Definitions::new(func), Dominators::new(cfg));
     // For each counter: its stride, its header and latch, and the last iteration that it can reach.
     let mut counters = HashMap::new();

@@ -155,6 +155,7 @@ impl Tree {
 
 impl Set {
     /// Whether it has no members.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         matches!(self.0, Tree::Empty)
     }
@@ -215,8 +216,9 @@ impl Set {
 
     /// Its members that `other` lacks.
     #[must_use]
+    #[inline]
     pub fn without(&self, other: &Self) -> Self {
-        Self(self.0.merge(&other.0, |a, b| a & !b))
+        if other.is_empty() { self.clone() } else { Self(self.0.merge(&other.0, |a, b| a & !b)) }
     }
 
     /// The members that it shares with `other`.
@@ -237,8 +239,9 @@ impl Set {
     }
 
     /// Adds the members of `other`, and says whether any is new.
+    #[inline]
     pub fn unite(&mut self, other: &Self) -> bool {
-        self.merge(other, |a, b| a | b)
+        !other.is_empty() && self.merge(other, |a, b| a | b)
     }
 
     /// Keeps only the members of `other`, and says whether any went.

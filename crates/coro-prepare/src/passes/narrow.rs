@@ -26,6 +26,7 @@ pub(crate) fn run(draft: &mut Draft, shapes: &Shapes) {
         return;
     }
     let (regions, mut available) = (Regions::new(draft), Available::new());
+    available.resize(draft.func.values.len());
     for (rank, block) in regions.blocks() {
         draft.func.blocks[block].each_def(|value| available[value] = rank);
         if let Some((call, &next)) = draft.site(block).zip(regions.cfg.succs(block).first()) {

@@ -112,11 +112,12 @@ impl<'a> Emitter<'a> {
         let size: usize = blocks.map(|block| coro.func.blocks[block].inst_count()).sum();
         w.func.blocks.reserve(plan.flow.len() + plan.entries.len());
         w.func.values.reserve(2 * size);
-        let origins = Origins {
-            values: SecondaryMap::with_capacity(2 * size),
+        let mut origins = Origins {
+            values: SecondaryMap::new(),
             marks: Vec::with_capacity(2 * plan.flow.len()),
             copies: Vec::with_capacity(size),
         };
+        origins.values.resize(2 * size);
         let targets = plan.flow.values().flat_map(|vertex| &vertex.links).map(|link| link.to);
         targets
             .chain(plan.entries.iter().filter_map(|entry| entry.start))

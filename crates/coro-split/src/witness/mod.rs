@@ -74,7 +74,7 @@ fn routine(abi: &Abi<'_>, coro: CoroLayout<'_>) -> Routine {
         resume: (coro.id != CoroId::ROOT && abi.fusion.suspends(coro.id)).then(|| abi.resumer(coro.id).func),
         passed_again: func.params.iter().copied().filter(|&param| coro.is_passed_again(param)).collect(),
         homes,
-        widths: func.values.keys().map(|value| (value, coro.width(value) as u8)).collect(),
+        widths: func.values.keys().map(|value| coro.width(value) as u8).collect(),
         slices,
         in_place: in_place.collect(),
         dead_mark: items.dead_mark,
