@@ -28,7 +28,7 @@ pub(crate) struct Context<'a> {
     pub(crate) refs_alias_buffers: bool,
 }
 
-/// A function with more instructions is only promoted and cleaned. It fits no cache, neither while it is
+/// A function with more instructions is only promoted, threaded and cleaned. It fits no cache, neither while it is
 /// compiled, on one thread, nor while it runs.
 const HUGE: usize = 200_000;
 /// The same for a function without a cycle, in which no instruction runs twice in a call.
@@ -53,9 +53,11 @@ pub(crate) fn run(func: &mut Function, cx: Context) {
         let size = func.inst_count();
         size <= HUGE_ACYCLIC || (size <= HUGE && has_cycle(func))
     };
+    // Threading is worth it at any size, since it removes the dispatch between inlined continuations.
+    reshape(func, thread_jumps);
     // Most diamonds are plain to see at once, and one that is found later costs a second sweep.
     if is_worth_reshaping(func) {
-        shorten_branches(func, cx);
+        reshape(func, |func| convert_to_selects(func, cx));
     }
     let unsettled = clean(func, cx);
     if is_worth_reshaping(func) {
