@@ -225,7 +225,9 @@ impl Terms {
                 self.two(Op::Flags(TestOp::Cmp), size, a, ZERO, false)
             }
             // With so small a mask, the width makes no difference to any flag.
-            TestOp::And if matches!(low(b, size), Sym::Imm(..0x80)) => self.two(Op::Flags(op), 1, a, b, true),
+            TestOp::And if [a, b].into_iter().any(|mask| matches!(low(mask, size), Sym::Imm(..0x80))) => {
+                self.two(Op::Flags(op), 1, a, b, true)
+            }
             _ => self.two(Op::Flags(op), size, a, b, op == TestOp::And),
         }
     }

@@ -89,3 +89,28 @@ fn the_units_must_be_those_of_the_outline_in_order() {
     let [(unit, _, piece), (_, allocation, _), ..] = &ours.units[..] else { panic!("it has one routine") };
     assert_eq!(check_unit(unit, allocation, piece.clone()).unwrap_err(), Error::Foreign);
 }
+
+/// The optimiser puts literals on the right, but a block's only argument can bring one to the left after it.
+#[test]
+fn a_branch_is_accepted_with_a_literal_on_either_side() {
+    for (ty, op) in ["i8", "i32", "i64"].into_iter().flat_map(|ty| ["and", "xor", "sub"].map(|op| (ty, op))) {
+        for literal in [0, 1, 127, -128, -1] {
+            for operands in [format!("{literal}, %x"), format!("%x, {literal}")] {
+                let units = Units::of(&format!(
+                    "xir 1
+                    fn @main(%x: {ty}) -> i32 {{
+                    start:
+                      %y = {op} {ty} {operands}
+                      %zero = eq {ty} %y, 0
+                      br %zero, yes, no
+                    yes:
+                      ret 3
+                    no:
+                      ret 4
+                    }}"
+                ));
+                assert!(units.check(units.image()).is_ok(), "{op} {ty} {operands}");
+            }
+        }
+    }
+}
