@@ -125,28 +125,23 @@ impl Job<'_, '_> {
     ) -> (u64, Result<State, Fault>) {
         let earlier = session.host().cursors.current.suspensions;
         let notable = self.shared.next_notable(0, earlier);
-        let (mut clock, mut left) = (Clock { notable, earlier }, notable);
+        let mut clock = Clock { left: notable, notable, earlier };
         let state = session.run_from(
             frame,
             entry,
             #[inline(always)]
             |host, frame, port| {
-                left -= 1;
-                if left == 0 {
-                    let count = clock.notable;
-                    let stops = self.note(&mut clock, frame.reborrow(), port.reborrow());
-                    left = clock.notable - count;
-                    if stops? {
-                        return Ok(ControlFlow::Break(()));
-                    }
+                clock.left -= 1;
+                if clock.left == 0 && self.note(&mut clock, frame.reborrow(), port.reborrow())? {
+                    return Ok(ControlFlow::Break(()));
                 }
                 if port.is_yield() {
-                    host.send(&mut port.reborrow())?;
+                    host.send(port)?;
                 }
                 Ok(ControlFlow::Continue(()))
             },
         );
-        (clock.notable - left, state)
+        (clock.notable - clock.left, state)
     }
 
     /// Prints a notable suspension, and tells whether to stop there. The fault may be one to throw in.
@@ -155,6 +150,7 @@ impl Job<'_, '_> {
     fn note(&self, clock: &mut Clock, frame: Frame<'_>, port: Port<'_>) -> Result<bool, Fault> {
         let count = clock.notable;
         clock.notable = self.shared.next_notable(count, clock.earlier);
+        clock.left = clock.notable - count;
         let token = frame.token().map_or("?", |token| token.name());
         if self.shared.suspension(count, token, frame.exports(), port.yielded())? {
             return Ok(true);
@@ -165,9 +161,10 @@ impl Job<'_, '_> {
     }
 }
 
-/// The next suspension of a run at which anything is to be done.
+/// Counts the suspensions of a run down to the next at which anything is to be done.
 struct Clock {
-    /// Its count.
+    left: u64,
+    /// The count of that one.
     notable: u64,
     /// The instance's suspensions before this run.
     earlier: u64,
