@@ -40,10 +40,11 @@ const UNROLLED_LEVELS: usize = 2;
 /// How often folding and jump threading may feed each other. A round removes at least one level of the dispatch in
 /// a nest of inlined generators.
 const SETTLING_ROUNDS: usize = 4;
-/// A function of more instructions gets another round only if the last one removed this fraction of it. In a long chain
-/// of inlined continuations, four rounds took twice the time of one and removed 0.3% more.
-const SETTLED_WHOLE: usize = 2_000;
-const WORTH_A_ROUND: usize = 32;
+/// A function of at most this many instructions gets all those rounds.
+const SMALL_FUNCTION: usize = 2_000;
+/// A larger one gets another only if the last removed one instruction in this many. In a long chain of inlined
+/// continuations, each round sweeps the whole function and removes almost nothing.
+const MIN_GAIN_DIVISOR: usize = 32;
 
 pub(crate) fn run(func: &mut Function, cx: Context) {
     simplify_cfg(func);
@@ -108,7 +109,7 @@ fn restructure(func: &mut Function, cx: Context, mut unsettled: bool) {
         }
         let before = func.inst_count();
         unsettled = clean(func, cx);
-        if before > SETTLED_WHOLE && func.inst_count() > before - before / WORTH_A_ROUND {
+        if before > SMALL_FUNCTION && func.inst_count() > before - before / MIN_GAIN_DIVISOR {
             return;
         }
         unsettled |= shorten_branches(func, cx);

@@ -35,7 +35,8 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
     let mut pipeline = Pipeline::new(options);
     let source = input.take_module();
     let (front, (verdict, code), evidence) = stages(&mut pipeline, &input, console, |pipeline| {
-        // Once recursion is lowered, the order of its tokens no longer shows.
+        // Once recursion is lowered, the order of its tokens no longer shows, so the source is certified too. That
+        // comes first to free its certificate early, but a refusal by the pipeline takes precedence over its own.
         let recurses = !source.coro_calls().cycles().is_empty();
         let own = recurses.then(|| Pipeline::new(pipeline.options().clone()).certify(&source)).transpose();
         let own = own.map(|own| own.map(|certificate| Transitions::new(&input.module, &certificate)));
