@@ -83,6 +83,7 @@ pub struct Direct<'a>(pub(super) &'a mut (dyn OnWords + 'a));
 
 impl Direct<'_> {
     /// Runs it on `words`, as [`Stop::catch`] would.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn call(self, words: &mut [u64], stop: &mut Option<Stop>) -> u32 {
         self.0.call_catching(words, stop)

@@ -27,7 +27,9 @@ mod registry;
 mod typed;
 
 pub use buffer::{Buf, Buffer, OutOfMemory};
-pub use direct::{Direct, Stop};
+pub use direct::Direct;
+#[doc(hidden)]
+pub use direct::Stop;
 pub use memory::Memory;
 pub use primitive::{Number, Primitive};
 pub use registry::Registry;
