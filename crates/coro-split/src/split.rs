@@ -1,5 +1,7 @@
 //! The stage itself.
 
+use std::sync::OnceLock;
+
 use coro_analysis::Certificate;
 use coro_check::Witness;
 use coro_prepare::CoroId;
@@ -12,11 +14,12 @@ use xir_core::{
 };
 
 use crate::abi::{Abi, Roles};
+use crate::driver;
 use crate::emit::{self, Emitted};
+use crate::link::{self, PlainFunctions};
 use crate::plan::{self, Fusion};
 use crate::tile::TileShapes;
 use crate::witness::witness;
-use crate::{driver, link};
 
 /// How to split.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +68,11 @@ pub enum Error {
 /// A verified module without coroutines, and how to run it.
 #[derive(Clone, Debug)]
 pub struct Split {
+    /// The module, in which the `plain` functions are still externs.
     pub(crate) module: Verified,
+    plain: Option<PlainFunctions>,
+    /// The two together, once they have been asked for.
+    linked: OnceLock<Verified>,
     pub(crate) interface: Interface,
     pub(crate) certificate: Seal,
     pub(crate) roles: SecondaryMap<Func, Option<Roles>>,
@@ -75,7 +82,22 @@ pub struct Split {
 impl Split {
     /// The module. It has only the functions that the root reaches.
     pub fn module(&self) -> &Verified {
-        &self.module
+        let Some(plain) = &self.plain else { return &self.module };
+        self.linked.get_or_init(|| plain.clone().define_in(self.module.clone()))
+    }
+
+    /// The instructions of [`Self::module`]. Counting them copies nothing from the source.
+    pub fn inst_count(&self) -> usize {
+        self.module.inst_count() + self.plain.as_ref().map_or(0, PlainFunctions::inst_count)
+    }
+
+    fn link(self) -> Self {
+        let module = match (self.linked.into_inner(), self.plain) {
+            (Some(linked), _) => linked,
+            (None, Some(plain)) => plain.define_in(self.module),
+            (None, None) => self.module,
+        };
+        Self { module, plain: None, linked: OnceLock::new(), ..self }
     }
 
     /// Replaces the module and its interface with what `coro_lower::Lowered::finish` makes of them. That only renames
@@ -84,8 +106,9 @@ impl Split {
         self,
         finish: impl FnOnce(Verified, Interface) -> Result<(Verified, Interface), E>,
     ) -> Result<Self, E> {
-        let (module, interface) = finish(self.module, self.interface)?;
-        Ok(Self { module, interface, ..self })
+        let linked = self.link();
+        let (module, interface) = finish(linked.module, linked.interface)?;
+        Ok(Self { module, interface, ..linked })
     }
 
     /// Its entries and frames.
@@ -93,9 +116,11 @@ impl Split {
         &self.interface
     }
 
-    /// The module and its interface. The module is not copied when a later stage changes it.
+    /// The module and its interface. The module is not copied when a later stage changes it. If the source, its
+    /// certificate and its layout have been dropped, its plain functions are moved from the source and not copied.
     pub fn into_parts(self) -> (Verified, Interface) {
-        (self.module, self.interface)
+        let Self { module, interface, .. } = self.link();
+        (module, interface)
     }
 }
 
@@ -169,9 +194,12 @@ pub(crate) fn split_checked_by(
         return Err(Error::SlotsTooLarge(interface.root().into()));
     }
 
-    let (split, roles) = link::link(module, layout.prepared(), shapes, generated);
+    let (generated, roles): (_, Vec<_>) = generated.into_iter().unzip();
+    let roles = roles.into_iter().enumerate().map(|(at, roles)| (Func::new(at), Some(roles))).collect();
+    let (split, plain) = link::link(module, layout.prepared(), shapes, generated);
     let module = split.verify().map_err(|errors| Error::Internal(errors.to_string()))?;
-    Ok(Split { module, interface, certificate: certificate.seal(), roles, hidden: fusion.hidden })
+    let (plain, linked, certificate) = (Some(plain), OnceLock::new(), certificate.seal());
+    Ok(Split { module, plain, linked, interface, certificate, roles, hidden: fusion.hidden })
 }
 
 fn slot_bytes(func: &Function, shapes: &Shapes) -> u64 {

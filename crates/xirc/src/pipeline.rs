@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use coro_analysis::Certificate;
 use coro_runtime::Native;
 use coro_split::Split;
-use frame_layout::{Layout, Storage};
+use frame_layout::{Interface, Layout, Storage};
 use xir_core::cfg::Cfg;
 use xir_core::host::Fault;
 use xir_core::{Func, FuncKind, Term, Verified};
@@ -138,6 +138,25 @@ impl Pipeline {
         Ok(self.add_trace(Continuations { children: children.layouts, ..front }, source, Some(&lowered)))
     }
 
+    /// The split module and its interface. It frees the rest first, so that a source which the caller has dropped
+    /// gives up its plain functions without a copy.
+    pub(crate) fn link(&mut self, continuations: Continuations) -> (Verified, Interface) {
+        let start = Instant::now();
+        let Continuations { split, .. } = { continuations };
+        let parts = split.into_parts();
+        if let Some((_, time)) = self.times.iter_mut().rfind(|time| time.0 == Stage::Split.name()) {
+            *time += start.elapsed();
+        }
+        parts
+    }
+
+    /// [`Self::split`] and [`Self::link`], for a caller that has no more use for `source`.
+    pub(crate) fn split_owned(&mut self, source: Verified) -> Result<(Verified, Interface), Error> {
+        let continuations = self.split(&source)?;
+        drop(source);
+        Ok(self.link(continuations))
+    }
+
     fn add_trace(
         &self,
         mut front: Continuations,
@@ -193,7 +212,7 @@ impl Pipeline {
     pub fn kernels(
         &mut self,
         split: Verified,
-        interface: &frame_layout::Interface,
+        interface: &Interface,
         options: &xir_spirv::Options,
     ) -> Result<xir_spirv::Kernels, Error> {
         let (entries, mut opt) = ([interface.start(), interface.step()], self.options.opt.clone());
@@ -205,7 +224,7 @@ impl Pipeline {
 
     /// Every stage, from `source` to an engine that runs checked machine code.
     pub fn compile(&mut self, source: &Verified) -> Result<Native, Error> {
-        let (split, interface) = self.split(source)?.split.into_parts();
+        let (split, interface) = self.split_owned(source.clone())?;
         self.native(split, interface)
     }
 

@@ -34,10 +34,11 @@ fn compile(text: &str) -> (Certificate, Split) {
 
 /// The refusal once `spoil` has changed the function whose name ends in `suffix`.
 fn refusal(suffix: &str, spoil: impl FnOnce(&mut Function)) -> String {
-    let (certificate, split) = compile(SOURCE);
+    let (certificate, mut split) = compile(SOURCE);
     let mut module = split.module.clone().into_module();
     spoil(module.funcs.values_mut().find(|func| func.name.ends_with(suffix)).unwrap());
-    check(&certificate, &Split { module: module.verify().unwrap(), ..split }).unwrap_err().to_string()
+    split.module = module.verify().unwrap();
+    check(&certificate, &split).unwrap_err().to_string()
 }
 
 /// Changes each literal `from` of the types `only` to `to`.

@@ -21,9 +21,10 @@ mod typing;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use cranelift_entity::{EntityRef, EntitySet};
 pub use error::{Place, VerifyError, VerifyErrors};
 
-use crate::{Module, Seal, capture};
+use crate::{Func, FuncKind, Function, Module, Seal, capture};
 
 /// A module that the verifier accepted. It cannot change, and a clone is cheap.
 #[derive(Clone, Debug)]
@@ -40,7 +41,7 @@ impl Module {
     pub fn check(&self) -> Result<(), VerifyErrors> {
         let _span = tracing::info_span!("verify").entered();
         crate::parallel::prepare();
-        VerifyErrors::of(module::check(self))
+        VerifyErrors::of(module::check(self, |_| true))
     }
 }
 
@@ -61,6 +62,33 @@ impl Verified {
     /// The module, to edit. It is copied only if another clone of `self` is alive.
     pub fn into_module(self) -> Module {
         Arc::unwrap_or_clone(self.0).0
+    }
+
+    /// The module, unless another clone of `self` is alive.
+    #[doc(hidden)]
+    pub fn try_into_module(self) -> Result<Module, Self> {
+        Arc::try_unwrap(self.0).map(|(module, _)| module).map_err(Self)
+    }
+
+    /// Replaces some functions, and verifies the result. If they keep their types, no other body is checked again.
+    ///
+    /// # Panics
+    /// If the module has no function of one of the ids.
+    #[doc(hidden)]
+    pub fn with_functions(self, funcs: Vec<(Func, Function)>) -> Result<Self, VerifyErrors> {
+        let (mut module, mut replaced, mut keep_types) = (self.into_module(), EntitySet::new(), true);
+        for (id, new) in funcs {
+            let old = &module.funcs[id];
+            keep_types &= new.params.iter().all(|param| param.index() < new.values.len())
+                && new.param_types().eq(old.param_types())
+                && new.protocol() == old.protocol()
+                && (new.kind == FuncKind::Coro) == (old.kind == FuncKind::Coro);
+            module.funcs[id] = new;
+            replaced.insert(id);
+        }
+        crate::parallel::prepare();
+        VerifyErrors::of(module::check(&module, |id| !keep_types || replaced.contains(id)))?;
+        Ok(Self::trusted(module))
     }
 }
 

@@ -9,9 +9,11 @@ use super::{calls, function};
 use crate::text::{NAME_RULE, is_bare_name, is_name};
 use crate::{Block, Func, FuncKind, FuncTableData, Function, Module, Scalar, TableData, Token, Type};
 
-/// Each phase relies on those before it.
-pub(super) fn check(module: &Module) -> Vec<VerifyError> {
-    let phases = [declarations, func_tables, bodies, tokens, calls::check];
+/// Each phase relies on those before it. A body that is not `unchecked` has passed already, against the same types.
+pub(super) fn check(module: &Module, unchecked: impl Fn(Func) -> bool + Sync) -> Vec<VerifyError> {
+    let body = |id| if unchecked(id) { function::check(module, id) } else { Vec::new() };
+    let bodies = |module: &Module| each_function(module, body);
+    let phases: [&dyn Fn(&Module) -> _; _] = [&declarations, &func_tables, &bodies, &tokens, &calls::check];
     phases.iter().map(|phase| phase(module)).find(|errors| !errors.is_empty()).unwrap_or_default()
 }
 
@@ -104,10 +106,6 @@ fn table(table: &TableData) -> Result<(), Fault> {
         refuse!(name, "table @{name} is over the limit of {} bytes", crate::limits::TYPE_BYTES);
     }
     Ok(())
-}
-
-fn bodies(module: &Module) -> Vec<VerifyError> {
-    each_function(module, |id| function::check(module, id))
 }
 
 /// Checks the functions in parallel, and gives their errors in order.

@@ -57,11 +57,13 @@ impl Program {
         input.root = Some(export.symbol.clone());
 
         let mut pipeline = Pipeline::new(args.compile.options(&input, Layout::Aos));
+        let source = input.take_module();
         let (module, form) = stages(&mut pipeline, &input, console, |pipeline| {
             if args.engine == Engine::Source && args.save.is_none() {
-                return Ok((input.module.clone(), Form::Source(pipeline.root(&input.module)?)));
+                let root = pipeline.root(&source)?;
+                return Ok((source, Form::Source(root)));
             }
-            let (split, interface) = pipeline.split(&input.module)?.split.into_parts();
+            let (split, interface) = pipeline.split_owned(source)?;
             Ok((split, Form::Split(interface.into())))
         })?;
         Ok(Self { seal: seal(&input.bytes), module, form, pipeline, manifest, instance, wasi, saved: None })

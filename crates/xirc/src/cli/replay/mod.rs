@@ -45,7 +45,7 @@ pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {
         let front = Front::new(&input, source.inst_count(), transitions, &continuations);
         let seal = args.evidence.as_ref().map(|_| source.seal());
         drop(source);
-        let (split, interface) = { continuations }.split.into_parts();
+        let (split, interface) = pipeline.link(continuations);
         let Some(seal) = seal else {
             return Ok((front, pipeline.checked_code(split, &[interface.start(), interface.step()])?, None));
         };

@@ -105,7 +105,7 @@ impl<'a> Front<'a> {
             frame_align: interface.frame_align(),
             frame_lower_bound: front.layout.lower_bound().into(),
             arena: interface.has_arena(),
-            split_instructions: front.split.module().inst_count(),
+            split_instructions: front.split.inst_count(),
         }
     }
 }
