@@ -6,6 +6,7 @@ use coro_prepare::Coro;
 use xir_analysis::bits::{bits_for, stored_width};
 use xir_analysis::items::Item;
 use xir_analysis::{RangeSet, Set, liveness, overwrite};
+use xir_core::Scalar;
 
 use crate::homes::{Homes, Slot};
 use crate::saves::Saves;
@@ -161,8 +162,10 @@ fn assign_values(
         }
     }
     for item in (0..ranges.len()).filter(|&item| widths[item] != 0) {
-        homes.of_item[item] =
-            homes.slots.push(Slot::number(widths[item], std::mem::take(&mut ranges[item]))).into();
+        let is_word = matches!(coro.items.get(item as u32), Item::Value(value)
+            if matches!(coro.func.values.scalar(value), Some(Scalar::I32 | Scalar::I64)));
+        let slot = Slot::number(widths[item], std::mem::take(&mut ranges[item]));
+        homes.of_item[item] = homes.slots.push(Slot { is_narrow: is_word && slot.bits < 32, ..slot }).into();
     }
     for item in 0..ranges.len() {
         homes.of_item[item] = homes.of_item[leader(&mut leaders, item)];

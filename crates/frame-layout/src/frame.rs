@@ -58,7 +58,7 @@ impl Frame {
                 break;
             }
         }
-        let mut frame = best.unwrap_or_default();
+        let mut frame = best.unwrap_or_default().widened(demands);
         for coro in demands.prepared.coros() {
             frame.homes[coro.id].used = used_bits(&frame.homes[coro.id], &demands.saves[coro.id].order);
             for (point, callee, _) in coro.sites() {
@@ -69,6 +69,21 @@ impl Frame {
             }
         }
         frame
+    }
+
+    /// Gives the narrow numbers 32 bits each, if the padding has room for them all. A processor forwards a store of a
+    /// word to the next step's load faster than one of a byte, and vector lanes need not convert it.
+    fn widened(self, demands: &Demands) -> Self {
+        let has_narrow =
+            self.homes.values().flat_map(|homes| homes.slots.values()).any(|slot| slot.is_narrow);
+        if !has_narrow || self.align < 4 || self.bytes < self.lower_bound + 2 {
+            return self;
+        }
+        let mut wide = self.clone();
+        let slots = wide.homes.values_mut().flat_map(|homes| homes.slots.values_mut());
+        slots.filter(|slot| slot.is_narrow).for_each(|slot| slot.align = 4);
+        wide.place(demands, Order::Busiest, false);
+        if wide.bytes <= self.bytes { wide } else { self }
     }
 
     fn unplaced(demands: &Demands, heuristics: Heuristics) -> Self {

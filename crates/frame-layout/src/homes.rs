@@ -25,6 +25,8 @@ pub struct Slot {
     pub(crate) align: u32,
     /// The positions at which it is in use: first those of the points, then those between points.
     pub(crate) live: RangeSet,
+    /// Whether it holds an `i32` or an `i64` in fewer than 32 bits.
+    pub(crate) is_narrow: bool,
 }
 
 impl Slot {

@@ -116,14 +116,19 @@ fn priority(slot: &Slot, order: Order, points: usize) -> [u64; 3] {
     }
 }
 
-/// The lowest aligned range for `slot` that none of `occupied` has. One of less than a byte stays within a byte.
+/// The lowest aligned range for `slot` that none of `occupied` has. One of less than a byte stays within a byte, and any
+/// other is a multiple of its alignment.
 pub(crate) fn first_fit<'a>(
     slot: &Slot,
     tight: bool,
     occupied: impl Iterator<Item = &'a RangeSet> + Clone,
     probes: &mut usize,
 ) -> Range<u64> {
-    let width = if tight { slot.bits } else { slot.bits.next_multiple_of(8) };
+    let width = if tight && slot.align == 1 {
+        slot.bits
+    } else {
+        slot.bits.next_multiple_of(u64::from(slot.align) * 8)
+    };
     let fit = |at: u64| if at % 8 + width <= 8 { at } else { at.next_multiple_of(u64::from(slot.align) * 8) };
     let (mut at, mut gaps) = (0, 0);
     loop {

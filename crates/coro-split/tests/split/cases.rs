@@ -1,7 +1,7 @@
 //! Small programs that each show one promise.
 
 use coro_split::Error;
-use frame_layout::{Interface, InterfaceError};
+use frame_layout::{Home, Interface, InterfaceError};
 use xir_core::cfg::{Cfg, Dominators, Loops};
 use xir_core::{TrapKind, limits};
 
@@ -237,4 +237,44 @@ fn generated_names_avoid_the_modules_own() {
         wait("A")
     );
     Subject::parse(&text, &[]).agrees(0);
+}
+
+#[test]
+fn a_narrow_number_takes_a_word_only_where_the_frame_does_not_grow() {
+    let frame = |kept: &str| {
+        let text = format!(
+            "coro @main(%n: i64, %kept: {kept}) -> i64, {kept} {{\nstart:\n%a = urem i64 %n, 5\n{}
+               %r = add i64 %a, 1\nret %r, %kept\n}}",
+            wait("A") + &wait("B")
+        );
+        let subject = Subject::parse(&text, &[-3, 1]);
+        subject.agrees(0);
+        let layout = &subject.layout;
+        let locations = layout.locations(layout.sites().next().unwrap()).unwrap();
+        let offsets = locations.iter().filter_map(|location| match location.home {
+            Home::Frame { offset, .. } => Some(offset),
+            _ => None,
+        });
+        let token = layout.token_slot().offset();
+        (layout.frame_bytes(), token - offsets.max().unwrap())
+    };
+    // The frame's size, and the bytes from `%a` to the token that follows it.
+    assert_eq!([frame("i32"), frame("i64")], [(8, 1), (16, 4)]);
+}
+
+#[test]
+fn plain_functions_are_the_same_whether_moved_or_copied() {
+    let text = format!(
+        "fn @unused() {{\nstart:\nret\n}}\nfn @inner(%x: i64) -> i64 {{\nstart:\nret %x\n}}
+         fn @outer(%x: i64) -> i64 {{\nstart:\n%r = call @inner(%x)\nret %r\n}}
+         coro @main(%n: i64) -> i64 {{\nstart:\n{}%r = call @outer(%n)\nret %r\n}}",
+        wait("A")
+    );
+    let subject = Subject::parse(&text, &[7]);
+    subject.agrees(0);
+    let [copied, moved] = [(); 2].map(|()| subject.split(&options(0, false)));
+    let (count, expected) = (moved.inst_count(), copied.module().clone());
+    drop((subject, copied));
+    assert_eq!((count, moved.into_parts().0.to_string()), (expected.inst_count(), expected.to_string()));
+    assert!(expected.func("inner").is_some() && expected.func("unused").is_none());
 }
