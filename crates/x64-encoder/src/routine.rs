@@ -93,11 +93,15 @@ impl Encoder<'_> {
         if let Loc::Reg(reg) = self.home(dst) { reg } else { scratch }
     }
 
-    /// The first blocks of the loops that hold no other.
+    /// The first blocks of the loops that hold no other, and no call.
     fn inner_loops(&self) -> Vec<bool> {
         let mut starts = vec![false; self.routine.blocks.len()];
+        // The last block so far that starts a loop or calls.
         let mut latest = None;
         for (label, block) in &self.routine.blocks {
+            if !self.homes.blocks[label].calls.is_empty() {
+                latest = Some(label);
+            }
             // A block that is set aside also jumps back, but runs far less often than its target.
             let repeats = |to: Label| to <= label && block.weight >= self.routine.blocks[to].weight / 6;
             for edge in block.term.edges().iter().filter(|edge| repeats(edge.to)) {

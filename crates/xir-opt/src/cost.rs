@@ -28,3 +28,13 @@ pub(crate) fn of(op: &Op, values: &Values) -> u32 {
         _ => 4,
     }
 }
+
+/// How much code `op` takes, where an addition is 1.
+pub(crate) fn size(op: &Op, values: &Values) -> usize {
+    match op {
+        _ if is_address(op, values) => 0,
+        // The bounds check adds a sum, a comparison and a branch.
+        Op::Peek { .. } | Op::Poke { .. } => 4,
+        _ => 1,
+    }
+}

@@ -40,7 +40,7 @@ const RECURSIVE_FRAME: Size = Size { insts: 400, hot: 0, slots: 64 };
 #[derive(Clone, Copy, Default)]
 struct Size {
     insts: usize,
-    /// The instructions, of which those in blocks that trap or throw count for half.
+    /// The code by [`cost::size`], of which that in blocks that trap or throw counts for half.
     hot: usize,
     slots: usize,
 }
@@ -49,10 +49,10 @@ impl Size {
     fn of(func: &Function, shapes: &Shapes) -> Self {
         let mut size = Self::default();
         for block in func.blocks.values() {
-            let insts =
-                1 + block.insts.iter().filter(|inst| !cost::is_address(&inst.op, &func.values)).count();
-            size.insts += insts;
-            size.hot += if is_cold_exit(block) { insts.div_ceil(2) } else { insts };
+            let sizes = block.insts.iter().map(|inst| cost::size(&inst.op, &func.values));
+            let code = 1 + sizes.clone().sum::<usize>();
+            size.insts += 1 + sizes.filter(|&size| size > 0).count();
+            size.hot += if is_cold_exit(block) { code.div_ceil(2) } else { code };
         }
         for op in func.ops() {
             if let Op::Alloca { dst } = *op {

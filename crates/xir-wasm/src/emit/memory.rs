@@ -79,7 +79,10 @@ impl Body<'_> {
     }
 
     pub(super) fn access(&mut self, Access { stores, offset, stored, cast }: Access) -> Result {
-        let (instance, limit) = (self.instance(), self.limit());
+        // Memory never shrinks, so a literal address within its first pages needs no limit, nor its reload after a call.
+        let is_initial = matches!(self.stack[self.stack.len() - 1 - usize::from(stores)], Slot::Literal(address)
+            if address.bits() + offset + u64::from(stored.size()) <= self.cx.memory().min * PAGE_BYTES);
+        let (instance, limit) = (self.instance(), if is_initial { NO_LIMIT.into() } else { self.limit() });
         if stores {
             let mut value = self.pop()?;
             if let Some((op, to)) = cast {
