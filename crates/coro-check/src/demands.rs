@@ -52,6 +52,12 @@ struct Demands {
     homes: Set,
 }
 
+impl Demands {
+    fn unite(&mut self, other: &Self) -> bool {
+        self.variables.unite(&other.variables) | self.homes.unite(&other.homes)
+    }
+}
+
 /// Finds the demands of `trace`, and gives the items that wait in their homes at each point.
 ///
 /// Only code that several owners share needs liveness, so unless that is `asked` for, the first try does without.
@@ -81,26 +87,28 @@ impl Solver<'_> {
     fn run(&self) -> Result<Vec<(Block, Set)>, Error> {
         let (trace, empty) = (self.trace, Set::new(self.items.count()));
         let none = Demands { variables: empty.clone(), homes: empty };
-        let mut at_start = vec![none.clone(); trace.nodes.len()];
+        let mut at_start: Vec<Option<Demands>> = vec![None; trace.nodes.len()];
         solve::backward(&trace.succs, |node| {
-            let mut succs = trace.succs[node].iter();
-            let mut demands = succs.next().map_or(&none, |first| &at_start[first.index()]).clone();
+            let mut succs = trace.succs[node].iter().filter_map(|next| at_start[next.index()].as_ref());
+            let mut demands = succs.next().unwrap_or(&none).clone();
             for next in succs {
-                demands.variables.unite(&at_start[next.index()].variables);
-                demands.homes.unite(&at_start[next.index()].homes);
+                demands.unite(next);
             }
             let (block, events) = &trace.nodes[node];
             for event in trace.events[events.clone()].iter().rev() {
                 self.step_back(event, &mut demands)
                     .map_err(|(item, fault)| self.items.error(*block, item, fault))?;
             }
-            let old = &mut at_start[node];
-            Ok(old.variables.unite(&demands.variables) | old.homes.unite(&demands.homes))
+            Ok(match &mut at_start[node] {
+                Some(old) => old.unite(&demands),
+                unvisited => unvisited.replace(demands).is_none(),
+            })
         })?;
         let held = trace.waits.iter().flat_map(|&(block, nodes)| nodes.map(|node| (block, node)));
-        Ok(held.map(|(block, node)| (block, at_start[node.index()].homes.clone())).collect())
+        Ok(held.filter_map(|(block, node)| Some((block, at_start[node.index()].take()?.homes))).collect())
     }
 
+    #[inline]
     fn step_back(
         &self,
         event: &Event,

@@ -34,7 +34,7 @@ pub(crate) fn backward<E>(
         }
         component.clone_into(&mut members);
         members.reverse();
-        members.sort_by_key(|&member| Reverse(cfg.rank(member)));
+        members.sort_by_cached_key(|&member| Reverse(cfg.rank(member)));
         for (rank, &member) in members.iter().enumerate() {
             (ranks[member], queued[member.index()]) = (Some(rank), true);
             queue.push(Reverse((0u32, rank)));

@@ -35,7 +35,7 @@ pub trait Problem<N: EntityRef> {
 
 /// The graph in which node `k + 1` stands for node `k` of `succs`, and node 0 leads to them all.
 pub fn rooted<N: EntityRef>(succs: &Lists<N>) -> Cfg<N> {
-    let mut lists = Lists::default();
+    let mut lists = Lists::with_capacity(succs.len() + 1, succs.len() + succs.items().len());
     // The last is searched first.
     lists.push((1..=succs.len()).rev().map(N::new));
     succs.iter().for_each(|list| lists.push(list.iter().map(|next| N::new(next.index() + 1))));

@@ -151,6 +151,10 @@ impl Places {
     #[inline]
     fn add_root(&mut self, root: Value, space: Space, values: &Values, shapes: &Shapes) {
         if let Some(shape) = values.ty(root).pointee() {
+            if self.places.is_empty() {
+                self.numbers.resize(values.len());
+                self.places.reserve(16);
+            }
             let size = shapes.size(shape);
             self.add(
                 root,

@@ -1,7 +1,8 @@
 //! Branches, and the starts of source blocks.
 
 use smallvec::SmallVec;
-use xir_core::{Block, Edge, Switch, Term, Value};
+use xir_core::entity::EntityRef;
+use xir_core::{Block, Switch, Term, Value};
 
 use super::symbols::Symbol;
 use super::{Fork, Position, Result, Run, Tracer};
@@ -33,15 +34,15 @@ impl Tracer<'_> {
             (Symbol::InnerToken | Symbol::Status, Term::Switch(_)) => Some(0),
             _ => None,
         };
+        if let Some(arm) = arm {
+            return self.jump(arm).map(|()| true);
+        }
         // What is left checks an index or asks for the owner. A trap demands nothing, and one path for each target does.
-        let blocks = &self.code().func.blocks;
-        let goes_on = |edge: &Edge| {
-            !(blocks[edge.to].insts.is_empty() && matches!(blocks[edge.to].term, Term::Trap(..)))
+        let is_trap = |arm: usize| {
+            let target = &self.code().func.blocks[term.edges()[arm].to];
+            target.insts.is_empty() && matches!(target.term, Term::Trap(..))
         };
-        let mut arms: SmallVec<[usize; 2]> = match arm {
-            Some(arm) => [arm].into_iter().collect(),
-            None => (0..term.edges().len()).filter(|&arm| goes_on(&term.edges()[arm])).collect(),
-        };
+        let mut arms: SmallVec<[usize; 2]> = (0..term.edges().len()).filter(|&arm| !is_trap(arm)).collect();
         arms.sort_by_key(|&arm| term.edges()[arm].to);
         arms.dedup_by_key(|arm| &term.edges()[*arm]);
         if let [arm] = arms[..] {
@@ -84,7 +85,7 @@ impl Tracer<'_> {
     pub(super) fn jump(&mut self, arm: usize) -> Result {
         let code = self.code();
         let edge = &code.func.blocks[self.run.at.0].term.edges()[arm];
-        let mut temporaries = SmallVec::<[_; 4]>::new();
+        let mut temporaries = Vec::new();
         for (&param, &arg) in code.func.blocks[edge.to].params.iter().zip(&edge.args) {
             match code.origins.values[param] {
                 Some(source) => self.run.assigned.push((source, arg)),
@@ -120,7 +121,10 @@ impl Tracer<'_> {
         let Run { machine, at, node, entered: (since, _), .. } = self.run;
         self.run =
             Run { machine, at, since, entered: (since, 0), ..Run::new(node, block, Position::Before(0)) };
-        let node = self.continue_in_new_node();
+        // A node that has no events yet demands just what this block does.
+        let is_empty = self.trace.nodes[node.index()].1.is_empty();
+        let node = if is_empty { node } else { self.continue_in_new_node() };
+        self.trace.nodes[node.index()].0 = block;
         self.machine().started[number as usize] = node.into();
         Ok(true)
     }

@@ -42,9 +42,9 @@ impl Tracer<'_> {
     pub(super) fn is_same(&self, op: &Op, source: &Op) -> bool {
         let mut operands = SmallVec::<[Value; 8]>::new();
         source.each_use(|value| operands.push(value));
-        let (mut renamed, mut operands, mut same) = (op.clone(), operands.into_iter(), true);
+        let (mut renamed, mut operands, mut same) = (op.clone(), operands.iter(), true);
         renamed.map_uses(|value| {
-            let operand = operands.next().unwrap_or(value);
+            let operand = *operands.next().unwrap_or(&value);
             same = same && self.stands_for(value, operand);
             operand
         });

@@ -86,7 +86,7 @@ impl<'a> Machine<'a> {
         let func = code.func;
         let mut this = Self {
             code,
-            steps: Lists::default(),
+            steps: Lists::with_capacity(func.blocks.len(), func.values.len() / 2),
             started: vec![None.into(); code.origins.marks.len()],
             symbols: vec![Default::default()],
             entries: SecondaryMap::with_capacity(func.values.len()),

@@ -96,8 +96,9 @@ fn worth_hoisting(
     available: &Available,
     width: impl Fn(Value) -> u32,
 ) -> SecondaryMap<Value, bool> {
-    let (func, mut uses) = (&draft.func, SecondaryMap::<Value, Uses>::new());
-    let (mut costs, mut pending) = (SecondaryMap::<Value, Cost>::new(), Vec::new());
+    let (func, mut uses) = (&draft.func, SecondaryMap::<Value, Uses>::with_capacity(draft.func.values.len()));
+    let (mut costs, mut pending) =
+        (SecondaryMap::<Value, Cost>::with_capacity(func.values.len()), Vec::new());
     for (rank, block) in regions.blocks().rev() {
         func.blocks[block].term.each_use(|value| uses[value].pinned = uses[value].pinned.or(Some(rank)));
         for op in func.blocks[block].insts.iter().rev().map(|inst| &inst.op) {

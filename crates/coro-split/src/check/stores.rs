@@ -38,7 +38,7 @@ pub(super) fn find(
     let bytes = start..start + u64::from(token.bits().div_ceil(8));
     let mask = (u64::MAX >> (64 - token.bits())) << token.shift();
     // Where in the tile a reference points for lane 0.
-    let mut offsets = SecondaryMap::<Value, Option<u64>>::new();
+    let mut offsets = SecondaryMap::<Value, Option<u64>>::with_capacity(func.values.len());
     roles.tile.into_iter().for_each(|tile| offsets[tile] = Some(0));
     let (mut table, mut stored) = (HashMap::<Value, Known>::new(), SecondaryMap::new());
     for block in blocks {

@@ -3,7 +3,7 @@
 //! That minimum is taken once, where the limit is defined. If the limit is a block's parameter, the block takes the
 //! end as a parameter too, and so the limit itself is mostly left unused.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, EntitySet};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 use xir_core::cfg::Lists;
@@ -34,6 +34,8 @@ type BufferEnds = SmallVec<[(Value, Option<End>); 1]>;
 pub(super) struct Ends {
     /// For each limit, its buffers, and their ends once the limit is defined.
     known: HashMap<Limit, BufferEnds>,
+    /// The variable limits among those. Every definition asks, and few are limits.
+    variables: EntitySet<Value>,
     literals: Vec<u64>,
     /// The variable limits that have not yet been followed through block parameters, each with a buffer.
     unfollowed: Vec<(Value, Value)>,
@@ -56,12 +58,17 @@ impl Ends {
         if bufs.len() < MAX_BUFFERS && bufs.iter().all(|&(known, _)| known != buf) {
             bufs.push((buf, None));
             if let Limit::Value(limit) = limit {
+                self.variables.insert(limit);
                 self.unfollowed.push((limit, buf));
             }
         }
     }
 
+    #[inline]
     fn buffers(&self, limit: Limit) -> SmallVec<[Value; MAX_BUFFERS]> {
+        if matches!(limit, Limit::Value(value) if !self.variables.contains(value)) {
+            return SmallVec::new();
+        }
         self.known.get(&limit).into_iter().flatten().map(|&(buf, _)| buf).collect()
     }
 
@@ -123,8 +130,7 @@ impl Lowering<'_> {
         edge: &Edge,
         mut visit: impl FnMut(&mut Ends, Value, Limit, End),
     ) -> Result<()> {
-        let params = if self.ends.known.is_empty() { &[][..] } else { &self.func.blocks[edge.to].params };
-        for (&param, &arg) in params.iter().zip(&edge.args) {
+        for (&param, &arg) in self.func.blocks[edge.to].params.iter().zip(&edge.args) {
             for buf in self.ends.buffers(Limit::Value(param)) {
                 let end = self.end(buf, self.limit(arg))?;
                 visit(&mut self.ends, buf, Limit::Value(param), end);
@@ -146,7 +152,6 @@ impl Lowering<'_> {
 
     /// Finds the ends under those of `defined` that are limits.
     pub(super) fn clamp_limits(&mut self, defined: &[Value]) -> Result<()> {
-        let defined = if self.ends.known.is_empty() { &[] } else { defined };
         defined.iter().try_for_each(|&value| self.clamp(Limit::Value(value)))
     }
 

@@ -18,7 +18,7 @@ pub(super) fn lay_out(routine: &mut Routine) {
     let estimate = Estimate::new(routine, &cfg);
     let weights = estimate.weights();
 
-    let mut by_odds = Lists::default();
+    let mut by_odds = Lists::with_capacity(weights.len(), 2 * weights.len());
     let mut succs = Vec::new();
     for label in routine.blocks.keys() {
         succs.extend_from_slice(cfg.succs(label));

@@ -33,7 +33,7 @@ pub(super) fn unused(routine: &mut Routine) {
     let used = used(routine);
     let is_used = |word: &Word| used[word.index()];
     // For each block that loses parameters, which ones stay.
-    let mut stays = Lists::default();
+    let mut stays = Lists::with_capacity(routine.blocks.len(), 0);
     for block in routine.blocks.values_mut() {
         block.insts.retain(|inst| has_effect(inst) || inst.defs().iter().any(is_used));
         let loses = !block.params.iter().all(is_used);
@@ -77,7 +77,8 @@ fn renumber(routine: &mut Routine, used: &[bool]) {
 /// The words that are read, with the routine's parameters and the results of what has an effect.
 fn used(routine: &Routine) -> Vec<bool> {
     let mut sources = vec![Source::Given; routine.words.len()];
-    let (mut work, mut passed) = (routine.params().to_vec(), Vec::new());
+    let (mut work, mut passed) = (Vec::with_capacity(routine.words.len()), Vec::new());
+    work.extend(routine.params());
     for (label, block) in &routine.blocks {
         block.params.iter().zip(0..).for_each(|(word, at)| sources[word.index()] = Source::Param(label, at));
         for (inst, at) in block.insts.iter().zip(0..) {

@@ -63,7 +63,7 @@ impl<T: Copy> Filling<T> {
 
 impl<T> Lists<T> {
     /// No lists yet, and room for `lists` of them with `items` in all.
-    pub(crate) fn with_capacity(lists: usize, items: usize) -> Self {
+    pub fn with_capacity(lists: usize, items: usize) -> Self {
         let mut bounds = Vec::with_capacity(lists + 1);
         bounds.push(0);
         Self { bounds, items: Vec::with_capacity(items) }
