@@ -8,8 +8,9 @@ use xir_core::Const;
 use xir_core::host::{Buf, Fault};
 
 use super::args::Scheduler;
-use super::host::{Printer, Shared};
+use super::host::Printer;
 use super::saving::{Restored, Saver};
+use super::shared::Shared;
 use super::{Ending, Outcome};
 use crate::cli::{Failure, STACK_BYTES};
 
@@ -38,7 +39,7 @@ impl Job<'_, '_> {
     fn many<E: Engine + Sync>(&self, engine: &E, count: u32) -> Result<Outcome, Failure> {
         let (args, takes) = (self.shared.args, engine.interface().takes());
         let batch = Batch::new(0..count, self.scalars, self.buffers).with_arena_limit(args.arena_bytes());
-        let host = || self.shared.host(takes);
+        let host = || Printer::new(self.shared, takes);
         let report = match args.scheduler {
             _ if self.in_turn => schedule::serial(engine, &batch, host()),
             // The interpreters have no lanes.
@@ -67,7 +68,8 @@ impl Job<'_, '_> {
     }
 
     pub(super) fn one<E: Engine>(&self, engine: &E) -> Result<Outcome, Failure> {
-        let mut session = Session::new(engine, self.buffers, self.shared.host(engine.interface().takes()))?;
+        let mut session =
+            Session::new(engine, self.buffers, Printer::new(self.shared, engine.interface().takes()))?;
         let mut pool = Pool::with_arena_limit(engine.interface(), 1, self.shared.args.arena_bytes())?;
         let mut frame = pool.frame(0);
         let sent;
@@ -136,7 +138,7 @@ impl Job<'_, '_> {
                     return Ok(ControlFlow::Break(()));
                 }
                 if port.is_yield() {
-                    host.send(port)?;
+                    host.send(&mut port.reborrow())?;
                 }
                 Ok(ControlFlow::Continue(()))
             },

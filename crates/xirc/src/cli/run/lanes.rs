@@ -5,6 +5,7 @@ use coro_runtime::{Engine, Isa, Lanes};
 
 use super::args::{Args, LaneSet};
 use super::frames::Job;
+use super::host::Printer;
 use super::single::SingleInstance;
 use super::{Ending, Outcome};
 use crate::cli::{Console, Failure, STACK_BYTES};
@@ -22,7 +23,7 @@ impl Job<'_, '_> {
     pub(super) fn on_lanes(&self, program: &Lanes) -> Result<(Outcome, Option<LaneUse>), Failure> {
         let (args, takes) = (self.shared.args, program.scalar().interface().takes());
         let batch = Batch::new(0..self.instances.unwrap_or(1), self.scalars, self.buffers);
-        let (batch, host) = (batch.with_arena_limit(args.arena_bytes()), || self.shared.host(takes));
+        let (batch, host) = (batch.with_arena_limit(args.arena_bytes()), || Printer::new(self.shared, takes));
         let mut single = SingleInstance::new(self.shared, takes);
         let Report { suspensions, fault, lanes, .. } = match (self.instances, args.threads) {
             (None, _) => schedule::lanes(program, &batch, &mut single),

@@ -9,6 +9,7 @@ mod outcome;
 mod program;
 mod saving;
 mod scripts;
+mod shared;
 mod single;
 mod source;
 mod values;
@@ -28,10 +29,10 @@ use super::input::Input;
 use super::{Console, Failure, wasm};
 use crate::Pipeline;
 use frames::Job;
-use host::Shared;
 use outcome::{Ending, Outcome};
 use program::Program;
 use saving::{Restored, Saver};
+use shared::Shared;
 use values::{Param, Values};
 
 pub(super) fn run(args: &Args, console: &Console<'_>) -> Result<(), Failure> {

@@ -5,7 +5,8 @@ use coro_runtime::{Frame, Port};
 use xir_core::host::{Arg, Fault, Host, Link};
 use xir_core::{Access, Const, Scalar, Type};
 
-use super::host::{Printer, Shared};
+use super::host::Printer;
+use super::shared::Shared;
 
 /// Prints each suspension and keeps the results. The first argument is not replaced by the instance's number.
 pub(super) struct SingleInstance<'a, 'io> {
@@ -19,7 +20,7 @@ pub(super) struct SingleInstance<'a, 'io> {
 impl<'a, 'io> SingleInstance<'a, 'io> {
     /// The host of a root that `takes` these.
     pub(super) fn new(shared: &'a Shared<'a, 'io>, takes: &'a [Scalar]) -> Self {
-        Self { printer: shared.host(takes), shared, count: 0, yielded: None, results: Vec::new() }
+        Self { printer: Printer::new(shared, takes), shared, count: 0, yielded: None, results: Vec::new() }
     }
 }
 

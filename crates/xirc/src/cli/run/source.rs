@@ -4,7 +4,8 @@ use xir_core::host::{Arg, Buf, Fault};
 use xir_core::{Const, Func, Verified};
 use xir_interp::{Event, Interpreter};
 
-use super::host::Shared;
+use super::host::Printer;
+use super::shared::Shared;
 use super::{Ending, Outcome};
 
 /// Runs the one instance of `root`, or each of `--instances` in turn.
@@ -21,7 +22,7 @@ pub(super) fn run(
         None => buffers.next().map(|&buf| Arg::Buf(buf)),
     };
     let mut args: Vec<_> = module.funcs[root].param_types().filter_map(arg).collect();
-    let mut interpreter = Interpreter::new(module, shared.host(&module.funcs[root].takes));
+    let mut interpreter = Interpreter::new(module, Printer::new(shared, &module.funcs[root].takes));
     let mut suspensions = 0;
     let mut run = |args: &[Arg<'_>]| -> Result<Ending, Fault> {
         interpreter.host().cursors.current.rewind();

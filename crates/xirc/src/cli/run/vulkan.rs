@@ -11,6 +11,7 @@ use xir_vulkan::{Device, DeviceOptions, Program, RunOptions};
 
 use super::args::{Args, Scheduler};
 use super::frames::Job;
+use super::host::Printer;
 use super::single::SingleInstance;
 use super::{Ending, Outcome};
 use crate::Pipeline;
@@ -90,7 +91,7 @@ fn launch(job: &Job<'_, '_>, program: &Program<'_>) -> Result<Outcome, Failure> 
     options.steps = args.vulkan.steps.unwrap_or(options.steps);
     let batch = Batch::new(0..job.instances.unwrap_or(1), job.scalars, job.buffers);
     let report = match job.instances {
-        Some(_) => program.run(&batch, &options, job.shared.host(takes)),
+        Some(_) => program.run(&batch, &options, Printer::new(job.shared, takes)),
         None => program.run(&batch, &options, &mut single),
     }?;
     let ending = Ending::of_scheduler(report.fault, job.instances.is_none().then_some(single.results))?;
