@@ -7,7 +7,7 @@ use xirc::{Options, Pipeline};
 
 libfuzzer_sys::fuzz_target!(init: xir_fuzz::init(), |input: (u16, u8, Vec<(u16, u32)>)| {
     let (seed, steps, damage) = input;
-    let program = xir_gen::values(seed.into());
+    let program = xir_gen::values(seed.into(), 2 + usize::from(seed % 3));
     let mut pipeline = Pipeline::new(Options::default());
     let front = pipeline.split(&program.module).unwrap();
     let split = front.interpreted().unwrap();

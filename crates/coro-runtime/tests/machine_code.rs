@@ -4,6 +4,7 @@
 use coro_runtime::Executable;
 use xir_core::host::{Arg, Buf, Fault, Registry};
 use xir_core::{BinOp, CastOp, CmpOp, Const, Module, Scalar, TrapKind, UnOp, Verified};
+use xir_gen::property::for_all;
 use xir_gen::{Features, Recorder};
 use xir_interp::Interpreter;
 
@@ -20,9 +21,8 @@ fn trap(fault: Fault) -> xir_core::Trap {
 
 #[test]
 fn random_programs_agree_with_the_interpreter() {
-    let seeds = std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap());
-    for seed in 0..seeds {
-        let program = xir_gen::random(seed, &Features { suspends: false, ..Features::default() });
+    for_all(150, (4..=24usize, 0..1u64 << 20), |(blocks, seed)| {
+        let program = xir_gen::random(seed, &Features { blocks, suspends: false, ..Features::default() });
         // An entry returns at most an integer, so a caller hands the results to the host.
         let root = &program.module.funcs[program.root()];
         let list = |items: Vec<String>| items.join(", ");
@@ -54,9 +54,9 @@ fn random_programs_agree_with_the_interpreter() {
             .call(module.func("outer").unwrap(), &program.bind(&mut wanted_buffers))
             .map(drop)
             .map_err(trap);
-        assert_eq!((got, host.log()), (wanted, wanted_host.log()), "seed {seed}");
-        assert!(buffers == wanted_buffers, "seed {seed}");
-    }
+        assert_eq!((got, host.log()), (wanted, wanted_host.log()));
+        assert!(buffers == wanted_buffers);
+    });
 }
 
 fn edges(ty: Scalar) -> Vec<Const> {

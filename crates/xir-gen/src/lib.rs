@@ -9,6 +9,7 @@
 //! assert!(xir_gen::Large::Ladder.generate(1000).module.inst_count() >= 1000);
 //! ```
 
+pub mod property;
 pub mod tools;
 
 mod growth;

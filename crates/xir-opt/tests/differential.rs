@@ -1,17 +1,15 @@
 //! The optimised module does what the interpreter does with the original.
 
 mod common;
-#[path = "common/config.rs"]
-mod config;
 
 use std::num::NonZeroU16;
 use std::path::Path;
 
 use common::{flatten, observe, optimized};
-use config::config;
 use proptest::bool::weighted;
 use proptest::proptest;
 use xir_core::{Const, Module, Pos, Type, Verified};
+use xir_gen::property::config;
 use xir_gen::{Argument, Features, Large, Program};
 
 /// Gives every instruction a position of its own, so that a trap must come from the same one.

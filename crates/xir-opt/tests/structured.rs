@@ -1,16 +1,13 @@
 //! Random programs of the kinds that the passes look for: algebra on telling literals, counted loops over small
 //! arrays, flags, and arguments that alias.
 
-#[path = "common/config.rs"]
-mod config;
-
-use config::config;
 use fastrand::Rng;
 use proptest::proptest;
 use xir_core::Scalar::{Bool, I8, I16, I32, I64};
 use xir_core::build::{FunctionBuilder, Loop, ModuleBuilder, Result, Val, Var};
 use xir_core::host::{Arg, Buf, Memory};
 use xir_core::{BinOp, CastOp, CmpOp, Const, Func, FuncKind, Scalar, Shape, Trap, Type, UnOp, Verified};
+use xir_gen::property::config;
 use xir_interp::Interpreter;
 
 fn optimized(module: &Verified) -> Verified {

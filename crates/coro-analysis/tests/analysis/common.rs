@@ -1,14 +1,7 @@
-//! Small programs on one line, and the settings of the property tests.
+//! Small programs on one line.
 
 use coro_analysis::{Certificate, Error, Options, Transition, analyze};
-use proptest::test_runner::{Config, RngSeed};
 use xir_core::Module;
-
-/// So many cases, or as many as `SEEDS` says, the same on every run.
-pub(crate) fn config(cases: u32) -> Config {
-    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 /// Analyses `@main`. `|` ends a line, and `yield T` is a `suspend` with its `resume`.
 pub(crate) fn certify(text: &str, options: &Options) -> Result<Certificate, Error> {

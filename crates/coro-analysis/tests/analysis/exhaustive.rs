@@ -1,15 +1,13 @@
 //! On Boolean programs the analysis is exact: it finds just what a search of all concrete states does.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use coro_analysis::{Exit, Options, Owner, analyze};
 use proptest::prelude::*;
-use proptest::test_runner::TestRunner;
 use xir_core::entity::SecondaryMap;
 use xir_core::{Block, Function, Op, Scalar::Bool, Term, Token, Value};
 
-use crate::common::config;
+use xir_gen::property::for_all;
 
 /// The values, and the contents of slots by their `alloca`.
 type Env = BTreeMap<Value, u64>;
@@ -103,36 +101,30 @@ fn search(func: &Function) -> Relation {
 
 #[test]
 fn the_relation_and_the_arms_equal_those_of_exhaustive_search() {
-    let gains = Cell::new(0);
-    let result = TestRunner::new(config(1500)).run(
-        &(0..1u64 << 20, (0..=36usize).prop_map(|blocks| blocks.clamp(2, 18))),
-        |(seed, blocks)| {
-            let module = xir_gen::boolean_of_size(seed, blocks);
-            let root = module.func("main").unwrap();
-            let certificate = analyze(&module, root, &Options::default()).unwrap();
-            prop_assert!(!certificate.widened());
-            let (graph, mut found) = (certificate.graph(), Relation::default());
-            for way in certificate.transitions() {
-                let kinds = [way.suspends.then_some(true), way.transfers.then_some(false)];
+    let mut gains = 0;
+    for_all(1500, (0..1u64 << 20, (0..=36usize).prop_map(|blocks| blocks.clamp(2, 18))), |(seed, blocks)| {
+        let module = xir_gen::boolean_of_size(seed, blocks);
+        let root = module.func("main").unwrap();
+        let certificate = analyze(&module, root, &Options::default()).unwrap();
+        assert!(!certificate.widened());
+        let (graph, mut found) = (certificate.graph(), Relation::default());
+        for way in certificate.transitions() {
+            let kinds = [way.suspends.then_some(true), way.transfers.then_some(false)];
+            found
+                .transitions
+                .extend(kinds.into_iter().flatten().map(|suspends| (way.from, way.to, suspends)));
+        }
+        for owner in certificate.owners() {
+            for node in certificate.scope(owner).into_iter().filter(|&node| graph.exit(node) == Exit::Branch)
+            {
                 found
-                    .transitions
-                    .extend(kinds.into_iter().flatten().map(|suspends| (way.from, way.to, suspends)));
+                    .arms
+                    .extend(graph.arms(node).iter().map(|arm| (owner, graph.segment(node).block, arm.index)));
             }
-            for owner in certificate.owners() {
-                for node in
-                    certificate.scope(owner).into_iter().filter(|&node| graph.exit(node) == Exit::Branch)
-                {
-                    found.arms.extend(
-                        graph.arms(node).iter().map(|arm| (owner, graph.segment(node).block, arm.index)),
-                    );
-                }
-            }
-            prop_assert_eq!(found, search(&module.funcs[root]), "{}", module);
-            let gained = coro_analysis::path_insensitive(&module, root).unwrap() != certificate.transitions();
-            gains.set(gains.get() + usize::from(gained));
-            Ok(())
-        },
-    );
-    result.unwrap();
-    assert!(gains.get() > 400, "{gains:?}");
+        }
+        assert_eq!(found, search(&module.funcs[root]), "{}", module);
+        let gained = coro_analysis::path_insensitive(&module, root).unwrap() != certificate.transitions();
+        gains += usize::from(gained);
+    });
+    assert!(gains > 400, "{gains:?}");
 }

@@ -8,7 +8,7 @@ use xir_core::{Const, Func, FuncKind, Function, Op, Scalar};
 use xir_gen::{Features, Growth, Large, Program, Recorder};
 use xir_interp::{Event, Interpreter};
 
-use crate::common::config;
+use xir_gen::property::config;
 
 /// `program`, calling `@visit(function, block)` at the start of each block of a `coro`.
 fn traced(program: &Program) -> Program {

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use coro_analysis::{Options, Owner, analyze};
 use proptest::prelude::*;
-use proptest::test_runner::TestRunner;
 use xir_core::{Const, Module, Token, Verified};
 use xir_gen::Recorder;
 use xir_interp::{Event, Interpreter};
 
-use crate::common::config;
+use xir_gen::property::for_all;
 
 const COMPARISONS: [&str; 10] = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
 const CASES: u32 = 60;
@@ -155,29 +154,23 @@ fn taken(module: &Verified, args: fn(u8) -> Vec<Const>) -> BTreeSet<(Owner, Toke
 }
 
 fn check(generate: fn(Vec<u16>) -> Verified, args: fn(u8) -> Vec<Const>) {
-    let gains = std::cell::Cell::new(0);
-    let outcome =
-        TestRunner::new(config(CASES)).run(&prop::collection::vec(any::<u16>(), CHOICES), |choices| {
-            let module = generate(choices);
-            let certify = |options: Options| {
-                let certificate = analyze(&module, module.func("main").unwrap(), &options).unwrap();
-                let ways = certificate.transitions().iter().map(|way| (way.from, way.to));
-                (ways.collect::<BTreeSet<_>>(), certificate.widened())
-            };
-            let taken = taken(&module, args);
-            prop_assert_eq!(certify(Options::default()), (taken.clone(), false), "{}", module);
-            for budget in [0, 16, 300] {
-                let (found, widened) = certify(Options::default().with_budget(budget));
-                prop_assert!(
-                    found == taken || widened && found.is_superset(&taken),
-                    "budget {budget}\n{module}"
-                );
-                gains.update(|gains| gains + u32::from(budget == 16 && found != taken));
-            }
-            Ok(())
-        });
-    outcome.unwrap();
-    assert!(gains.get() > CASES / 2, "{gains:?}");
+    let mut gains = 0;
+    for_all(CASES, prop::collection::vec(any::<u16>(), CHOICES), |choices| {
+        let module = generate(choices);
+        let certify = |options: Options| {
+            let certificate = analyze(&module, module.func("main").unwrap(), &options).unwrap();
+            let ways = certificate.transitions().iter().map(|way| (way.from, way.to));
+            (ways.collect::<BTreeSet<_>>(), certificate.widened())
+        };
+        let taken = taken(&module, args);
+        assert_eq!(certify(Options::default()), (taken.clone(), false), "{}", module);
+        for budget in [0, 16, 300] {
+            let (found, widened) = certify(Options::default().with_budget(budget));
+            assert!(found == taken || widened && found.is_superset(&taken), "budget {budget}\n{module}");
+            gains += u32::from(budget == 16 && found != taken);
+        }
+    });
+    assert!(gains > CASES / 2, "{gains:?}");
 }
 
 #[test]

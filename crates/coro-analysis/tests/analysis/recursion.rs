@@ -6,7 +6,9 @@ use xir_core::Const;
 use xir_gen::Recorder;
 use xir_interp::{Event, Interpreter};
 
-use crate::common::{certify, config, names, relation};
+use xir_gen::property::config;
+
+use crate::common::{certify, names, relation};
 
 #[test]
 fn returns_around_a_cycle_go_to_their_own_calls() {

@@ -1,24 +1,10 @@
 //! Seeded random programs, and the large shapes at a small size.
 
-use std::cell::Cell;
-
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use xir_gen::property::{config, for_all};
 use xir_gen::{Features, Large, Program};
 
 use crate::harness::{Subject, options};
-
-/// So many cases, or as many as `SEEDS` says, the same on every run.
-fn config(cases: u32) -> Config {
-    let cases = std::env::var("SEEDS").map_or(cases, |count| count.parse().unwrap());
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 200,
-        ..Config::default()
-    }
-}
 
 /// Runs `cases` subjects through each pass, split and with resident values. Gives the
 /// number of suspensions that they took. A failure is shrunk.
@@ -27,19 +13,17 @@ pub(crate) fn agree<S: Strategy>(
     strategy: S,
     subject: impl Fn(S::Value) -> Option<Subject>,
 ) -> usize {
-    let suspensions = Cell::new(0);
-    let result = TestRunner::new(config(cases)).run(&(strategy, 0..12u64), |(value, seed)| {
-        let Some(mut subject) = subject(value) else { return Ok(()) };
+    let mut suspensions = 0;
+    for_all(cases, (strategy, 0..12u64), |(value, seed)| {
+        let Some(mut subject) = subject(value) else { return };
         match seed % 3 {
             0 => subject = subject.resident(),
             1 => subject.each_pass_agrees(),
             _ => {}
         }
-        suspensions.set(suspensions.get() + subject.agrees(seed).suspensions.len());
-        Ok(())
+        suspensions += subject.agrees(seed).suspensions.len();
     });
-    result.unwrap();
-    suspensions.get()
+    suspensions
 }
 
 fn programs() -> impl Strategy<Value = (u64, Features)> {

@@ -89,8 +89,8 @@ impl Context<'_> {
     }
 }
 
-/// A random program of version 2. The same seed gives the same program.
-pub fn values(seed: u64) -> Program {
+/// A random program of version 2, whose call graph has so many `layers`. The same arguments give the same program.
+pub fn values(seed: u64, layers: usize) -> Program {
     let module = ModuleBuilder::new();
     let mut rng = Rng::with_seed(seed);
     let buffer = |rng: &mut Rng| {
@@ -100,19 +100,18 @@ pub fn values(seed: u64) -> Program {
     let scalars = [0_i64.into(), rng.i64(-99..99).into(), rng.i16(..).into(), 1.5_f64.into()];
     let args =
         scalars.map(Argument::Scalar).into_iter().chain([buffer(&mut rng), buffer(&mut rng)]).collect();
-    let built = define(&module, rng).and_then(|()| module.finish());
+    let built = define(&module, rng, layers.max(1)).and_then(|()| module.finish());
     Program {
         module: built.unwrap_or_else(|error| panic!("the generator is wrong for seed {seed}: {error}")),
         args,
     }
 }
 
-fn define(module: &ModuleBuilder, mut rng: Rng) -> Result {
+fn define(module: &ModuleBuilder, mut rng: Rng, layers: usize) -> Result {
     let array = module.array(LENGTH as u64, I64)?;
     let print = module.declare("print_i64", FuncKind::Extern, &[I64.into()], &[])?;
     let (throws, boxes, recursion) = (rng.u8(..4) > 0, rng.u8(..3) > 0, rng.u8(..4) > 0);
     let mut cx = Context { module, rng, members: Vec::new(), array, print, throws, boxes, names: 0 };
-    let layers = cx.rng.usize(2..5);
     for layer in 0..layers {
         let is_top = layer + 1 == layers;
         let borrows = !is_top && cx.rng.u8(..4) == 0;

@@ -1,6 +1,9 @@
 //! Whatever a program passes, it gets an error number.
 
-use xir_core::Scalar;
+use proptest::collection::vec;
+use proptest::prop_oneof;
+use proptest::sample::select;
+use xir_gen::property::for_all;
 use xir_wasi::{Call, LinkError, Linker};
 
 use crate::guest::{errno::*, *};
@@ -24,20 +27,20 @@ fn a_bad_pointer_is_a_fault_and_has_no_effect() {
 fn no_arguments_panic() {
     const EDGES: [u64; 8] = [VECTOR, 256, END - 4, END, (1 << 31) - 1, 1 << 31, (1 << 32) - 1, u64::MAX];
     let (calls, mut succeeded) = (Call::all().collect::<Vec<_>>(), 0);
-    for seed in 0..20 {
-        let (mut it, mut random) = (Guest::new(), fastrand::Rng::with_seed(seed));
+    let most = calls.iter().map(|call| call.params().len()).max().unwrap();
+    let call = (select(calls), vec(prop_oneof![0..6u64, select(&EDGES)], most));
+    for_all(40, vec(call, 0..1000), |script| {
+        let mut it = Guest::new();
         it.open("file", CREAT, READ | WRITE).unwrap();
-        for _ in 0..1000 {
+        for (call, words) in script {
             it.put(256, b"ab/./b/a");
             it.vector(9);
-            let call = random.choice(&calls).unwrap();
-            let mut any = || if random.bool() { random.u64(..6) } else { random.choice(EDGES).unwrap() };
-            let args: Vec<_> = call.params().iter().map(|&ty: &Scalar| any() & ty.mask()).collect();
+            let args: Vec<_> = call.params().iter().zip(words).map(|(ty, word)| word & ty.mask()).collect();
             let outcome = it.try_call(call.name(), &args);
             assert!(outcome.unwrap_or(0) <= NOTCAPABLE, "{call:?} {args:?}");
             succeeded += usize::from(outcome == Ok(0));
         }
-    }
+    });
     assert!(succeeded > 500, "only {succeeded} calls got past their checks");
 }
 

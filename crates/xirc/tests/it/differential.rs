@@ -1,12 +1,10 @@
 //! Random programs do the same on every engine, storage and scheduler as the source does when interpreted.
 
-use std::cell::RefCell;
 use std::num::NonZero;
 use std::ops::ControlFlow;
 
 use coro_analysis::{Certificate, Owner};
-use proptest::strategy::Strategy;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use xir_gen::property::for_all;
 use xir_gen::{Features, Program, Recorder, random};
 use xir_interp::{Event, Interpreter};
 use xirc::runtime::schedule::{self, Batch, Supervisor, Threads, Waves};
@@ -14,23 +12,6 @@ use xirc::runtime::{Engine, Frame, Pool, Session, State};
 use xirc::xir::host::{Arg, Buffer, Fault, Host, Link};
 use xirc::xir::{Const, Scalar, Trap, Type};
 use xirc::{Options, Pipeline, Storage};
-
-/// The seeds to try: `XIR_SEEDS=COUNT` in the environment asks for more.
-pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
-    0..std::env::var("XIR_SEEDS").map_or(count, |count| count.parse().unwrap())
-}
-
-/// Runs `test` on as many values of `strategy` as there are [`seeds`], the same on every run, and shrinks a failure.
-pub(crate) fn for_all<S: Strategy>(count: u64, strategy: S, test: impl FnMut(S::Value)) {
-    let (cases, rng_seed, test) = (seeds(count).end as u32, RngSeed::Fixed(1), RefCell::new(test));
-    let config =
-        Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
-    let result = TestRunner::new(config).run(&strategy, |value| {
-        test.borrow_mut()(value);
-        Ok(())
-    });
-    result.unwrap();
-}
 
 /// All that a host can see of one run.
 #[derive(Debug, PartialEq)]

@@ -1,10 +1,11 @@
 //! Random programs of version 2 do on every engine, and after each pass of lowering, what the source does.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use coro_analysis::{Certificate, Owner};
 use coro_lower::{SplitResult, Splitter};
 use fastrand::Rng;
+use xir_gen::property::for_all;
 use xir_gen::{Program, Recorder, values};
 use xir_interp::{Event, Instance, Interpreter};
 use xirc::runtime::{Engine, Entry, Frame, Pool, Session, State};
@@ -12,7 +13,8 @@ use xirc::xir::host::{Buffer, Fault, Memory};
 use xirc::xir::{Const, Func, Module, Scalar, Verified};
 use xirc::{Options, Pipeline, Storage};
 
-use crate::differential::seeds;
+/// The layers and the seed of a program. A failure shrinks to the fewest layers.
+const PROGRAMS: (Range<usize>, Range<u64>) = (2..5, 0..1 << 20);
 
 /// All that a host can see of one run.
 #[derive(Debug, Default, PartialEq)]
@@ -121,20 +123,19 @@ fn pipeline(seed: u64) -> Pipeline {
 #[test]
 fn the_engines_agree_and_take_only_certified_transitions() {
     let (mut suspensions, mut arenas) = (0, 0);
-    for seed in seeds(48) {
-        let (program, mut pipeline) = (values(seed), pipeline(seed));
-        let certificate =
-            pipeline.certify(&program.module).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    for_all(48, PROGRAMS, |(layers, seed)| {
+        let (program, mut pipeline) = (values(seed, layers), pipeline(seed));
+        let certificate = pipeline.certify(&program.module).unwrap();
         let want = interpreted(&program, (&program.module, program.root()), &certificate);
-        let front = pipeline.split(&program.module).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let front = pipeline.split(&program.module).unwrap();
         let leave = |_: &mut Frame<'_>| ControlFlow::Continue(());
-        assert_eq!(stepped(&program, &front.interpreted().unwrap(), leave), want, "seed {seed}, split");
+        assert_eq!(stepped(&program, &front.interpreted().unwrap(), leave), want, "split");
         let (split, interface) = front.split.into_parts();
-        let native = pipeline.native(split, interface).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        assert_eq!(stepped(&program, &native, leave), want, "seed {seed}, native");
+        let native = pipeline.native(split, interface).unwrap();
+        assert_eq!(stepped(&program, &native, leave), want, "native");
         suspensions += want.suspensions.len();
         arenas += usize::from(native.interface().has_arena());
-    }
+    });
     assert!(
         suspensions > 100 && arenas > 8,
         "the programs do too little: {suspensions} suspensions, {arenas} arenas"
@@ -143,7 +144,6 @@ fn the_engines_agree_and_take_only_certified_transitions() {
 
 /// Verifies and interprets the module after each pass.
 struct Observer<'a> {
-    seed: u64,
     program: &'a Program,
     certificate: &'a Certificate,
     want: &'a Run,
@@ -160,14 +160,8 @@ impl Splitter for Observer<'_> {
     }
 
     fn after_pass(&mut self, pass: &'static str, module: &Module, root: Func) {
-        let seed = self.seed;
-        let module =
-            module.clone().verify().unwrap_or_else(|errors| panic!("seed {seed}, after {pass}: {errors}"));
-        assert_eq!(
-            interpreted(self.program, (&module, root), self.certificate),
-            *self.want,
-            "seed {seed}, after {pass}"
-        );
+        let module = module.clone().verify().unwrap_or_else(|errors| panic!("after {pass}: {errors}"));
+        assert_eq!(interpreted(self.program, (&module, root), self.certificate), *self.want, "after {pass}");
         self.passes.push(pass);
     }
 }
@@ -175,21 +169,21 @@ impl Splitter for Observer<'_> {
 #[test]
 fn each_pass_of_lowering_keeps_the_meaning() {
     let mut passes = Vec::new();
-    for seed in seeds(24) {
-        let program = &values(seed);
+    for_all(24, PROGRAMS, |(layers, seed)| {
+        let program = &values(seed, layers);
         let certificate = &pipeline(seed).certify(&program.module).unwrap();
         let want = &interpreted(program, (&program.module, program.root()), certificate);
-        let mut observer = Observer { seed, program, certificate, want, passes: &mut passes };
+        let mut observer = Observer { program, certificate, want, passes: &mut passes };
         coro_lower::lower(&program.module, program.root(), &mut observer).unwrap();
-    }
+    });
     assert!(["outline", "buffers", "slots", "arena"].iter().all(|pass| passes.contains(pass)));
 }
 
 #[test]
 fn a_trace_has_the_calls_that_wait_in_the_source() {
     let mut deepest = 0;
-    for seed in seeds(16) {
-        let (program, mut options) = (values(seed), Options::default());
+    for_all(16, PROGRAMS, |(layers, seed)| {
+        let (program, mut options) = (values(seed, layers), Options::default());
         options.trace = true;
         let engine = Pipeline::new(options).split(&program.module).unwrap().interpreted().unwrap();
         let (mut buffers, mut rng) = (program.buffers(), Rng::with_seed(0));
@@ -200,34 +194,34 @@ fn a_trace_has_the_calls_that_wait_in_the_source() {
             let want: Vec<&str> =
                 instance.trace().map(|(func, _)| program.module.funcs[func].name.as_str()).collect();
             let own = frame.trace().unwrap().into_iter().filter(|level| level.depth == 0);
-            assert_eq!(own.rev().map(|level| level.function).collect::<Vec<_>>(), want, "seed {seed}");
+            assert_eq!(own.rev().map(|level| level.function).collect::<Vec<_>>(), want);
             deepest = deepest.max(want.len());
             answer(&mut instance, engine.interface().takes(), &mut rng);
             ControlFlow::Continue(())
         });
-    }
+    });
     assert!(deepest > 4);
 }
 
 #[test]
 fn text_and_captures_keep_the_program() {
-    for seed in seeds(24) {
-        let module = values(seed).module;
+    for_all(24, PROGRAMS, |(layers, seed)| {
+        let module = values(seed, layers).module;
         let (text, capture) = (module.to_string(), module.capture());
-        assert_eq!(Module::parse(&text).unwrap().capture(), capture, "seed {seed}");
-        assert_eq!(xirc::xir::read(&capture).unwrap().to_string(), text, "seed {seed}");
-    }
+        assert_eq!(Module::parse(&text).unwrap().capture(), capture);
+        assert_eq!(xirc::xir::read(&capture).unwrap().to_string(), text);
+    });
 }
 
 /// The interpreter checks every access, and machine code that left the arena would differ from it or fault.
 #[test]
 fn a_damaged_arena_gives_the_same_wrong_result_or_trap_on_both_engines() {
     let mut changed = 0;
-    for seed in seeds(12) {
-        let (program, mut pipeline) = (values(seed), pipeline(0));
+    for_all(12, PROGRAMS, |(layers, seed)| {
+        let (program, mut pipeline) = (values(seed, layers), pipeline(0));
         let front = pipeline.split(&program.module).unwrap();
         if !front.split.interface().has_arena() {
-            continue;
+            return;
         }
         let (split, (module, interface)) = (front.interpreted().unwrap(), front.split.into_parts());
         let native = pipeline.native(module, interface).unwrap();
@@ -246,10 +240,10 @@ fn a_damaged_arena_gives_the_same_wrong_result_or_trap_on_both_engines() {
                 }
             };
             let damaged = stepped(&program, &split, damage());
-            assert_eq!(stepped(&program, &native, damage()), damaged, "seed {seed}, round {round}");
+            assert_eq!(stepped(&program, &native, damage()), damaged, "round {round}");
             changed += usize::from(damaged != intact);
         }
-    }
+    });
     assert!(changed > 5, "the damage never mattered");
 }
 

@@ -1,6 +1,7 @@
 //! Seeded random programs, whose instances diverge and sometimes trap.
 
 use xir_gen::Features;
+use xir_gen::property::for_all;
 use xirc::xir::{BinOp, Block, CmpOp, Const, FuncKind, Function, Module, Op, Scalar, UnOp, Value, Verified};
 
 use crate::common::{Job, buffer, compile};
@@ -63,9 +64,10 @@ fn vary(rng: &mut fastrand::Rng, value: Const) -> Const {
     if CmpOp::Eq.eval(value.ty(), varied.bits(), varied.bits()) { varied } else { value }
 }
 
-/// Runs `seed`, and gives how many instances faulted.
-fn agrees(seed: u64) -> u32 {
-    let program = xir_gen::random(seed, &Features { traps: seed.is_multiple_of(2), ..Features::default() });
+/// Runs a program of about so many `blocks`, and gives how many instances faulted.
+fn agrees(blocks: usize, seed: u64) -> u32 {
+    let program =
+        xir_gen::random(seed, &Features { blocks, traps: seed.is_multiple_of(2), ..Features::default() });
     let ways = compile(&confine(program.module.clone()), Some(seed.is_multiple_of(3)));
     let mut rng = fastrand::Rng::with_seed(seed);
     let part = |mut own: xirc::xir::host::Buffer| {
@@ -94,11 +96,9 @@ fn agrees(seed: u64) -> u32 {
     faults
 }
 
-/// `SEEDS=FIRST..END` runs others.
 #[test]
 fn random_programs_do_on_lanes_what_they_do_one_at_a_time() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..24".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let faults: Vec<_> = (first.parse().unwrap()..end.parse().unwrap()).map(agrees).collect();
+    let mut faults = Vec::new();
+    for_all(24, (4..=24usize, 0..1u64 << 20), |(blocks, seed)| faults.push(agrees(blocks, seed)));
     assert!(faults.contains(&0) && faults.iter().any(|&count| count > 0), "{faults:?}");
 }

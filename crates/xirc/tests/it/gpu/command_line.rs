@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use xir_gen::property::for_all;
 use xir_gen::{Features, random};
 
 use super::device;
@@ -27,15 +28,15 @@ fn agrees(file: &Path, options: &str) -> bool {
 #[test]
 fn random_programs_agree_with_the_interpreter() {
     let (Some(_), scratch) = (device(), Scratch::new()) else { return };
-    let agreeing = crate::differential::seeds(16).filter(|&seed| {
-        let program = random(seed, &Features { extensions: seed % 4 == 3, blocks: 6, ..Features::default() });
+    let mut agreeing = 0;
+    for_all(16, (4..=8usize, 0..1u64 << 20), |(blocks, seed)| {
+        let program = random(seed, &Features { extensions: seed % 4 == 3, blocks, ..Features::default() });
         let file = scratch.write("random.xir", program.module.to_string());
         let args: String = program.args.iter().map(|arg| format!("--arg={arg} ")).collect();
         let how = ["", "--scheduler wavefront", "--quiet --steps 2"][seed as usize % 3];
-        println!("seed {seed}");
-        agrees(&file, &format!("{args} {how} --exact-denormals"))
+        agreeing += usize::from(agrees(&file, &format!("{args} {how} --exact-denormals")));
     });
-    assert!(agreeing.count() >= 5);
+    assert!(agreeing >= 5);
 }
 
 #[test]
