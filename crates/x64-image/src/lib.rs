@@ -32,16 +32,6 @@ pub enum SiteKind {
     Transition { block: u32, arm: u8 },
     /// Sets a trap's status and goes to `Unwind`.
     Trap { trap: u32 },
-    /// Sets CL to the distance of a trap from the first of a `TrapGroup`, and goes there.
-    ShortTrap { trap: u32 },
-    /// Sets the status of the trap that is as far past `first` as CL says, and goes to `Unwind`.
-    TrapGroup { first: u32 },
-    /// Returns that status before the prologue has run.
-    EarlyTrapGroup { first: u32 },
-    /// Returns a trap's status before the prologue has run.
-    EarlyTrap { trap: u32 },
-    /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
-    Catch { block: u32 },
     /// Returns the status that is already set.
     Unwind,
     /// Returns the status of a stack that is too small, before the prologue has run.
@@ -54,6 +44,16 @@ pub enum SiteKind {
     Constants,
     /// Breakpoints that nothing reaches.
     Padding,
+    /// Sets CL to the distance of a trap from the first of a `TrapGroup`, and goes there.
+    ShortTrap { trap: u32 },
+    /// Sets the status of the trap that is as far past `first` as CL says, and goes to `Unwind`.
+    TrapGroup { first: u32 },
+    /// Returns that status before the prologue has run.
+    EarlyTrapGroup { first: u32 },
+    /// Returns a trap's status before the prologue has run.
+    EarlyTrap { trap: u32 },
+    /// Goes on in the handler of a block's catch if the status is a throw's, and else to `Unwind`.
+    Catch { block: u32 },
 }
 
 /// A run of bytes, which ends where the next starts. It may be empty.
