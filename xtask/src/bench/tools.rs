@@ -152,7 +152,8 @@ fn program(command: &Command) -> impl std::fmt::Display {
 
 fn build_xirc() -> Result<PathBuf> {
     let (mut cargo, target) = (crate::cargo(crate::workspace_root()), crate::target_dir());
-    cargo.args(["build", "--release", "--package", "xirc"]);
+    // With both packages the dependencies get the features that they had for this program, and are not built again.
+    cargo.args(["build", "--release", "--package", "xirc", "--package", "xtask", "--bin", "xirc"]);
     ensure!(cargo.arg("--target-dir").arg(&target).status()?.success(), "xirc does not build");
     Ok(target.join("release/xirc"))
 }
