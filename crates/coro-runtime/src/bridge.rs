@@ -52,7 +52,7 @@ impl<H: Host> Host for Bridge<'_, H> {
         Some(self.targets.len() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, link: Link, args: &[Arg<'_>], results: &mut [Const]) -> Result<(), Fault> {
         match self.targets[link] {
             Target::Extern(link) => self.host.call(link, args, results),

@@ -9,7 +9,7 @@ use x64_decode_check::{Param, abi};
 use xir_core::host::{Arg, Fault, Host, Memory, Stop};
 use xir_core::{TrapKind, limits};
 
-use super::externs::Extern;
+use super::externs::{Extern, FEW, Few};
 use super::{Executable, stack};
 use crate::mismatch;
 
@@ -195,17 +195,40 @@ unsafe extern "C" fn call_direct<H: Host>(words: *mut u64, number: usize, env: *
 unsafe extern "C" fn call_extern<H: Host>(words: *mut u64, number: usize, env: *mut Env) -> u32 {
     // SAFETY: The code passes on the pointer that `Bound::<H>::call` made from its exclusive borrow.
     let bound = unsafe { &mut *env.cast::<Bound<H>>() };
-    let Some(Some(shortcut)) = bound.externs.get(number).map(Extern::shortcut) else {
+    let Bound { externs, host, stop, .. } = bound;
+    let Some(Some(shortcut)) = externs.get(number).map(Extern::shortcut) else {
         // SAFETY: The words are the code's.
-        return unsafe { call_any_extern(words, number, bound) };
+        return unsafe {
+            match externs.get(number).and_then(Extern::few) {
+                Some(few) if few.count() <= 2 => call_few::<H, 2>(words, few, host, stop),
+                Some(few) => call_few::<H, FEW>(words, few, host, stop),
+                None => call_any_extern(words, number, bound),
+            }
+        };
     };
-    let Bound { host, stop, .. } = bound;
     // SAFETY: The words are the code's.
     let words = unsafe { shortcut.words(words) };
     Stop::catch(
         stop,
         #[inline(always)]
         || host.call_words(shortcut.link, words),
+    )
+}
+
+/// # Safety
+/// `words` are what the code passes to the extern `few`, which has at most `N` parameters.
+#[inline(never)]
+unsafe extern "C" fn call_few<H: Host, const N: usize>(
+    words: *mut u64,
+    few: &Few,
+    host: &mut H,
+    stop: &mut Option<Stop>,
+) -> u32 {
+    // SAFETY: The caller vouches for the words.
+    Stop::catch(
+        stop,
+        #[inline(always)]
+        || unsafe { few.call::<N>(host, words) },
     )
 }
 

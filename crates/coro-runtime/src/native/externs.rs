@@ -13,7 +13,7 @@ use xir_core::{Const, Scalar, Type};
 const SHORT: usize = 12;
 
 /// A call with at most this many scalars and one result takes them without a loop.
-const FEW: usize = 4;
+pub(super) const FEW: usize = 4;
 
 /// One of the code's externs, linked to a host.
 pub(super) struct Extern<'a> {
@@ -31,7 +31,7 @@ enum Way {
 
 /// An extern of a few scalars.
 #[derive(Clone, Copy)]
-struct Few {
+pub(super) struct Few {
     link: Link,
     params: [Scalar; FEW],
     count: u8,
@@ -52,21 +52,30 @@ impl Few {
         (results.len() <= 1).then_some(few)
     }
 
+    #[inline(always)]
+    pub(super) fn count(&self) -> usize {
+        self.count.into()
+    }
+
+    /// Builds `N` arguments, and passes those that the extern has.
+    ///
     /// # Safety
     /// As for [`Extern::call`].
     #[inline(always)]
-    unsafe fn call(self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
-        let count = usize::from(self.count).min(FEW);
+    pub(super) unsafe fn call<const N: usize>(
+        &self,
+        host: &mut impl Host,
+        words: *mut u64,
+    ) -> Result<(), Fault> {
+        let count = self.count().min(N);
         // SAFETY: There is a word for each parameter.
         let word = |at: usize| if at < count { unsafe { words.add(at).read() } } else { 0 };
-        let args: [_; FEW] = array::from_fn(|at| Arg::Scalar(Const::new(self.params[at], word(at))));
-        let ty = self.result.unwrap_or(Scalar::I64);
+        let args: [_; N] = array::from_fn(|at| Arg::Scalar(Const::new(self.params[at], word(at))));
+        let Some(ty) = self.result else { return host.call(self.link, &args[..count], &mut []) };
         let mut results = [Const::new(ty, 0)];
-        host.call(self.link, &args[..count], &mut results[..usize::from(self.result.is_some())])?;
-        if self.result.is_some() {
-            // SAFETY: There is room for the result.
-            unsafe { words.write(Const::new(ty, results[0].bits()).bits()) };
-        }
+        host.call(self.link, &args[..count], &mut results)?;
+        // SAFETY: There is room for the result.
+        unsafe { words.write(Const::new(ty, results[0].bits()).bits()) };
         Ok(())
     }
 }
@@ -124,13 +133,19 @@ impl<'a> Extern<'a> {
         if let Way::Words(shortcut) = self.way { Some(shortcut) } else { None }
     }
 
+    /// Its signature, if that is a few scalars and it has no shortcut.
+    #[inline(always)]
+    pub(super) fn few(&self) -> Option<&Few> {
+        if let Way::Few(few) = &self.way { Some(few) } else { None }
+    }
+
     /// # Safety
     /// `words` are what the code passes to this extern, with room for its results.
     #[inline(always)]
     pub(super) unsafe fn call(&self, host: &mut impl Host, words: *mut u64) -> Result<(), Fault> {
         match self.way {
             // SAFETY: The caller vouches for the words.
-            Way::Few(few) => unsafe { few.call(host, words) },
+            Way::Few(few) => unsafe { few.call::<FEW>(host, words) },
             // SAFETY: Likewise.
             Way::Args(link) => unsafe { self.call_with_args(host, link, words) },
             // SAFETY: Likewise.
