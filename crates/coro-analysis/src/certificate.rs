@@ -183,11 +183,6 @@ impl Certificate {
             .map_or(&[], |at| self.leaving[at].get_or_init(|| self.findings.relation.leaving(at)))
     }
 
-    /// Whether an ordinary branch can enter `resume token` while another is the owner.
-    pub fn is_transferred(&self, token: Token) -> bool {
-        self.transfers.binary_search_by_key(&token, |transfer| transfer.0).is_ok()
-    }
-
     /// Whether the call that ends `node` can reach a `suspend` or a `resume` before it returns. Its arguments may rule
     /// that out though other calls of the same `coro` do. The answer is the same for all nodes of one segment.
     ///

@@ -43,7 +43,7 @@ pub fn rooted<N: EntityRef>(succs: &Lists<N>) -> Cfg<N> {
 }
 
 /// The node that `node` of a [`rooted`] graph stands for.
-pub fn unrooted<N: EntityRef>(node: N) -> N {
+pub(crate) fn unrooted<N: EntityRef>(node: N) -> N {
     N::new(node.index() - 1)
 }
 

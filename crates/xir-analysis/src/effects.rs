@@ -77,7 +77,7 @@ pub fn is_pure(op: &Op, values: &Values, shapes: &Shapes) -> bool {
 
 /// Whether `op` need not run if its result is unused.
 #[inline]
-pub fn is_removable(op: &Op, values: &Values, shapes: &Shapes) -> bool {
+pub(crate) fn is_removable(op: &Op, values: &Values, shapes: &Shapes) -> bool {
     !writes(op) && !traps(op, values, shapes)
 }
 

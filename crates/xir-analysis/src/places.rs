@@ -188,7 +188,7 @@ impl Places {
     }
 
     /// Whether any place has a run-time index.
-    pub fn has_indices(&self) -> bool {
+    pub(crate) fn has_indices(&self) -> bool {
         self.places.iter().any(|entry| entry.1.is_some())
     }
 }

@@ -55,7 +55,7 @@ impl fmt::Display for Target {
 
 impl Target {
     /// Whether it is a GPU, for which a module is written as a kernel.
-    pub fn is_gpu(&self) -> bool {
+    pub(crate) fn is_gpu(&self) -> bool {
         self.gpu().is_some()
     }
 

@@ -69,7 +69,7 @@ impl CallGraph {
     }
 
     /// As [`Self::new`], but only coros have edges. It does not read the bodies of plain functions.
-    pub fn of_coros(module: &Module, edge: impl Fn(&Function, &Op) -> Option<Callee>) -> Self {
+    pub(crate) fn of_coros(module: &Module, edge: impl Fn(&Function, &Op) -> Option<Callee>) -> Self {
         Self::from_callers(module, |func| func.kind == FuncKind::Coro, edge)
     }
 
