@@ -1,8 +1,9 @@
 """Wasmtime, from PyPI, as the peer of `xirc`.
 
-    compile MODULE OUT             compiles with Cranelift on one thread
+    compile MODULE OUT             compiles with Cranelift on one thread, and reports the `seconds` and the `kilobytes` that this adds
     run OUT DATA INPUT ARG...      runs that with the folder DATA as /data, and reports `run SECONDS s`
 """
+import resource
 import sys
 import time
 
@@ -15,8 +16,12 @@ engine = wasmtime.Engine(config)
 
 match sys.argv[1:]:
     case ["compile", source, out]:
+        began, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        module = wasmtime.Module.from_file(engine, source)
+        print(f"seconds {time.process_time() - began}")
+        print(f"kilobytes {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak}")
         with open(out, "wb") as file:
-            file.write(wasmtime.Module.from_file(engine, source).serialize())
+            file.write(module.serialize())
     case ["run", compiled, data, stdin, *argv]:
         system = wasmtime.WasiConfig()
         system.argv, system.stdin_file = argv, stdin

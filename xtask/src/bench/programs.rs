@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::run::number_after;
-use super::tools::{Finished, Tools, number_at};
+use super::tools::{Tools, number_at};
 use super::{Args, files_in, geometric_mean, stem};
 
 const SUSPEND: [&str; 2] = ["--suspend", "wasi_snapshot_preview1.fd_read"];
@@ -27,10 +27,9 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
     if modules.is_empty() {
         return Ok(0);
     }
-    // What Python and its libraries take is no part of Cranelift's cost.
-    fs::write(tools.path("empty.wasm"), b"\0asm\x01\0\0\0")?;
-    let idle =
-        cranelift_compile(tools, &tools.path("empty.wasm")).context("it needs `pip install wasmtime`")?;
+    tools
+        .complete(tools.command("python3").args(["-c", "import wasmtime"]))
+        .context("it needs `pip install wasmtime`")?;
 
     println!("\nWASI programs: xirc over Cranelift, then xirc with `fd_read` suspendable over xirc without.");
     let row = |name: &str, cells: &[String]| println!("{name:16}{}", cells.concat());
@@ -38,7 +37,7 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
     row("", &[COLUMNS, COLUMNS].concat().iter().map(|name| format!("{name:>9}")).collect::<Vec<_>>());
     let mut columns = [const { Vec::new() }; 8];
     for module in &modules {
-        let [peer, plain, suspendable] = measure(tools, args, module, &idle).with_context(|| stem(module))?;
+        let [peer, plain, suspendable] = measure(tools, args, module).with_context(|| stem(module))?;
         let pairs = plain.into_iter().zip(peer).chain(suspendable.into_iter().zip(plain));
         let ratios: Vec<_> = pairs.map(|(ours, base)| ours / base).collect();
         row(&stem(module), &show(&ratios));
@@ -49,7 +48,7 @@ pub(super) fn compare(tools: &Tools, args: &Args) -> Result<usize> {
 }
 
 /// The best figures of Cranelift, of ours, and of ours when suspendable. All must print the same.
-fn measure(tools: &Tools, args: &Args, module: &Path, idle: &Finished) -> Result<[Figures; 3]> {
+fn measure(tools: &Tools, args: &Args, module: &Path) -> Result<[Figures; 3]> {
     let beside = |extension| Some(module.with_extension(extension)).filter(|path| path.exists());
     let words = beside("args").map(fs::read_to_string).transpose()?.unwrap_or_default();
     let (input, data) = (beside("stdin").unwrap_or("/dev/null".into()), tools.path("data"));
@@ -66,13 +65,13 @@ fn measure(tools: &Tools, args: &Args, module: &Path, idle: &Finished) -> Result
 
     let mut best = [[f64::INFINITY; 4]; 3];
     for _ in 0..args.rounds.get() {
-        let (compiled, object) = (cranelift_compile(tools, module)?, tools.path("peer.cwasm"));
+        let object = tools.path("peer.cwasm");
+        let cost = tools.complete(cranelift(tools, "compile").arg(module).arg(&object))?.stdout;
         let sections = tools.complete(tools.command("size").arg("-A").arg(&object))?.stdout;
         let name = module.file_name().unwrap_or_default();
         let (seconds, expected) = run(cranelift(tools, "run").args([&object, &data, &input]).arg(name))?;
-        let (cpu, peak) =
-            (compiled.cpu_seconds - idle.cpu_seconds, compiled.peak_bytes.saturating_sub(idle.peak_bytes));
-        let mut round = vec![[seconds, cpu, peak as f64, number_after(".text", &sections)?]];
+        let (cpu, peak) = (number_after("seconds", &cost)?, number_after("kilobytes", &cost)? * 1024.0);
+        let mut round = vec![[seconds, cpu, peak, number_after(".text", &sections)?]];
 
         for options in [&[][..], &SUSPEND] {
             let (compiled, report) = tools.replay(module, options)?;
@@ -95,8 +94,4 @@ fn cranelift(tools: &Tools, action: &str) -> Command {
     let mut command = tools.command("python3");
     command.args(["-c", include_str!("cranelift.py"), action]);
     command
-}
-
-fn cranelift_compile(tools: &Tools, module: &Path) -> Result<Finished> {
-    tools.complete(cranelift(tools, "compile").arg(module).arg(tools.path("peer.cwasm")))
 }
