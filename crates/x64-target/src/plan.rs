@@ -7,7 +7,7 @@ use cranelift_entity::PrimaryMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use xir_core::cfg::{Cfg, Lists};
+use xir_core::cfg::Cfg;
 use xir_core::{Scalar, Seal, Shape, Trap, id};
 
 use crate::positions::Positions;
@@ -234,9 +234,7 @@ impl Routine {
 
     /// Its control flow.
     pub fn cfg(&self) -> Cfg<Label> {
-        let mut succs = Lists::with_capacity(self.blocks.len(), 2 * self.blocks.len());
-        self.blocks.values().for_each(|block| succs.push(block.term.edges().iter().map(|edge| edge.to)));
-        Cfg::new(succs)
+        Cfg::new(self.blocks.values().map(|block| block.term.edges().iter().map(|edge| edge.to)).collect())
     }
 }
 

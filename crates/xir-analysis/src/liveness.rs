@@ -51,9 +51,7 @@ pub type Live = SecondaryMap<Vertex, Set>;
 
 /// The successors of each vertex.
 pub fn successors(flow: &Flow) -> Lists<Vertex> {
-    let mut lists = Lists::with_capacity(flow.len(), 2 * flow.len());
-    flow.values().for_each(|vertex| lists.push(vertex.links.iter().map(|link| link.to)));
-    lists
+    flow.values().map(|vertex| vertex.links.iter().map(|link| link.to)).collect()
 }
 
 /// Every vertex in reverse postorder, and the position of each in that order.
