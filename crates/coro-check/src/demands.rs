@@ -105,7 +105,8 @@ impl Solver<'_> {
             })
         })?;
         let held = trace.waits.iter().flat_map(|&(block, nodes)| nodes.map(|node| (block, node)));
-        Ok(held.filter_map(|(block, node)| Some((block, at_start[node.index()].take()?.homes))).collect())
+        let homes = |node: solve::Node| at_start[node.index()].as_ref().unwrap_or(&none).homes.clone();
+        Ok(held.map(|(block, node)| (block, homes(node))).collect())
     }
 
     #[inline]
