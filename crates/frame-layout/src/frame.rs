@@ -58,7 +58,7 @@ impl Frame {
                 break;
             }
         }
-        let mut frame = best.unwrap_or_default().widened(demands);
+        let mut frame = best.unwrap_or_default().with_word_slots(demands);
         for coro in demands.prepared.coros() {
             frame.homes[coro.id].used = used_bits(&frame.homes[coro.id], &demands.saves[coro.id].order);
             for (point, callee, _) in coro.sites() {
@@ -73,9 +73,10 @@ impl Frame {
 
     /// Gives the narrow numbers 32 bits each, if the padding has room for them all. A processor forwards a store of a
     /// word to the next step's load faster than one of a byte, and vector lanes need not convert it.
-    fn widened(self, demands: &Demands) -> Self {
+    fn with_word_slots(self, demands: &Demands) -> Self {
         let has_narrow =
             self.homes.values().flat_map(|homes| homes.slots.values()).any(|slot| slot.is_narrow);
+        // Even a slot of 16 bits needs two bytes of padding to become a word.
         if !has_narrow || self.align < 4 || self.bytes < self.lower_bound + 2 {
             return self;
         }

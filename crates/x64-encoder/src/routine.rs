@@ -93,8 +93,8 @@ impl Encoder<'_> {
         if let Loc::Reg(reg) = self.home(dst) { reg } else { scratch }
     }
 
-    /// The first blocks of the loops that hold no other, and no call.
-    fn inner_loops(&self) -> Vec<bool> {
+    /// The headers of the innermost loops that contain no call.
+    fn call_free_inner_loops(&self) -> Vec<bool> {
         let mut starts = vec![false; self.routine.blocks.len()];
         // The last block so far that starts a loop or calls.
         let mut latest = None;
@@ -119,7 +119,7 @@ impl Encoder<'_> {
                 handles[handler.to] = Some(label);
             }
         }
-        for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.inner_loops()) {
+        for ((label, block), starts_loop) in self.routine.blocks.iter().zip(self.call_free_inner_loops()) {
             if starts_loop && block.weight > self.routine.blocks[Routine::ENTRY].weight {
                 self.asm.align(ALIGN);
             }

@@ -36,7 +36,6 @@ mod summary;
 mod worklist;
 
 pub use alignment::Alignments;
-
 pub use promote::{promote, promote_traced};
 pub use ranges::RangeSet;
 pub use set::Set;

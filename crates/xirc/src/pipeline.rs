@@ -142,6 +142,7 @@ impl Pipeline {
     /// gives up its plain functions without a copy.
     pub(crate) fn link(&mut self, continuations: Continuations) -> (Verified, Interface) {
         let start = Instant::now();
+        // The block makes it a temporary, so the other fields are dropped here and not on return.
         let Continuations { split, .. } = { continuations };
         let parts = split.into_parts();
         if let Some((_, time)) = self.times.iter_mut().rfind(|time| time.0 == Stage::Split.name()) {

@@ -11,7 +11,6 @@ use xir_core::cfg::Lists;
 use xir_core::entity::EntityRef;
 
 use super::domain::Domain;
-
 use super::{Def, End, Model, Operator, Pred, Rule, Seg, Src, Test, ranges, span, words};
 
 /// How many constants a class may have from arithmetic, besides those from literals.

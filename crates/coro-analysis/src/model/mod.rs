@@ -6,14 +6,12 @@
 
 mod domain;
 mod domains;
-mod routines;
-
-mod lower;
-
 mod fields;
+mod lower;
 mod ranges;
 mod relevance;
 mod results;
+mod routines;
 mod rule;
 mod slice;
 mod tested;

@@ -34,7 +34,7 @@ type BufferEnds = SmallVec<[(Value, Option<End>); 1]>;
 pub(super) struct Ends {
     /// For each limit, its buffers, and their ends once the limit is defined.
     known: HashMap<Limit, BufferEnds>,
-    /// The variable limits among those. Every definition asks, and few are limits.
+    /// The values among those limits. Every definition is looked up, and this spares most of them the hashing.
     variables: EntitySet<Value>,
     literals: Vec<u64>,
     /// The variable limits that have not yet been followed through block parameters, each with a buffer.

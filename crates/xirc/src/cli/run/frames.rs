@@ -138,6 +138,7 @@ impl Job<'_, '_> {
                     return Ok(ControlFlow::Break(()));
                 }
                 if port.is_yield() {
+                    // Were `port` itself lent, the loop would keep it in memory.
                     host.send(&mut port.reborrow())?;
                 }
                 Ok(ControlFlow::Continue(()))
